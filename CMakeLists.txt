@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(towline VERSION 0.1.0 LANGUAGES CXX)
+
+option(TOWLINE_TESTS "Build the unit tests and the simulation" ON)
+option(TOWLINE_WERROR "Treat warnings as errors" OFF)
+option(TOWLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(src)
+
+if(TOWLINE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,19 @@
+towline_layer(base)
+target_link_libraries(towline_base PUBLIC fmt::fmt)
+
+# Without I/O.
+towline_layer(link/protocol USES base)
+towline_layer(core USES base proto LIBRARIES ZLIB::ZLIB)
+towline_layer(node USES core link_protocol)
+
+# With I/O.
+towline_layer(io USES base LIBRARIES Threads::Threads)
+towline_layer(link/net USES link_protocol io LIBRARIES OpenSSL::SSL)
+towline_layer(host USES core io LIBRARIES nlohmann_json::nlohmann_json)
+towline_layer(app USES node host link_net LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(towline_app PUBLIC TOWLINE_VERSION="${PROJECT_VERSION}")
+
+add_executable(towline app/main.cpp)
+target_link_libraries(towline PRIVATE towline_app)
+add_custom_command(TARGET towline POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink towline $<TARGET_FILE_DIR:towline>/hq)

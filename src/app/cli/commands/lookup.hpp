@@ -1,0 +1,28 @@
+// Fetching what the user selected. An id that does not exist is logged, and is no failure.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "app/cli/command.hpp"
+#include "app/cli/input/values.hpp"
+
+namespace towline::app {
+
+struct TaskFilter {
+  void declare(Syntax& syntax);
+
+  std::optional<IdSet> ids;
+  States states;
+};
+
+Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector);
+Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector& selector,
+                                            const TaskFilter& filter = {});
+Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector);
+Result<Hostnames> find_hostnames(Context& context);
+
+// Logs those of the `selected` that are not among the `found`, which ascend.
+void log_missing(std::string_view noun, const pb::Selector& selected, const IdSet& found);
+
+}  // namespace towline::app

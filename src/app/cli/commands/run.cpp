@@ -1,0 +1,149 @@
+// towline run
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "app/cli/commands/lookup.hpp"
+#include "app/cli/input/job_flags.hpp"
+#include "app/cli/run/follower.hpp"
+#include "app/client/wake.hpp"
+#include "app/worker/will.hpp"
+#include "base/text.hpp"
+#include "core/model/messages.hpp"
+#include "core/model/summaries.hpp"
+#include "host/process/keeper.hpp"
+
+namespace towline::app {
+namespace {
+
+constexpr std::size_t kCausesShown = 10;
+constexpr std::size_t kIdBytesShown = 60;
+
+void say(const std::string& text) {
+  std::ignore = io::write_all(STDERR_FILENO, printable(text) + "\n");
+}
+
+// By the signal itself, so that a shell's loop around us ends too.
+[[noreturn]] void die_by(int signal) {
+  sigset_t just_this;
+  ::sigemptyset(&just_this);
+  ::sigaddset(&just_this, signal);
+  std::signal(signal, SIG_DFL);
+  ::pthread_sigmask(SIG_UNBLOCK, &just_this, nullptr);
+  std::raise(signal);
+  ::_exit(128 + signal);
+}
+
+std::string abridged(const IdSet& ids) {
+  const std::string text = ids.to_string();
+  return text.size() <= kIdBytesShown ? text
+                                      : text.substr(0, text.rfind(',', kIdBytesShown)) + ",...";
+}
+
+void summarize_failures(const pb::JobInfo& job, const std::map<std::string, IdSet>& by_cause) {
+  std::vector<std::pair<std::string, IdSet>> causes{by_cause.begin(), by_cause.end()};
+  std::ranges::stable_sort(causes, std::greater{},
+                           [](const auto& cause) { return cause.second.size(); });
+  say(fmt::format("towline: {} of {} failed", job.counts().failed(),
+                  counted(core::total(job.counts()), "task")));
+  for (const auto& [cause, ids] : std::span{causes}.first(std::min(causes.size(), kCausesShown))) {
+    say(fmt::format("  {} {}: {}", ids.size() == 1 ? "task" : "tasks", abridged(ids), cause));
+  }
+  if (causes.size() > kCausesShown)
+    say(fmt::format("  and {}", counted(causes.size() - kCausesShown, "other cause")));
+  say(fmt::format("For all of them: towline task list {} --task-status failed -v", job.id()));
+}
+
+// Says what went wrong, and gives the exit status.
+Result<int> conclude(Context& context, JobId id) {
+  const auto reports = TRY(find_reports(context, select_id(raw(id))));
+  if (reports.empty()) return 1;
+  const pb::JobInfo& job = reports.front().info;
+  std::map<std::string, IdSet> by_cause;
+  int status = 1;
+  TRY(reports.front().for_each_failed_task([&](const pb::TaskInfo& task) {
+    by_cause[core::explain(task.failure())].append(task.id());
+    if (core::total(job.counts()) == 1) status = core::exit_status(task.failure());
+    return Result<>{};
+  }));
+  if (!by_cause.empty() && core::total(job.counts()) == 1) {
+    say(fmt::format("towline: the task failed: {}", by_cause.begin()->first));
+  } else if (!by_cause.empty()) {
+    summarize_failures(job, by_cause);
+  }
+  if (job.has_cancel_reason()) {
+    say(fmt::format("towline: job {} was canceled{}{}", job.id(),
+                    job.cancel_reason().empty() ? "" : ": ", job.cancel_reason()));
+  }
+  return status;
+}
+
+class Run : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    flags_.declare(syntax);
+    // So that a `submit` line works as it stands. `run` does both anyway.
+    syntax.flag("--wait", ignored_, "");
+    syntax.flag("--progress", ignored_, "");
+  }
+
+  Result<> run(Context& context) override {
+    context.view.stand_aside();
+    pb::JobSpec spec = TRY(flags_.build());
+    const std::uint64_t tasks = TRY(core::id_set_from(spec.ids())).size();
+    TRY(ensure_server(context.dir));
+
+    std::signal(SIGPIPE, SIG_IGN);
+    context.loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [this](int signal) {
+      if (std::exchange(interrupted_, signal) != 0) die_by(signal);
+    });
+    host::Keeper keeper = TRY(host::Keeper::start());
+    const JobId job = TRY(context.client().submit(std::move(spec)));
+    keeper.bequeath(will_of_run(context.dir, job));
+    const auto status = follow(context, job, tasks);
+    keeper.dismiss();
+
+    if (interrupted_ != 0) die_by(interrupted_);
+    if (!status) return std::unexpected(status.error());
+    if (status->counts().finished() != tasks) context.exit_status = TRY(conclude(context, job));
+    return {};
+  }
+
+ private:
+  Result<pb::Reply::Status> follow(Context& context, JobId job, std::uint64_t tasks) {
+    Follower follower{context.loop, context.client(), tasks, context.console.has_colors()};
+    auto status = follower.follow(job, interrupted_);
+    const int write_error = follower.write_error();
+    const bool gives_up = status && (interrupted_ != 0 || write_error != 0);
+    const auto canceled =
+        gives_up ? context.client().cancel(
+                       {job}, write_error != 0 ? "its output could not be written" : "interrupted")
+                 : Client::Counts{};
+    follower.finish();
+
+    if (!canceled)
+      say(fmt::format("towline: job {} could not be canceled: {}", raw(job),
+                      canceled.error().message));
+    if (canceled && gives_up && write_error == 0)
+      say(fmt::format("towline: job {} was canceled", raw(job)));
+    if (write_error == EPIPE) interrupted_ = SIGPIPE;
+    if (write_error != 0)
+      return fail("cannot write the tasks' output: {}", io::error_text(write_error));
+    return status;
+  }
+
+  JobFlags flags_{JobFlags::Style::terminal};
+  bool ignored_ = false;
+  int interrupted_ = 0;  // The signal.
+};
+
+}  // namespace
+
+void add_run_command(Commands& commands) {
+  add<Run>(commands, "run",
+           "Run a command, or an array of them, with the output here; needs no server",
+           "run --each-line files.txt -- gzip -9 '%{ENTRY}'");
+}
+
+}  // namespace towline::app

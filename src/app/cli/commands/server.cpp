@@ -1,0 +1,133 @@
+// towline server ...
+#include <unistd.h>
+
+#include <thread>
+
+#include "app/cli/command.hpp"
+#include "app/cli/input/values.hpp"
+#include "app/client/wake.hpp"
+#include "app/server/serve.hpp"
+#include "host/process/detached.hpp"
+#include "io/log.hpp"
+
+namespace towline::app {
+namespace {
+
+constexpr Duration kDefaultSleepAfter = 20s;
+
+// Probes do not wake a background server, or they could never say that it is not running.
+Result<pb::ServerInfo> probe(Context& context) {
+  auto info = Client{context.loop, context.dir, Wake::never}.describe_server();
+  if (info || !has_background_run(context.dir)) return info;
+  return fail("the background server in {} is asleep; any job, task or worker command wakes it",
+              context.dir.path());
+}
+
+// With the program that is at our path now, so that a restart completes an upgrade.
+std::unexpected<Error> become_next_server(std::vector<std::string> args) {
+  std::erase(args, "--fresh");
+  ::execv(io::program_path().c_str(), host::c_strings(args).data());
+  ::execv("/proc/self/exe", host::c_strings(args).data());
+  return io::fail_with_errno("cannot restart; `towline server start` resumes the run");
+}
+
+class Start : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.option("--host", "NAME", settings_.host, parse_path,
+                  "The name by which others reach this machine [its hostname]");
+    syntax.option("--client-port", "PORT", settings_.client_port, parse_port,
+                  "The port for commands [any free one]");
+    syntax.option("--worker-port", "PORT", settings_.worker_port, parse_port,
+                  "The port for workers [any free one]");
+    syntax.option("--journal", "PATH", settings_.journal, parse_path,
+                  "Keep the journal here, and resume it if it exists");
+    syntax.flag("--resume", settings_.resume, "Resume the last run although it was stopped");
+    syntax.flag("--fresh", settings_.fresh,
+                "Start a new run although the last one was interrupted");
+    syntax.option("--reconnect-timeout", "TIME", settings_.reconnect_timeout,
+                  parse_reconnect_timeout,
+                  "How long workers run on without contact, unless they set their own [10m]");
+    syntax.flag("--background", is_background_, "");
+  }
+
+  Result<> run(Context& context) override {
+    if (is_background_) {
+      settings_.sleep_after =
+          TRY(setting("SLEEP_AFTER", parse_positive_duration)).value_or(kDefaultSleepAfter);
+    }
+    const core::Shutdown how = TRY(serve(context.dir, settings_, [&](const pb::ServerInfo& info) {
+      context.view.server(info, context.dir.path());
+      std::ignore = context.console.flush();
+    }));
+    if (how == core::Shutdown::restart) return become_next_server(context.args);
+    if (how == core::Shutdown::suspend) {
+      io::log(
+          Level::info,
+          "The server has ended, and its workers run on; `towline server start` resumes the run");
+    }
+    return {};
+  }
+
+ private:
+  ServerSettings settings_;
+  bool is_background_ = false;
+};
+
+class Stop : public Command {
+ public:
+  Result<> run(Context& context) override { return context.client().stop_server(); }
+};
+
+class Restart : public Command {
+ public:
+  Result<> run(Context& context) override { return context.client().restart_server(); }
+};
+
+class Info : public Command {
+ public:
+  Result<> run(Context& context) override {
+    context.view.server(TRY(probe(context)), std::nullopt);
+    return {};
+  }
+};
+
+class Wait : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.option("--timeout", "TIME", timeout_, parse_duration, "When to give up [5m]");
+  }
+
+  Result<> run(Context& context) override {
+    const Instant give_up_at = io::instant() + timeout_;
+    for (Duration pause = 10ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
+      const auto info = probe(context);
+      if (info) break;
+      const Duration left = give_up_at - io::instant();
+      if (left <= 0s)
+        return fail("no answer within {}: {}", format_duration(timeout_), info.error().message);
+      std::this_thread::sleep_for(std::min(pause, left));
+    }
+    io::log(Level::info, "The server answers");
+    return {};
+  }
+
+ private:
+  Duration timeout_ = 5min;
+};
+
+}  // namespace
+
+void add_server_commands(Commands& commands) {
+  commands.push_back({"server", "Start, stop and inspect the process that keeps the jobs"});
+  add<Start>(commands, "server start", "Serve in the foreground, resuming an interrupted run",
+             "server start --host login1");
+  add<Stop>(commands, "server stop", "End the run: workers stop their tasks and exit",
+            "server stop");
+  add<Restart>(commands, "server restart", "Replace the server's process while tasks run on",
+               "server restart");
+  add<Info>(commands, "server info", "Show the server, or fail if none answers", "server info");
+  add<Wait>(commands, "server wait", "Return when a server answers", "server wait --timeout 30s");
+}
+
+}  // namespace towline::app

@@ -1,0 +1,129 @@
+#include "app/cli/input/values.hpp"
+
+#include <charconv>
+
+#include "app/client/client.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace towline::app {
+namespace {
+
+Result<std::uint32_t> parse_between(std::string_view text, std::uint32_t least,
+                                    std::uint32_t most) {
+  const auto value = parse_uint(text);
+  if (value && *value >= least && *value <= most) return *value;
+  return fail("'{}' is not a whole number from {} to {}", text, least, most);
+}
+
+}  // namespace
+
+Result<std::string> parse_text(std::string_view text) { return std::string{text}; }
+
+Result<std::string> parse_path(std::string_view text) {
+  if (text.empty()) return fail("it cannot be empty");
+  return std::string{text};
+}
+
+Result<std::uint32_t> parse_count(std::string_view text) {
+  return parse_between(text, 0, UINT32_MAX);
+}
+
+Result<std::uint16_t> parse_port(std::string_view text) {
+  return static_cast<std::uint16_t>(TRY(parse_between(text, 0, UINT16_MAX)));
+}
+
+Result<std::int32_t> parse_priority(std::string_view text) {
+  std::int32_t value = 0;
+  const std::string_view digits = text.starts_with('+') ? text.substr(1) : text;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error == std::errc{} && end == digits.end()) return value;
+  return fail("'{}' is not a whole number from {} to {}", text, INT32_MIN, INT32_MAX);
+}
+
+Result<Duration> parse_positive_duration(std::string_view text) {
+  const Duration span = TRY(parse_duration(text));
+  if (span == 0s) return fail("it must be longer than zero");
+  return span;
+}
+
+Result<Duration> parse_reconnect_timeout(std::string_view text) {
+  const Duration span = TRY(parse_duration(text));
+  if (span < 1s) return fail("it must be at least 1s");
+  return span;
+}
+
+Result<pb::Selector> parse_selector(std::string_view text) {
+  return text == "all" ? select_all() : parse_last_or_ids(text);
+}
+
+Result<pb::Selector> parse_last_or_ids(std::string_view text) {
+  if (text != "last") return select_ids(TRY(IdSet::parse(text)));
+  pb::Selector selector;
+  selector.set_kind(pb::Selector::LAST);
+  return selector;
+}
+
+Result<pb::Selector> parse_last_or_id(std::string_view text) {
+  if (text != "last" && !parse_uint(text)) return fail("'{}' is neither one id nor `last`", text);
+  return parse_last_or_ids(text);
+}
+
+Result<States> parse_states(std::string_view text) {
+  using State = std::optional<pb::TaskState>;
+  States states;
+  for (const std::string_view name : split(text, ',')) {
+    // Scripts written for hq name the last two, which no job or task of ours is ever in.
+    const State state = TRY(parse_choice<State>(trim(name), {{"waiting", pb::WAITING},
+                                                             {"running", pb::RUNNING},
+                                                             {"finished", pb::FINISHED},
+                                                             {"failed", pb::FAILED},
+                                                             {"canceled", pb::CANCELED},
+                                                             {"aborted", {}},
+                                                             {"opened", {}}}));
+    states.insert(
+        state.value_or(pb::ASSIGNED));  // Users never see that one, so it matches nothing.
+  }
+  return states;
+}
+
+Result<std::uint32_t> parse_cpu_count(std::string_view text) {
+  return parse_between(trim(text), 1, limits::kCpus);
+}
+
+Result<std::uint32_t> parse_cpu_request(std::string_view text) {
+  if (trim(text) == "all") return 0;
+  if (const auto count = parse_cpu_count(text)) return count;
+  return fail("'{}' is neither `all` nor a whole number from 1 to {}", text, limits::kCpus);
+}
+
+Result<std::uint32_t> parse_crash_limit(std::string_view text) {
+  if (text == "unlimited") return 0;
+  if (const auto count = parse_between(text, 1, UINT16_MAX)) return count;
+  return fail("'{}' is neither `unlimited` nor a whole number from 1 to {}", text, UINT16_MAX);
+}
+
+Result<pb::Variable> parse_variable(std::string_view text) {
+  const std::size_t equals = text.find('=');
+  if (text.empty() || equals == 0) return fail("'{}' has no name; write it as NAME=VALUE", text);
+  pb::Variable variable;
+  variable.set_name(std::string{text.substr(0, equals)});
+  if (equals != std::string_view::npos) variable.set_value(std::string{text.substr(equals + 1)});
+  return variable;
+}
+
+Result<pb::Sink> parse_sink(std::string_view text) {
+  pb::Sink sink;
+  if (text == "none") return sink;
+  const auto parts = split(text, ':');
+  if (text.empty() || parts.size() > 2 || (parts.size() == 2 && parts.back() != "rm-if-finished")) {
+    return fail("'{}' is not `none`, PATH or PATH:rm-if-finished; the path cannot contain ':'",
+                text);
+  }
+  sink.set_kind(pb::Sink::FILE);
+  sink.set_path(std::string{parts.front()});
+  sink.set_remove_if_finished(parts.size() == 2);
+  return sink;
+}
+
+}  // namespace towline::app

@@ -1,0 +1,146 @@
+#include "app/cli/parser.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+
+#include "app/version.hpp"
+#include "base/text.hpp"
+
+namespace towline::app {
+namespace {
+
+constexpr const char* kSummary =
+    "Towline runs many tasks on whatever machines you have, and loses no work.";
+
+struct Binding {
+  const Parameter* parameter;
+  const CLI::Option* option;
+};
+
+bool takes_value(const Syntax& syntax, const std::string& word) {
+  return std::ranges::any_of(syntax.parameters, [&](const Parameter& parameter) {
+    return parameter.name == word && !parameter.value_name.empty();
+  });
+}
+
+// Finds the command that the words name, and moves its program out of them. The library would give
+// its own meaning to words like `++` and `[a,b]`, which belong to the task.
+const CommandSyntax* split_off_program(std::vector<std::string>& words, const Syntax& global,
+                                       const std::vector<CommandSyntax>& commands) {
+  const CommandSyntax* command = nullptr;
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    const std::string word = words[at];
+    const auto here = words.begin() + static_cast<std::ptrdiff_t>(at);
+    const bool is_option = word.starts_with('-') && word != "--";
+    if (is_option && word.find('=') == word.size() - 1) {  // The library takes no empty value here.
+      here->pop_back();
+      words.insert(here + 1, "");
+      ++at;
+    } else if (is_option) {
+      if (takes_value(global, word) || (command != nullptr && takes_value(command->syntax, word)))
+        ++at;
+    } else if (command != nullptr && command->syntax.program != nullptr) {
+      command->syntax.program->assign(word == "--" ? here + 1 : here, words.end());
+      words.erase(here, words.end());
+    } else {
+      const auto deeper = std::ranges::find(
+          commands, command != nullptr ? command->path + " " + word : word, &CommandSyntax::path);
+      if (deeper != commands.end()) command = &*deeper;
+    }
+  }
+  return command;
+}
+
+void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
+  for (const Parameter& parameter : syntax.parameters) {
+    CLI::Option* option = parameter.value_name.empty()
+                              ? app.add_flag(parameter.name)->disable_flag_override()
+                              : app.add_option(parameter.name);
+    option->description(parameter.help);
+    if (parameter.name.starts_with('-')) {
+      option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+      if (!parameter.value_name.empty()) option->type_name(parameter.value_name);
+    } else {
+      option->required();
+    }
+    if (parameter.help.empty()) option->group("");
+    for (const std::string& other : parameter.excluded) option->excludes(other);
+    bindings.push_back({&parameter, option});
+  }
+}
+
+Result<> accept_all(const std::vector<Binding>& bindings) {
+  for (const auto& [parameter, option] : bindings) {
+    if (option->count() > 1 && !parameter->is_repeatable)
+      return fail("{} is given more than once", parameter->name);
+    for (const std::string& value : option->results()) {
+      if (const Result<> accepted = parameter->accept(value); !accepted) {
+        return fail("{}: {}", parameter->name, accepted.error().message);
+      }
+    }
+  }
+  return {};
+}
+
+std::string footer_of(const CommandSyntax& command, const std::string& program) {
+  std::string footer;
+  if (command.syntax.program != nullptr) {
+    footer = "The options are followed by [--] PROGRAM [ARGS...]. No shell is involved.\n";
+  }
+  footer += fmt::format("The options of `{} --help` work here too.", program);
+  if (!command.example.empty())
+    footer += fmt::format("\n\nExample:\n  {} {}", program, command.example);
+  return footer;
+}
+
+}  // namespace
+
+std::expected<std::size_t, ParseExit> parse_command_line(
+    std::vector<std::string> args, const Syntax& global,
+    const std::vector<CommandSyntax>& commands) {
+  const std::string program{split(args.at(0), '/').back()};
+  args.erase(args.begin());
+  const CommandSyntax* chosen = split_off_program(args, global, commands);
+  const auto misused = [&](std::string_view what) {
+    return std::unexpected(
+        ParseExit{kUsageError, fmt::format("Error: {}\nSee `{} {}--help`.\n", printable(what),
+                                           program, chosen != nullptr ? chosen->path + " " : "")});
+  };
+
+  CLI::App root{kSummary, program};
+  root.set_version_flag("-V,--version", fmt::format("towline {}", kVersion));
+  root.fallthrough()->require_subcommand(0, 1);
+  std::vector<Binding> bindings;
+  bind(root, global, bindings);
+  CLI::App* chosen_app = &root;
+  for (const CommandSyntax& command : commands) {
+    const auto words = split(command.path, ' ');
+    CLI::App* parent = words.size() == 1 ? &root : root.get_subcommand(std::string{words.front()});
+    CLI::App* app = parent->add_subcommand(std::string{words.back()}, command.summary);
+    if (&command != chosen) continue;
+    chosen_app = app->footer(footer_of(command, program));
+    bind(*app, command.syntax, bindings);
+  }
+
+  try {
+    std::ranges::reverse(args);
+    root.parse(args);
+  } catch (const CLI::CallForHelp&) {
+    return std::unexpected(ParseExit{0, root.help()});
+  } catch (const CLI::CallForVersion& version) {
+    return std::unexpected(ParseExit{0, fmt::format("{}\n", version.what())});
+  } catch (const CLI::ParseError& error) {
+    return misused(error.what());
+  }
+  if (!chosen_app->get_subcommands({}).empty())
+    return std::unexpected(ParseExit{kUsageError, root.help()});
+  if (const Result<> accepted = accept_all(bindings); !accepted)
+    return misused(accepted.error().message);
+  if (chosen->syntax.program != nullptr && chosen->syntax.program->empty()) {
+    return misused("the program to run is missing");
+  }
+  return static_cast<std::size_t>(chosen - commands.data());
+}
+
+}  // namespace towline::app

@@ -1,0 +1,68 @@
+// How a command declares its options and arguments. Only parser.cpp knows the parsing library.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace towline::app {
+
+struct Parameter {
+  std::string name;        // "--cpus", or "JOBS" for a positional argument.
+  std::string value_name;  // Empty for a flag.
+  std::string help;        // Empty hides it.
+  std::function<Result<>(std::string_view)> accept;
+  bool is_repeatable = false;
+  std::vector<std::string> excluded;
+
+  Parameter& excludes(std::string other) {
+    excluded.push_back(std::move(other));
+    return *this;
+  }
+};
+
+// A `parse` function turns text into a Result, whose error becomes a usage error.
+struct Syntax {
+  Parameter& flag(std::string name, bool& target, std::string help) {
+    return option(
+        std::move(name), "", target, [](std::string_view) { return Result<bool>{true}; },
+        std::move(help));
+  }
+
+  template <class Target, class Parse>
+  Parameter& option(std::string name, std::string value_name, Target& target, Parse parse,
+                    std::string help) {
+    return parameters.emplace_back(Parameter{std::move(name), std::move(value_name),
+                                             std::move(help),
+                                             [&target, parse](std::string_view text) -> Result<> {
+                                               target = TRY(parse(text));
+                                               return {};
+                                             }});
+  }
+
+  template <class Item, class Parse>
+  void repeated(std::string name, std::string value_name, std::vector<Item>& target, Parse parse,
+                std::string help) {
+    parameters.push_back({std::move(name), std::move(value_name), std::move(help),
+                          [&target, parse](std::string_view text) -> Result<> {
+                            target.push_back(TRY(parse(text)));
+                            return {};
+                          },
+                          true});
+  }
+
+  template <class Target, class Parse>
+  void argument(const std::string& name, Target& target, Parse parse, std::string help) {
+    option(name, name, target, parse, std::move(help));
+  }
+
+  std::list<Parameter> parameters;
+  // If set, the first word that is no option begins a command, which is taken as it stands.
+  std::vector<std::string>* program = nullptr;
+};
+
+}  // namespace towline::app

@@ -1,0 +1,287 @@
+// --output-mode=json: one document per command, with keys in alphabetical order.
+#include <nlohmann/json.hpp>
+
+#include "app/cli/views/view.hpp"
+#include "app/cli/views/wording.hpp"
+#include "base/text.hpp"
+#include "base/time.hpp"
+#include "core/model/summaries.hpp"
+
+namespace towline::app {
+namespace {
+
+using Json = nlohmann::json;
+
+// Amounts and weights are in ten-thousandths.
+constexpr std::uint64_t kUnit = 10'000;
+
+Json or_null(bool is_set, Json value) { return is_set ? std::move(value) : Json{}; }
+Json seconds(std::int64_t ns) { return or_null(ns != 0, to_seconds(Duration{ns})); }
+Json time(std::int64_t ns) { return or_null(ns != 0, timestamp(ns)); }
+
+std::string snake_case(std::string_view name) {
+  std::string lower;
+  for (const char letter : name)
+    lower += letter == ' ' ? '_' : static_cast<char>(letter - 'A' + 'a');
+  return lower;
+}
+
+Json to_json(const pb::Sink& sink) {
+  return sink.kind() == pb::Sink::RELAY ? Json("<pipe>")
+                                        : or_null(sink.kind() == pb::Sink::FILE, sink.path());
+}
+
+Json to_json(const pb::JobInfo& job) {
+  Json stats{{"aborted", 0}};
+  for (const pb::TaskState state :
+       {pb::WAITING, pb::RUNNING, pb::FINISHED, pb::FAILED, pb::CANCELED}) {
+    stats[snake_case(name_of(state))] = core::count_of(job.counts(), state);
+  }
+  return {{"id", job.id()},
+          {"name", job.name()},
+          {"task_count", core::total(job.counts())},
+          {"is_open", false},
+          {"cancel_reason", or_null(!job.cancel_reason().empty(), job.cancel_reason())},
+          {"task_stats", stats}};
+}
+
+Json to_json(const pb::TaskSpec& task) {
+  Json env = Json::object();
+  for (const pb::Variable& variable : task.env()) env[variable.name()] = variable.value();
+  const Json cpus{
+      {"resource", "cpus"},
+      {"request", task.cpus() == 0 ? Json("All") : Json{{"Compact", task.cpus() * kUnit}}}};
+  const Json request{
+      {"n_nodes", 0}, {"min_time", 0.0}, {"weight", kUnit}, {"resources", Json::array({cpus})}};
+  return {{"program",
+           {{"args", shown_args(task)},
+            {"env", env},
+            {"cwd", task.cwd()},
+            {"stdout", to_json(task.out())},
+            {"stderr", to_json(task.err())}}},
+          {"resources", Json::array({request})},
+          {"pin_mode", nullptr},
+          {"priority", task.priority()},
+          {"time_limit", seconds(task.time_limit())},
+          {"task_dir", false},
+          {"crash_limit", task.crash_limit() == 0 ? Json("unlimited") : Json(task.crash_limit())}};
+}
+
+Json to_json(const JobReport& job, const pb::TaskInfo& task) {
+  Json json{{"id", task.id()}, {"state", snake_case(name_of(task.state()))}};
+  const auto paths = paths_of(job, task);
+  if (!paths) return json;
+  json["cwd"] = paths->cwd;
+  json["stdout"] = to_json(paths->out);
+  json["stderr"] = to_json(paths->err);
+  if (task.state() == pb::CANCELED) return json;
+  json["started_at"] = time(task.started_at());
+  json["worker"] = task.worker();
+  if (task.ended_at() != 0) json["finished_at"] = time(task.ended_at());
+  if (task.state() == pb::FAILED) json["error"] = core::explain(task.failure());
+  return json;
+}
+
+Json cpus_of(const pb::WorkerConfig& config) {
+  if (!config.cpus_detected()) {
+    return {{"name", "cpus"}, {"kind", "range"}, {"start", 0}, {"end", config.cpus_size() - 1}};
+  }
+  Json values = Json::array();
+  for (const std::uint32_t cpu : config.cpus()) values.push_back(std::to_string(cpu));
+  return {{"name", "cpus"}, {"kind", "list"}, {"values", values}};
+}
+
+Json to_json(const pb::WorkerInfo& worker, bool with_load) {
+  const pb::WorkerConfig& config = worker.config();
+  const pb::Progress& last = worker.last_started();
+  const Json load{{"assigned_tasks", worker.assigned_tasks()},
+                  {"running_tasks", worker.running_tasks()},
+                  {"is_reserved", false}};
+  const Json last_id{{"job_id", last.attempt().job()}, {"job_task_id", last.attempt().task()}};
+  return {
+      {"id", worker.id()},
+      {"state", snake_case(state_of(worker))},
+      {"started", time(worker.joined_at())},
+      {"ended", or_null(worker.has_departure(), {{"at", time(worker.left_at())}})},
+      {"allocation", nullptr},
+      {"last_task_started", or_null(worker.has_last_started(),
+                                    {{"task_id", last_id}, {"time", time(last.started_at())}})},
+      {"runtime_info", or_null(with_load && !worker.has_departure(), {{"SingleNodeTasks", load}})},
+      {"configuration",
+       {{"hostname", config.hostname()},
+        {"group", config.group()},
+        {"work_dir", config.work_dir()},
+        {"listen_address", config.hostname() + ":0"},  // Workers only ever dial.
+        {"resources",
+         {{"resources", Json::array({cpus_of(config)})},
+          {"coupling", {{"weights", Json::array()}}}}},
+        {"heartbeat_interval", seconds(config.heartbeat())},
+        {"reconnect_timeout", seconds(config.reconnect_timeout())},
+        {"idle_timeout", nullptr},
+        {"time_limit", nullptr},
+        {"on_server_lost", name_of(config.on_server_lost())},
+        {"min_utilization", 0.0}}}};
+}
+
+// Writes a document a part at a time, laid out as if it had been dumped whole.
+class JsonStream {
+ public:
+  explicit JsonStream(Console& console) : console_(console) {}
+
+  void open(char bracket, std::string_view key = {}) {
+    begin_item(key);
+    console_.write({&bracket, 1});
+    closers_ += bracket == '[' ? ']' : '}';
+    is_first_ = true;
+  }
+
+  void value(const Json& json, std::string_view key = {}) {
+    begin_item(key);
+    const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace);
+    bool is_first_line = true;
+    for (const std::string_view line : split(text, '\n')) {
+      if (!std::exchange(is_first_line, false)) new_line();
+      console_.write(line);
+    }
+    end_item();
+  }
+
+  void close() {
+    const char closer = closers_.back();
+    closers_.pop_back();
+    if (!is_first_) new_line();
+    console_.write({&closer, 1});
+    end_item();
+  }
+
+  [[nodiscard]] bool has_begun() const { return has_begun_; }
+
+  // For an error in the middle of a document.
+  void abandon() {
+    if (!std::exchange(closers_, {}).empty()) console_.write("\n");
+  }
+
+ private:
+  void begin_item(std::string_view key) {
+    has_begun_ = true;
+    if (closers_.empty()) return;
+    if (!is_first_) console_.write(",");
+    new_line();
+    if (!key.empty()) console_.write(fmt::format("\"{}\": ", key));
+  }
+
+  void end_item() {
+    is_first_ = false;
+    if (closers_.empty()) console_.write("\n");
+  }
+
+  void new_line() { console_.write("\n" + std::string(2 * closers_.size(), ' ')); }
+
+  Console& console_;
+  std::string closers_;
+  bool is_first_ = true;
+  bool has_begun_ = false;
+};
+
+class JsonView : public View {
+ public:
+  explicit JsonView(Console& console) : out_(console) {}
+
+  void server(const pb::ServerInfo& info, const std::optional<std::string>& directory) override {
+    out_.value(
+        {{"server_dir", or_null(directory.has_value(), directory.value_or(""))},
+         {"server_uid", info.uid()},
+         {"client_host", info.client_host()},
+         {"client_port", info.client_port()},
+         {"worker_host", info.worker_host()},
+         {"worker_port", info.worker_port()},
+         {"version", info.version()},
+         {"pid", info.pid()},
+         {"start_date", time(info.started_at())},
+         {"journal_path", info.journal_path()},
+         {"journal_trouble", or_null(!info.journal_trouble().empty(), info.journal_trouble())}});
+  }
+
+  void submitted(JobId job) override { out_.value({{"id", raw(job)}}); }
+
+  void job_list(std::span<const pb::JobInfo> jobs, std::size_t /*hidden*/,
+                bool /*verbose*/) override {
+    out_.open('[');
+    for (const pb::JobInfo& job : jobs) out_.value(to_json(job));
+    out_.close();
+  }
+
+  Result<> job_info(Jobs jobs, const Hostnames& /*hosts*/) override {
+    out_.open('[');
+    for (const JobReport& job : jobs) {
+      out_.open('{');
+      out_.value(time(job.info.ended_at()), "finished_at");
+      out_.value(to_json(job.info), "info");
+      out_.value(nullptr, "max_fails");
+      out_.value(time(job.info.submitted_at()), "started_at");
+      out_.value(Json::array({{{"array", to_json(job.info.task())}}}), "submits");
+      TRY(tasks({&job, 1}, "tasks"));
+      out_.value(or_null(!job.info.waits_for().empty(), job.info.waits_for()), "waits_for");
+      out_.close();
+    }
+    out_.close();
+    return {};
+  }
+
+  Result<> task_list(Jobs jobs, const Hostnames& /*hosts*/, bool /*verbose*/) override {
+    std::map<std::string, const JobReport*> by_key;
+    for (const JobReport& job : jobs) by_key[std::to_string(job.info.id())] = &job;
+    out_.open('{');
+    for (const auto& [key, job] : by_key) TRY(tasks({job, 1}, key));
+    out_.close();
+    return {};
+  }
+
+  Result<> task_info(Jobs jobs, const Hostnames& /*hosts*/, bool /*verbose*/) override {
+    return tasks(jobs, {});
+  }
+
+  void worker_list(Workers workers) override { worker_info(workers, false); }
+
+  void worker_info(Workers workers, bool with_load) override {
+    out_.open('[');
+    for (const pb::WorkerInfo& worker : workers) out_.value(to_json(worker, with_load));
+    out_.close();
+  }
+
+  [[nodiscard]] bool allows_raw_output() const override { return false; }
+  void stand_aside() override { stands_aside_ = true; }
+
+  void finish() override {
+    if (!out_.has_begun() && !stands_aside_) out_.value(Json::object());
+  }
+
+  void error(const std::string& message) override {
+    out_.abandon();
+    out_.value({{"error", message}});
+  }
+
+ private:
+  Result<> tasks(Jobs jobs, std::string_view key) {
+    out_.open('[', key);
+    for (const JobReport& job : jobs) {
+      TRY(job.for_each_task([&](const pb::TaskInfo& task) {
+        out_.value(to_json(job, task));
+        return Result<>{};
+      }));
+    }
+    out_.close();
+    return {};
+  }
+
+  JsonStream out_;
+  bool stands_aside_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<View> make_json_view(Console& console) {
+  return std::make_unique<JsonView>(console);
+}
+
+}  // namespace towline::app

@@ -1,0 +1,42 @@
+// --output-mode=quiet: bare lines for scripts.
+#include "app/cli/views/view.hpp"
+#include "app/cli/views/wording.hpp"
+#include "core/model/summaries.hpp"
+
+namespace towline::app {
+namespace {
+
+class QuietView : public View {
+ public:
+  explicit QuietView(Console& console) : console_(console) {}
+
+  void server(const pb::ServerInfo& /*info*/,
+              const std::optional<std::string>& directory) override {
+    if (directory) console_.line(*directory);
+  }
+
+  void submitted(JobId job) override { console_.line(std::to_string(raw(job))); }
+
+  void job_list(std::span<const pb::JobInfo> jobs, std::size_t /*hidden*/,
+                bool /*verbose*/) override {
+    for (const pb::JobInfo& job : jobs) {
+      console_.line(fmt::format("{} {}", job.id(), name_of(core::job_state(job.counts()))));
+    }
+  }
+
+  void worker_list(Workers workers) override {
+    for (const pb::WorkerInfo& worker : workers)
+      console_.line(fmt::format("{} {}", worker.id(), state_of(worker)));
+  }
+
+ private:
+  Console& console_;
+};
+
+}  // namespace
+
+std::unique_ptr<View> make_quiet_view(Console& console) {
+  return std::make_unique<QuietView>(console);
+}
+
+}  // namespace towline::app

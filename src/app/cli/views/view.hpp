@@ -1,0 +1,72 @@
+// The output modes. A command fetches its data and hands it to the view that the user chose.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "app/cli/views/console.hpp"
+#include "base/ids.hpp"
+#include "client.pb.h"
+
+namespace towline::app {
+
+// A job with its details, and a way to its tasks, which can be too many to hold.
+struct JobReport {
+  using Visit = std::function<Result<>(const pb::TaskInfo&)>;
+
+  pb::JobInfo info;  // With the job's own placeholders filled in.
+  std::string server_uid;
+  std::function<Result<>(const Visit&)> for_each_task;
+  std::function<Result<>(const Visit&)> for_each_failed_task;
+};
+
+// Where a task that has started runs, and where its output goes.
+struct TaskPaths {
+  std::string cwd;
+  pb::Sink out;
+  pb::Sink err;
+};
+std::optional<TaskPaths> paths_of(const JobReport& job, const pb::TaskInfo& task);
+
+using Hostnames = std::map<std::uint32_t, std::string>;  // By worker id.
+
+// What is not overridden prints nothing.
+class View {
+ public:
+  using Jobs = std::span<const JobReport>;
+  using Workers = std::span<const pb::WorkerInfo>;
+
+  virtual ~View() = default;
+
+  // `directory` is given only by the server itself, at its start.
+  virtual void server(const pb::ServerInfo& /*info*/,
+                      const std::optional<std::string>& /*directory*/) {}
+  virtual void submitted(JobId job) = 0;
+  virtual void job_list(std::span<const pb::JobInfo> jobs, std::size_t hidden, bool verbose) = 0;
+  virtual Result<> job_info(Jobs /*jobs*/, const Hostnames& /*hosts*/) { return {}; }
+  virtual Result<> task_list(Jobs /*jobs*/, const Hostnames& /*hosts*/, bool /*verbose*/) {
+    return {};
+  }
+  virtual Result<> task_info(Jobs /*jobs*/, const Hostnames& /*hosts*/, bool /*verbose*/) {
+    return {};
+  }
+  virtual void worker_list(Workers workers) = 0;
+  virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}
+
+  [[nodiscard]] virtual bool allows_raw_output() const { return true; }
+  // For a command whose stdout is not the view's to add to.
+  virtual void stand_aside() {}
+  // Every command ends with one of these two.
+  virtual void finish() {}
+  virtual void error(const std::string& message);
+};
+
+std::unique_ptr<View> make_table_view(Console& console);
+std::unique_ptr<View> make_json_view(Console& console);
+std::unique_ptr<View> make_quiet_view(Console& console);
+
+}  // namespace towline::app

@@ -1,0 +1,79 @@
+// The client library: requests to the server of a directory. One thread at a time.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "app/client/locator.hpp"
+#include "base/id_set.hpp"
+#include "base/ids.hpp"
+#include "core/model/lease.hpp"
+#include "link/net/transport.hpp"
+#include "node/client_node.hpp"
+
+namespace towline::app {
+
+struct JobList {
+  std::vector<pb::JobInfo> jobs;
+  std::string server_uid;
+};
+
+// What a watch tells its owner, all on the calling thread.
+struct Watcher {
+  std::function<void(const pb::Reply::Status&)> on_status;
+  std::function<void(pb::Output)> on_output;  // If set, the watch follows the jobs' output.
+  // After every turn of the loop, and at least four times a second. False ends the watch.
+  std::function<bool()> on_turn;
+};
+
+class Client {
+ public:
+  // How long an outage may last, once the server has been reached.
+  static constexpr Duration kHasty = 10s;
+  static constexpr Duration kPatient = core::kDefaultReconnectTimeout;
+
+  Client(io::EventLoop& loop, const host::ServerDir& dir, Wake wake);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  Result<pb::ServerInfo> describe_server();
+  Result<> stop_server();
+  // Returns once the new server answers.
+  Result<> restart_server();
+
+  Result<JobId> submit(pb::JobSpec spec);
+  Result<JobList> list_jobs(const pb::Selector& jobs, bool details);
+  Result<> for_each_task(pb::Request::ListTasks request,
+                         const std::function<Result<>(const pb::TaskInfo&)>& visit);
+  Result<std::vector<pb::WorkerInfo>> list_workers(const pb::Selector& workers,
+                                                   Duration patience = kHasty);
+
+  // Each gives, for each id, how many tasks, jobs or workers it affected.
+  using Counts = std::vector<std::uint64_t>;
+  Result<Counts> cancel(const std::vector<JobId>& jobs, const std::string& reason);
+  Result<Counts> forget(const std::vector<JobId>& jobs);
+  Result<Counts> stop_workers(const std::vector<WorkerId>& workers);
+
+  // Waits for the jobs to end, through outages and restarts. Gives the last status that it saw.
+  Result<pb::Reply::Status> watch(const std::vector<JobId>& jobs, const Watcher& watcher);
+  void send_receipts(pb::Receipts receipts) { node::send_receipts(uplink_, std::move(receipts)); }
+  [[nodiscard]] const std::optional<core::Outage>& outage() const { return caller_.outage(); }
+
+  // Keeps the link alive meanwhile.
+  void pause(Duration span);
+
+ private:
+  Result<pb::Reply> call(pb::Request request, Duration patience = kHasty);
+  Result<Counts> change(pb::Request request, std::size_t ids);
+
+  link::Transport transport_;
+  node::Uplink uplink_;
+  core::Caller caller_;
+};
+
+pb::Selector select_all();
+pb::Selector select_ids(const IdSet& ids);
+pb::Selector select_id(std::uint32_t id);
+
+}  // namespace towline::app

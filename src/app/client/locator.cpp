@@ -1,0 +1,80 @@
+#include "app/client/locator.hpp"
+
+#include <mutex>
+
+#include "app/client/wake.hpp"
+#include "io/files.hpp"
+#include "node/roles.hpp"
+
+namespace towline::app {
+namespace {
+
+const char* name_of(link::Role role) { return role == node::kClientRole ? "client" : "worker"; }
+
+class Finder {
+ public:
+  Finder(host::ServerDir dir, link::Role role, Wake wake)
+      : dir_(std::move(dir)), role_(role), wake_(wake) {}
+
+  Result<link::Target> find() {
+    const std::scoped_lock lock{mutex_};  // An abandoned attempt may still be in here.
+    if (run_ && run_->has(host::RunDir::Mark::stopped)) return fail("the server was stopped");
+    if (wake_ == Wake::if_asleep) TRY(wake_if_asleep(dir_));
+
+    const host::RunDir run = dir_.run_to_join();
+    const Result<host::Access> access = host::read_access_file(run.access_file());
+    // A network file system that does not answer says nothing about the server.
+    if (!access && run_) return last_known_;
+    if (!access)
+      return io::exists(run.access_file()) ? std::unexpected(access.error()) : explain_absence();
+    if (run_ && access->server_uid != server_uid_) return fail("the server has started a new run");
+
+    const auto& door = role_ == node::kClientRole ? access->client : access->worker;
+    if (!door) {
+      return fail("{} has no key for a {}; copy the server's whole access file", run.access_file(),
+                  name_of(role_));
+    }
+    run_ = run;
+    server_uid_ = access->server_uid;
+    return last_known_ = {door->host, door->port, credential_for(role_, *door)};
+  }
+
+ private:
+  [[nodiscard]] std::unexpected<Error> explain_absence() const {
+    if (dir_.newest_run()) {
+      return fail(
+          "the server in {} was stopped; `towline server start` starts afresh, and with "
+          "--resume it brings back the old jobs",
+          dir_.path());
+    }
+    return fail(
+        "no server has been started in {}; start one with `towline server start`, name "
+        "another directory with --server-dir, or use `towline run`, which needs neither",
+        dir_.path());
+  }
+
+  std::mutex mutex_;
+  host::ServerDir dir_;
+  link::Role role_;
+  Wake wake_;
+  std::optional<host::RunDir> run_;
+  std::string server_uid_;
+  link::Target last_known_;
+};
+
+}  // namespace
+
+link::Credential credential_for(link::Role role, const host::Door& door) {
+  return {fmt::format("towline-{}", name_of(role)), door.key};
+}
+
+link::Locator make_locator(host::ServerDir dir, link::Role role, Wake wake) {
+  return [finder = std::make_shared<Finder>(std::move(dir), role,
+                                            wake)]() -> std::expected<link::Target, link::Fault> {
+    auto target = finder->find();
+    if (target) return *std::move(target);
+    return std::unexpected(link::Fault{link::Fault::Kind::withdrawn, target.error().message});
+  };
+}
+
+}  // namespace towline::app

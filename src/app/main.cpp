@@ -1,0 +1,30 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "app/cli/cli.hpp"
+#include "app/worker/will.hpp"
+#include "host/process/keeper.hpp"
+#include "io/system.hpp"
+
+int main(int argc, char** argv) {
+  using namespace towline;
+
+  // Otherwise a journal or a socket could be given the number of stdout, and be printed into.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+  io::program_path();
+
+  int status = 0;
+  if (argc == 1 && argv[0] == host::kKeeperName) {
+    app::execute_will(host::run_keeper());
+  } else {
+    status = app::run_command_line({argv, argv + argc});
+  }
+  // Threads that are stuck in a lookup or on a disk must not meet destructors.
+  std::quick_exit(status);
+}

@@ -1,0 +1,125 @@
+#include "app/server/serve.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <list>
+
+#include "app/client/locator.hpp"
+#include "app/client/wake.hpp"
+#include "app/version.hpp"
+#include "host/machine.hpp"
+#include "host/process/detached.hpp"
+#include "io/log.hpp"
+#include "io/system.hpp"
+#include "link/net/transport.hpp"
+#include "node/roles.hpp"
+#include "node/server_node.hpp"
+
+namespace towline::app {
+namespace {
+
+constexpr Duration kRoundInterval = 250ms;
+
+pb::ServerInfo describe(const StartedServer& started) {
+  pb::ServerInfo info;
+  info.set_uid(started.server_uid);
+  info.set_client_host(started.client.host);
+  info.set_client_port(started.client.port);
+  info.set_worker_host(started.worker.host);
+  info.set_worker_port(started.worker.port);
+  info.set_version(std::string{kVersion});
+  info.set_pid(static_cast<std::uint32_t>(::getpid()));
+  info.set_started_at(to_unix_ns(io::now().wall));
+  info.set_journal_path(started.journal_path);
+  return info;
+}
+
+// Looks after the workers on this machine: notices their death, and gives a background server one.
+class Caretaker {
+ public:
+  Caretaker(core::Server& server, host::ServerDir dir) : server_(server), dir_(std::move(dir)) {}
+
+  // Gives when to come again, unless something happens first.
+  Deadline make_round(Now now) {
+    if (now.instant < next_round_) return next_round_;
+    next_round_ = now.instant + kRoundInterval;
+    const std::vector<WorkerId> unreachable = server_.unreachable_workers();
+    for (const WorkerId id : unreachable) {
+      const core::WorkerRecord& worker = server_.state().workers().at(id);
+      if (host::is_proven_dead(worker.config, worker.joined_at)) server_.on_worker_dead(now, id);
+    }
+    if (own_worker_ != 0 && ::waitpid(own_worker_, nullptr, WNOHANG) != 0) own_worker_ = 0;
+    if (server_.wants_own_worker() && own_worker_ == 0) start_own_worker();
+    return unreachable.empty() && !server_.wants_own_worker() ? Deadline{} : next_round_;
+  }
+
+ private:
+  void start_own_worker() {
+    const auto pid = host::spawn_self(
+        {io::program_path(), "--server-dir", dir_.path(), "--output-mode=quiet", "worker", "start"},
+        {.err = STDERR_FILENO});
+    if (!pid) io::log(Level::error, "{}", pid.error().message);
+    own_worker_ = pid.value_or(0);
+  }
+
+  core::Server& server_;
+  host::ServerDir dir_;
+  pid_t own_worker_ = 0;
+  Instant next_round_;
+};
+
+core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
+                                host::JournalFile& journal, Caretaker& caretaker) {
+  while (true) {
+    core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
+    for (const Note& note : effects.notes) io::log(note);
+    if (effects.exit) return *effects.exit;
+    if (effects.write) {
+      journal.append(*std::move(effects.write), [&](const Result<>& written) {
+        if (!written) return server.on_write_failed(io::now(), written.error().message);
+        server.on_written(io::now());
+        journal.compact_if_due(server.state().retained_bytes());
+      });
+    }
+    const Deadline next_round = caretaker.make_round(io::now());
+    transport.wait(earliest({server.next_deadline(), next_round}));
+  }
+}
+
+}  // namespace
+
+Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& settings,
+                             const std::function<void(const pb::ServerInfo&)>& on_ready) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is a full disk like any other.
+  io::raise_open_file_limit();
+  io::EventLoop loop;
+  host::JournalFile journal{loop};
+  static std::list<StartedServer> until_exit;
+  StartedServer& started = until_exit.emplace_back(TRY(start_up(dir, settings, journal)));
+  const pb::ServerInfo info = describe(started);
+  core::Server server{io::now(),
+                      std::move(started.state),
+                      {info, settings.reconnect_timeout, settings.sleep_after}};
+
+  loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
+    server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
+  });
+  link::Transport transport{loop};
+  transport.listen(std::move(started.client_listener), node::kClientRole,
+                   credential_for(node::kClientRole, started.client));
+  transport.listen(std::move(started.worker_listener), node::kWorkerRole,
+                   credential_for(node::kWorkerRole, started.worker));
+  if (settings.sleep_after) TRY(announce_awake(dir));
+  on_ready(info);
+
+  Caretaker caretaker{server, dir};
+  const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker);
+  const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
+  transport.close();
+  return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());
+}
+
+}  // namespace towline::app

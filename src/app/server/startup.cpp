@@ -1,0 +1,113 @@
+#include "app/server/startup.hpp"
+
+#include "app/version.hpp"
+#include "base/text.hpp"
+#include "io/files.hpp"
+#include "io/log.hpp"
+#include "io/system.hpp"
+
+namespace towline::app {
+namespace {
+
+using Mark = host::RunDir::Mark;
+
+// None means that a new run is to begin.
+Result<std::optional<host::RunDir>> run_to_resume(const host::ServerDir& dir,
+                                                  const ServerSettings& settings) {
+  if (settings.fresh && settings.journal && io::exists(*settings.journal)) {
+    return fail("--fresh would discard the journal {}; remove it yourself, or name another",
+                *settings.journal);
+  }
+  if (settings.fresh) return std::nullopt;
+  auto run = dir.current_run();
+  if (!run && settings.resume) run = dir.newest_run();
+  if (run && settings.journal && io::resolved(run->journal()) != io::resolved(*settings.journal)) {
+    return std::nullopt;
+  }
+  if (run && !settings.journal && !io::exists(run->journal())) {
+    return fail(
+        "the journal {} is missing, so its run cannot be resumed; bring it back, or start "
+        "with --fresh",
+        run->journal());
+  }
+  return run;
+}
+
+std::string host_to_advertise(const ServerSettings& settings,
+                              const std::optional<host::Door>& before, bool was_background) {
+  if (settings.host) return *settings.host;
+  if (settings.sleep_after) return "127.0.0.1";
+  const bool still_holds = before && !was_background && io::names_this_machine(before->host);
+  return still_holds ? before->host : io::hostname();
+}
+
+// The same key as before, and the same port if it can be had.
+Result<std::pair<host::Door, io::Fd>> open_door(const std::string& host,
+                                                std::optional<std::uint16_t> port,
+                                                const std::optional<host::Door>& before,
+                                                bool loopback_only) {
+  auto listener = io::listen_on(port.value_or(before ? before->port : 0), loopback_only);
+  if (!listener && !port) listener = io::listen_on(0, loopback_only);
+  if (!listener)
+    return fail("{}; choose another, or leave the choice to Towline", listener.error().message);
+  return std::pair{host::Door{host, listener->port, before ? before->key : host::make_key()},
+                   std::move(listener->socket)};
+}
+
+// The last step: from here on, others can find the server.
+Result<> publish(const host::ServerDir& dir, const StartedServer& server,
+                 const host::Access& before, bool is_background) {
+  const host::Access access{std::string{kVersion}, server.server_uid, server.client, server.worker};
+  if (access != before) TRY(host::write_access_file(server.run.access_file(), access));
+  if (!io::exists(server.run.journal()))
+    TRY(io::replace_symlink(server.run.journal(), server.journal_path));
+  TRY(server.run.set(Mark::background, is_background));
+
+  const auto interrupted = dir.current_run();
+  if (interrupted && interrupted->path() != server.run.path()) {
+    TRY(dir.end_run(*interrupted));
+    io::log(Level::info, "The interrupted run is set aside; its jobs are in {}",
+            interrupted->journal());
+  }
+  return dir.make_current(server.run);
+}
+
+}  // namespace
+
+Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings& settings,
+                               host::JournalFile& journal) {
+  const bool is_background = settings.sleep_after.has_value();
+  TRY(io::make_private_directory(dir.path()));
+  auto directory_lock =
+      TRY(host::LockFile::acquire(dir.server_lock(), "the directory " + dir.path()));
+  const auto resumed = TRY(run_to_resume(dir, settings));
+  host::Access before;
+  if (resumed) before = host::read_access_file(resumed->access_file()).value_or(host::Access{});
+
+  const std::string host =
+      host_to_advertise(settings, before.client, resumed && resumed->has(Mark::background));
+  auto client = TRY(open_door(host, settings.client_port, before.client, is_background));
+  auto worker = TRY(open_door(host, settings.worker_port, before.worker, is_background));
+  directory_lock.name_holder(dir.path(), client.first.port);
+
+  const host::RunDir run = resumed ? *resumed : TRY(dir.make_run());
+  const std::string path = io::resolved(settings.journal.value_or(run.journal()));
+  auto journal_lock = TRY(host::LockFile::acquire(path + ".lock", "the journal " + path));
+  journal_lock.name_holder(dir.path(), client.first.port);
+  core::State state = TRY(journal.open(path));
+  if (!state.jobs().empty() && !is_background) {
+    io::log(Level::info, "Resuming {}, {} unfinished", counted(state.jobs().size(), "job"),
+            state.unfinished_jobs().size());
+  }
+
+  std::string uid = state.server_uid().empty() ? before.server_uid : state.server_uid();
+  if (uid.empty()) uid = host::make_server_uid();
+  StartedServer server{
+      std::move(directory_lock), std::move(journal_lock), run,          path,
+      std::move(state),          std::move(uid),          client.first, worker.first,
+      std::move(client.second),  std::move(worker.second)};
+  TRY(publish(dir, server, before, is_background));
+  return server;
+}
+
+}  // namespace towline::app

@@ -1,0 +1,45 @@
+// Everything that a server does before it serves: choosing its run, locking it, replaying its
+// journal, opening its ports and telling the world where they are.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/model/lease.hpp"
+#include "host/store/access_file.hpp"
+#include "host/store/journal_file.hpp"
+#include "host/store/lock_file.hpp"
+#include "host/store/server_dir.hpp"
+#include "io/tcp.hpp"
+
+namespace towline::app {
+
+struct ServerSettings {
+  std::optional<std::string> host;
+  std::optional<std::uint16_t> client_port;
+  std::optional<std::uint16_t> worker_port;
+  std::optional<std::string> journal;
+  bool fresh = false;
+  bool resume = false;
+  Duration reconnect_timeout = core::kDefaultReconnectTimeout;
+  // Set for a background server: one on loopback, with a worker of its own.
+  std::optional<Duration> sleep_after;
+};
+
+struct StartedServer {
+  host::LockFile directory_lock;
+  host::LockFile journal_lock;
+  host::RunDir run;
+  std::string journal_path;
+  core::State state;
+  std::string server_uid;
+  host::Door client;
+  host::Door worker;
+  io::Fd client_listener;
+  io::Fd worker_listener;
+};
+
+Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings& settings,
+                               host::JournalFile& journal);
+
+}  // namespace towline::app

@@ -1,0 +1,19 @@
+// The worker process.
+#pragma once
+
+#include <functional>
+
+#include "base/ids.hpp"
+#include "client.pb.h"
+#include "host/store/server_dir.hpp"
+
+namespace towline::app {
+
+// Runs tasks until the worker leaves. An error means that it was not asked to.
+Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
+              const std::function<void(const pb::WorkerInfo&)>& on_registered);
+
+// Tells the server that a worker and all its tasks are dead.
+void report_death(const host::ServerDir& dir, Token worker);
+
+}  // namespace towline::app

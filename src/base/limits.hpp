@@ -1,0 +1,26 @@
+// The limits on input. docs/limits.md states each of them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/time.hpp"
+
+namespace towline::limits {
+
+inline constexpr std::size_t kKiB = 1024;
+inline constexpr std::size_t kMiB = 1024 * kKiB;
+
+inline constexpr std::uint64_t kTasksPerArray = 100'000'000;
+inline constexpr std::uint64_t kInterleavedIds = 10'000'000;
+inline constexpr std::size_t kEntryFileBytes = 512 * kMiB;
+// Linux refuses an environment variable over 128 KiB, name included.
+inline constexpr std::size_t kEntryBytes = 127 * kKiB;
+inline constexpr std::size_t kJsonDepth = 100;
+inline constexpr std::size_t kCommandBytes = 8 * kMiB;
+inline constexpr std::size_t kNameBytes = 1024;
+inline constexpr std::size_t kCancelReasonBytes = 200;
+inline constexpr std::uint32_t kCpus = 65'536;
+inline constexpr Duration kDuration = 100 * 8766h;
+
+}  // namespace towline::limits

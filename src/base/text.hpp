@@ -1,0 +1,34 @@
+// Small text operations, with no regard to locale.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace towline {
+
+std::string_view trim(std::string_view text);
+
+// Keeps empty parts: "a,,b" has three, and "" has one.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Decimal digits, which may be grouped as in 10_000.
+std::optional<std::uint32_t> parse_uint(std::string_view text);
+
+// "1 task", "2 tasks".
+std::string counted(std::uint64_t count, std::string_view noun);
+
+// Spells out control characters (but newlines) and invalid UTF-8, so that text from users and
+// peers cannot drive a terminal.
+std::string printable(std::string_view text);
+
+// The first or last bytes of UTF-8 text, at most `bytes` of them and no part of a character.
+std::string_view head(std::string_view text, std::size_t bytes);
+std::string_view tail(std::string_view text, std::size_t bytes);
+
+// The terminal columns that UTF-8 text fills.
+std::size_t display_width(std::string_view text);
+
+}  // namespace towline

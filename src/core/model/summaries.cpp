@@ -1,0 +1,77 @@
+#include "core/model/summaries.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace towline::core {
+namespace {
+
+std::string describe_signal(int signal) {
+  constexpr std::array kNames{"HUP",  "INT",  "QUIT", "ILL",  "TRAP", "ABRT", "BUS", "FPE",
+                              "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"};
+  if (signal < 1 || std::cmp_greater(signal, kNames.size()))
+    return fmt::format("signal {}", signal);
+  return fmt::format("signal {} (SIG{})", signal, kNames.at(static_cast<std::size_t>(signal - 1)));
+}
+
+}  // namespace
+
+std::uint64_t count_of(const pb::TaskCounts& counts, pb::TaskState state) {
+  switch (state) {
+    case pb::RUNNING:
+      return counts.running();
+    case pb::FINISHED:
+      return counts.finished();
+    case pb::FAILED:
+      return counts.failed();
+    case pb::CANCELED:
+      return counts.canceled();
+    default:
+      return counts.waiting();
+  }
+}
+
+pb::TaskState job_state(const pb::TaskCounts& counts) {
+  for (const pb::TaskState state : {pb::RUNNING, pb::WAITING, pb::FAILED, pb::CANCELED}) {
+    if (count_of(counts, state) > 0) return state;
+  }
+  return pb::FINISHED;
+}
+
+std::string explain(const pb::Outcome& failure) {
+  switch (failure.kind()) {
+    case pb::Outcome::EXITED:
+      return fmt::format("exit code {}", failure.code());
+    case pb::Outcome::SIGNALED:
+      return fmt::format("killed by {}", describe_signal(failure.code()));
+    case pb::Outcome::TIMED_OUT:
+      return "time limit reached";
+    case pb::Outcome::CRASH_LIMIT:
+      return fmt::format("lost {} while running, which is its --crash-limit",
+                         counted(static_cast<std::uint64_t>(failure.code()), "worker"));
+    case pb::Outcome::UNSUPERVISED:
+      return "its parent process was killed, or could not be started";
+    default:
+      return failure.message();
+  }
+}
+
+int exit_status(const pb::Outcome& failure) {
+  constexpr int kAsTheTimeoutCommand = 124;
+  switch (failure.kind()) {
+    case pb::Outcome::EXITED:
+    case pb::Outcome::NOT_STARTED:
+      return failure.code();
+    case pb::Outcome::SIGNALED:
+      return 128 + failure.code();
+    case pb::Outcome::TIMED_OUT:
+      return kAsTheTimeoutCommand;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace towline::core

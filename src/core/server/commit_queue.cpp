@@ -1,0 +1,100 @@
+#include "core/server/commit_queue.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/check.hpp"
+#include "core/journal/records.hpp"
+
+namespace towline::core {
+namespace {
+
+constexpr Duration kRetryInterval = 500ms;
+
+template <class T>
+void move_append(std::vector<T>& from, std::vector<T>& to) {
+  std::ranges::move(from, std::back_inserter(to));
+}
+
+}  // namespace
+
+void CommitQueue::record(const pb::Fact& fact) { journal::append_record(fact, open_.records); }
+
+void CommitQueue::propose(Submission submission) {
+  open_.submissions.push_back(std::move(submission));
+}
+
+CommitQueue::Submission* CommitQueue::find_proposed(std::uint64_t token) {
+  for (Batch* batch : {&open_, writing_ ? &*writing_ : &open_}) {
+    for (Submission& submission : batch->submissions) {
+      if (token != 0 && submission.fact.submitted().spec().token() == token) return &submission;
+    }
+  }
+  return nullptr;
+}
+
+std::uint32_t CommitQueue::last_proposed_job() const {
+  const Batch& newest = open_.submissions.empty() && writing_ ? *writing_ : open_;
+  return newest.submissions.empty() ? 0 : newest.submissions.back().fact.submitted().job();
+}
+
+void CommitQueue::send_when_durable(Outgoing message) {
+  if (trouble_ && message.if_stuck == IfStuck::apologize) {
+    std::get<pb::Reply>(message.message)
+        .set_error(
+            fmt::format("the change is in effect, but a crash would undo it: {}", *trouble_));
+    message.if_stuck = IfStuck::go;
+  }
+  if (trouble_ && message.if_stuck == IfStuck::go_and_repeat) {
+    send_now(message);
+    message.if_stuck = IfStuck::wait;
+  }
+
+  const bool goes_anyway = trouble_ && message.if_stuck == IfStuck::go;
+  if (!goes_anyway && !open_.records.empty()) {
+    open_.held.push_back(std::move(message));
+  } else if (!goes_anyway && writing_ && !writing_->records.empty()) {
+    writing_->held.push_back(std::move(message));
+  } else {
+    send_now(std::move(message));
+  }
+}
+
+std::optional<std::string> CommitQueue::start_write(Instant now) {
+  // A submission never waits for the next retry: it is to be answered at once, either way.
+  const bool is_resting = retry_at_ && now < *retry_at_ && open_.submissions.empty();
+  if (writing_ || open_.empty() || is_resting) return std::nullopt;
+  writing_ = std::exchange(open_, {});
+  std::string bytes = writing_->records;
+  for (const Submission& each : writing_->submissions) journal::append_record(each.fact, bytes);
+  return bytes;
+}
+
+std::vector<CommitQueue::Submission> CommitQueue::on_written() {
+  TOWLINE_CHECK(writing_.has_value());
+  Batch written = *std::exchange(writing_, std::nullopt);
+  trouble_.reset();
+  retry_at_.reset();
+  move_append(written.held, released_);
+  return std::move(written.submissions);
+}
+
+void CommitQueue::on_write_failed(Instant now, const std::string& reason) {
+  TOWLINE_CHECK(writing_.has_value());
+  Batch failed = *std::exchange(writing_, std::nullopt);
+  for (const Submission& submission : failed.submissions) {
+    for (const Asker& asker : submission.askers) {
+      send_now(asker.refuse(fmt::format("the job was not accepted: {}", reason)));
+    }
+  }
+  if (failed.records.empty()) return;
+
+  trouble_ = reason;
+  retry_at_ = now + kRetryInterval;
+  open_.records.insert(0, failed.records);
+  move_append(open_.held, failed.held);
+  open_.held.clear();
+  for (Outgoing& message : failed.held) send_when_durable(std::move(message));
+}
+
+}  // namespace towline::core

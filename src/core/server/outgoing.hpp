@@ -1,0 +1,47 @@
+// A message on its way out of the server.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "client.pb.h"
+#include "worker.pb.h"
+
+namespace towline::core {
+
+// One link to a worker or a client. It is never reused, so a message to a peer that is gone is
+// simply dropped.
+enum class PeerId : std::uint64_t {};
+
+// What becomes of a message that waits for the journal when the journal cannot be written.
+enum class IfStuck : std::uint8_t {
+  wait,
+  go,             // It acknowledges nothing.
+  go_and_repeat,  // It is urgent, but must also come after those that wait.
+  apologize,      // A client's change is in effect but not safe, and the client should know.
+};
+
+struct Outgoing {
+  PeerId peer{};
+  std::variant<pb::ToWorker, pb::Reply> message;
+  IfStuck if_stuck = IfStuck::wait;
+};
+
+// Whom to answer.
+struct Asker {
+  PeerId peer{};
+  std::uint64_t request = 0;
+
+  [[nodiscard]] Outgoing answer(pb::Reply reply, IfStuck if_stuck = IfStuck::go) const {
+    reply.set_id(request);
+    return {peer, std::move(reply), if_stuck};
+  }
+
+  [[nodiscard]] Outgoing refuse(std::string why) const {
+    pb::Reply reply;
+    reply.set_error(std::move(why));
+    return answer(std::move(reply));
+  }
+};
+
+}  // namespace towline::core

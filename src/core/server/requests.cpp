@@ -1,0 +1,170 @@
+// What the server does for clients.
+#include "base/containers.hpp"
+#include "base/limits.hpp"
+#include "core/model/messages.hpp"
+#include "core/server/server.hpp"
+
+namespace towline::core {
+namespace {
+
+Outgoing answer(Asker asker, Result<pb::Reply> reply) {
+  return reply ? asker.answer(*std::move(reply)) : asker.refuse(reply.error().message);
+}
+
+template <class Change>
+Outgoing change_each(Asker asker, const google::protobuf::RepeatedField<std::uint32_t>& ids,
+                     const Change& change) {
+  pb::Reply reply;
+  pb::Reply::Changed& changed = *reply.mutable_changed();
+  for (const std::uint32_t id : ids) changed.add_counts(change(id));
+  return asker.answer(std::move(reply), IfStuck::apologize);
+}
+
+}  // namespace
+
+void Server::on_request(Now now, PeerId peer, pb::Request request) {
+  const Asker asker{peer, request.id()};
+  const auto send = [&](Outgoing message) { commits_.send_when_durable(std::move(message)); };
+  last_busy_ = now.instant;
+  if (ending_ && !request.has_shutdown() && !request.has_receipts()) {
+    // Unless the run is ending, the client will put its request to the next server.
+    if (ending_->how == Shutdown::stop) send(asker.refuse("the server is stopping"));
+    return;
+  }
+
+  switch (request.what_case()) {
+    case pb::Request::kDescribe: {
+      pb::Reply reply;
+      *reply.mutable_server() = options_.info;
+      reply.mutable_server()->set_journal_trouble(commits_.trouble().value_or(""));
+      return send(asker.answer(std::move(reply)));
+    }
+    case pb::Request::kShutdown:
+      shut_down(now, request.shutdown().restart() ? Shutdown::restart : Shutdown::stop);
+      return ending_.value().askers.push_back(asker);
+    case pb::Request::kSubmit:
+      return on_submit(now, asker, std::move(*request.mutable_submit()));
+    case pb::Request::kListJobs:
+      return send(answer(asker, queries().list(request.list_jobs())));
+    case pb::Request::kListTasks:
+      return send(answer(asker, queries().list(request.list_tasks())));
+    case pb::Request::kListWorkers:
+      return send(answer(asker, queries().list(request.list_workers())));
+    case pb::Request::kCancel:
+      if (request.cancel().reason().size() > limits::kCancelReasonBytes) {
+        return send(asker.refuse(
+            fmt::format("the reason is over the limit of {} bytes", limits::kCancelReasonBytes)));
+      }
+      return send(change_each(asker, request.cancel().jobs(), [&](std::uint32_t id) {
+        return cancel(now, JobId{id}, request.cancel().reason());
+      }));
+    case pb::Request::kForget:
+      return send(change_each(asker, request.forget().jobs(),
+                              [&](std::uint32_t id) { return forget(now, JobId{id}); }));
+    case pb::Request::kStopWorkers:
+      return send(change_each(asker, request.stop_workers().workers(),
+                              [&](std::uint32_t id) { return stop_worker(now, WorkerId{id}); }));
+    case pb::Request::kWatch:
+      return on_watch(asker, request.watch());
+    case pb::Request::kReceipts:
+      return on_receipts(request.receipts());
+    case pb::Request::WHAT_NOT_SET:
+      return send(asker.refuse(
+          fmt::format("the server is Towline {}, which is too old for this command; upgrade it and "
+                      "run `towline server restart`",
+                      options_.info.version())));
+  }
+}
+
+void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
+  if (const Job* job = state_.job_with(Token{spec.token()})) {
+    return confirm_submission(asker, job->id);
+  }
+  if (CommitQueue::Submission* proposed = commits_.find_proposed(spec.token())) {
+    return proposed->askers.push_back(asker);
+  }
+  if (const auto ids = validate(spec); !ids) {
+    return commits_.send_now(asker.refuse(ids.error().message));
+  }
+  pb::Fact fact;
+  fact.set_time(to_unix_ns(now.wall));
+  fact.mutable_submitted()->set_job(std::max(raw(state_.last_job()), commits_.last_proposed_job()) +
+                                    1);
+  *fact.mutable_submitted()->mutable_spec() = std::move(spec);
+  commits_.propose({std::move(fact), {asker}});
+}
+
+void Server::confirm_submission(Asker asker, JobId job) {
+  pb::Reply reply;
+  reply.set_submitted(raw(job));
+  commits_.send_now(asker.answer(std::move(reply)));  // A job in the state is on disk.
+}
+
+std::uint64_t Server::cancel(Now now, JobId id, const std::string& reason) {
+  if (!state_.unfinished_jobs().contains(id)) return 0;
+  const std::uint64_t canceled = state_.jobs().at(id).tasks.unfinished();
+  pb::Fact fact;
+  fact.mutable_canceled()->set_job(raw(id));
+  fact.mutable_canceled()->set_reason(reason);
+  record(now, std::move(fact));
+
+  for (const auto& [worker, contact] : roster_.contacts()) {
+    pb::ToWorker message;
+    const auto& held = state_.workers().at(worker).held;
+    for (auto entry = held.lower_bound({id, {}}); entry != held.end() && entry->first.job == id;
+         ++entry) {
+      write_to(*message.mutable_stop()->add_attempts(),
+               {id, entry->first.task, entry->second.instance});
+    }
+    if (message.has_stop()) tell(worker, std::move(message), IfStuck::go_and_repeat);
+  }
+  return canceled;
+}
+
+std::uint64_t Server::forget(Now now, JobId id) {
+  const Job* job = find_in(state_.jobs(), id);
+  if (job == nullptr || !job->has_ended()) return 0;
+  pb::Fact fact;
+  fact.mutable_forgotten()->set_job(raw(id));
+  record(now, std::move(fact));
+  return 1;
+}
+
+std::uint64_t Server::stop_worker(Now now, WorkerId id) {
+  if (!roster_.contacts().contains(id)) return 0;
+  pb::Fact fact;
+  fact.mutable_dismissed()->set_worker(raw(id));
+  record(now, std::move(fact));
+  dismiss_if_due(id);
+  return 1;
+}
+
+void Server::on_watch(Asker asker, const pb::Request::Watch& watch) {
+  std::vector<JobId> jobs;
+  for (const std::uint32_t id : watch.jobs()) jobs.push_back(JobId{id});
+  watchers_.add(asker, jobs, watch.follow_output());
+  if (!watch.follow_output()) return;
+
+  for (const JobId job : jobs) {
+    unfollowed_.erase(job);
+    pb::ToWorker message;
+    message.set_resend_output(raw(job));
+    for (const auto& [worker, contact] : roster_.contacts()) {
+      const auto& held = state_.workers().at(worker).held;
+      const auto first = held.lower_bound({job, {}});
+      if (first != held.end() && first->first.job == job) tell(worker, message, IfStuck::go);
+    }
+  }
+}
+
+void Server::on_receipts(const pb::Receipts& receipts) {
+  std::map<PeerId, pb::ToWorker> messages;
+  for (const pb::Receipts::Receipt& receipt : receipts.receipts()) {
+    const auto task = state_.find_active(attempt_from(receipt.attempt()));
+    const auto peer = task ? roster_.contacts().at(task->worker).peer : std::nullopt;
+    if (peer) *messages[*peer].mutable_receipts()->add_receipts() = receipt;
+  }
+  for (auto& [peer, message] : messages) commits_.send_now({peer, std::move(message)});
+}
+
+}  // namespace towline::core

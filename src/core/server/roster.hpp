@@ -1,0 +1,49 @@
+// The server's contact with each worker that has not left. This is soft state: after a restart,
+// every such worker starts out of contact, with a whole lease to come back.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "base/agenda.hpp"
+#include "core/model/state.hpp"
+#include "core/schedule/planner.hpp"
+#include "core/server/outgoing.hpp"
+
+namespace towline::core {
+
+class Roster {
+ public:
+  struct Contact {
+    std::optional<PeerId> peer;
+    bool interrupted = false;  // Its link waits for a new connection.
+    std::uint64_t epoch = 0;
+    std::set<JobId> known_jobs;  // Whose specs were sent on this link.
+
+    [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }
+  };
+
+  // Adds the worker if it is new.
+  void renew(Instant now, const WorkerRecord& worker);
+  void attach(WorkerId worker, PeerId peer, std::uint64_t epoch);
+  void detach(PeerId peer);
+  void remove(WorkerId worker);
+
+  [[nodiscard]] std::optional<WorkerId> worker_at(PeerId peer) const;
+  [[nodiscard]] std::map<WorkerId, Contact>& contacts() { return contacts_; }
+  [[nodiscard]] const std::map<WorkerId, Contact>& contacts() const { return contacts_; }
+  [[nodiscard]] std::vector<Seat> seats(const State& state) const;
+
+  // A worker whose tasks must be dead by now.
+  std::optional<WorkerId> take_expired(Instant now) { return leases_.take_due(now); }
+  [[nodiscard]] Deadline next_deadline() const { return leases_.next(); }
+
+ private:
+  std::map<WorkerId, Contact> contacts_;
+  std::map<PeerId, WorkerId> workers_by_peer_;
+  Agenda<WorkerId> leases_;
+};
+
+}  // namespace towline::core

@@ -1,0 +1,125 @@
+// The server's decisions, as a state machine without I/O.
+//
+// Report a batch of events through the on_* functions, then call settle() once and carry out its
+// effects. Call settle() again at next_deadline().
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/agenda.hpp"
+#include "base/note.hpp"
+#include "core/model/lease.hpp"
+#include "core/model/state.hpp"
+#include "core/schedule/planner.hpp"
+#include "core/server/commit_queue.hpp"
+#include "core/server/roster.hpp"
+#include "core/server/watchers.hpp"
+
+namespace towline::core {
+
+struct ServerOptions {
+  pb::ServerInfo info;
+  // For workers that set none, and for the follower of a job's output.
+  Duration reconnect_timeout = kDefaultReconnectTimeout;
+  // With no job to do and no request for this long, the server goes to sleep.
+  std::optional<Duration> sleep_after;
+};
+
+enum class Shutdown : std::uint8_t {
+  suspend,  // Workers run on, for the next server in this directory.
+  restart,  // Likewise, and this process is to become that server.
+  sleep,    // Workers leave, but the next server resumes the run.
+  stop,     // Workers leave, and the run ends.
+};
+
+struct ServerEffects {
+  std::vector<Outgoing> send;
+  // To append to the journal and sync. Answer with on_written() or on_write_failed().
+  std::optional<std::string> write;
+  std::vector<Note> notes;
+  std::optional<Shutdown> exit;  // Given once, after which the server is done.
+};
+
+class Server {
+ public:
+  // `state` is what the journal held, or empty for a fresh run.
+  Server(Now now, State state, ServerOptions options);
+
+  void on_request(Now now, PeerId peer, pb::Request request);
+  void on_message(Now now, PeerId peer, pb::FromWorker message);
+  void on_reachable(PeerId peer, bool is_reachable);
+  void on_peer_gone(Now now, PeerId peer);
+  // For proof from outside that the worker and all its tasks are dead.
+  void on_worker_dead(Now now, WorkerId worker);
+  void on_written(Now now);
+  void on_write_failed(Now now, const std::string& reason);
+  void shut_down(Now now, Shutdown how);
+
+  ServerEffects settle(Now now);
+  [[nodiscard]] Deadline next_deadline() const;
+
+  [[nodiscard]] const State& state() const { return state_; }
+  [[nodiscard]] std::vector<WorkerId> unreachable_workers() const;
+  // Whether this is a background server that should start a worker on its own machine.
+  [[nodiscard]] bool wants_own_worker() const;
+
+ private:
+  struct Ending {
+    Shutdown how{};
+    Instant give_up_at;
+    std::vector<Asker> askers;
+    bool announced = false;
+
+    [[nodiscard]] bool dismisses_workers() const { return how >= Shutdown::sleep; }
+  };
+
+  // server.cpp: facts, time and the end.
+  void record(Now now, pb::Fact fact);
+  void on_job_ended(JobId job);
+  void await_follower(Instant now, JobId job);
+  [[nodiscard]] Deadline bedtime() const;
+  std::optional<Shutdown> try_to_end(Now now);
+  [[nodiscard]] Queries queries() const { return {state_, roster_, commits_.trouble()}; }
+  void note(Level level, std::string text) { notes_.push_back({level, std::move(text)}); }
+
+  // requests.cpp: clients.
+  void on_submit(Now now, Asker asker, pb::JobSpec spec);
+  void on_watch(Asker asker, const pb::Request::Watch& watch);
+  void on_receipts(const pb::Receipts& receipts);
+  void confirm_submission(Asker asker, JobId job);
+  std::uint64_t cancel(Now now, JobId id, const std::string& reason);
+  std::uint64_t forget(Now now, JobId id);
+  std::uint64_t stop_worker(Now now, WorkerId id);
+
+  // workers.cpp: workers.
+  void on_register(Now now, PeerId peer, const pb::FromWorker::Register& request);
+  Result<WorkerId> admit(Now now, const pb::FromWorker::Register& request);
+  void reconcile(Now now, const WorkerRecord& worker, const pb::FromWorker::Register& request);
+  void on_report(Now now, WorkerId worker, pb::Report report);
+  void on_output(WorkerId worker, pb::Output output);
+  void on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave);
+  void remove_worker(Now now, WorkerId worker, pb::Departure reason);
+  void dismiss_if_due(WorkerId worker);
+  void dispatch(Now now);
+  void assign(Now now, const Placement& placement);
+  void tell(WorkerId worker, pb::ToWorker message, IfStuck if_stuck = IfStuck::wait);
+
+  State state_;
+  ServerOptions options_;
+  CommitQueue commits_;
+  Roster roster_;
+  Watchers watchers_;
+  Paces paces_;
+  Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.
+  std::deque<Token> left_unregistered_;
+  bool should_plan_ = false;
+  bool has_met_a_worker_ = false;
+  Instant last_busy_;
+  std::optional<Ending> ending_;
+  std::vector<Note> notes_;
+};
+
+}  // namespace towline::core

@@ -1,0 +1,62 @@
+#include "core/worker/environment.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string_view>
+
+namespace towline::core {
+namespace {
+
+std::string_view name_of(const char* variable) { return {variable, std::strcspn(variable, "=")}; }
+
+// What a manager granted to the worker is not the submitter's to replace.
+bool describes_the_machine(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kPrefixes{"SLURM_", "PBS_", "CUDA_VISIBLE_DEVICES",
+                                                      "ROCR_VISIBLE_DEVICES"};
+  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
+}
+
+// It belongs to the task from within which this worker or job was started.
+bool is_stale(std::string_view name) { return name == "HQ_ENTRY" || name == "TOWLINE_ENTRY"; }
+
+template <class Visit>
+void for_each_variable(std::string& block, const Visit& visit) {
+  for (std::size_t at = 0; at < block.size(); at += std::strlen(&block[at]) + 1) visit(&block[at]);
+}
+
+}  // namespace
+
+std::vector<char*> merge_environment(char* const* workers, pb::Launch& launch) {
+  std::vector<char*> merged;
+  std::vector<std::string_view> decided;  // A few dozen at most, so a search is quickest.
+  const auto decide = [&](char* variable) {
+    const auto earlier = std::ranges::find(decided, name_of(variable));
+    if (earlier != decided.end()) {
+      merged[static_cast<std::size_t>(earlier - decided.begin())] = variable;
+      return;
+    }
+    decided.push_back(name_of(variable));
+    merged.push_back(variable);
+  };
+  const auto inherit = [&](char* variable) {
+    const std::string_view name = name_of(variable);
+    if (!is_stale(name) && std::ranges::count(decided, name) == 0) merged.push_back(variable);
+  };
+
+  if (launch.has_submitter_env()) {
+    for (char* const* each = workers; *each != nullptr; ++each) {
+      if (describes_the_machine(name_of(*each))) decide(*each);
+    }
+  }
+  for_each_variable(*launch.mutable_env(), decide);
+  if (launch.has_submitter_env()) {
+    for_each_variable(*launch.mutable_submitter_env(), inherit);
+  } else {
+    for (char* const* each = workers; *each != nullptr; ++each) inherit(*each);
+  }
+  merged.push_back(nullptr);
+  return merged;
+}
+
+}  // namespace towline::core

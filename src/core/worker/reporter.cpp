@@ -1,0 +1,60 @@
+#include "core/worker/reporter.hpp"
+
+#include "core/model/messages.hpp"
+
+namespace towline::core {
+namespace {
+
+constexpr Duration kLongestWait = 25ms;
+
+}  // namespace
+
+void Reporter::add(Instant now, pb::Progress progress) {
+  const Attempt attempt = attempt_from(progress.attempt());
+  unsent_[attempt] = std::move(progress);
+  oldest_news_ = oldest_news_.value_or(now);
+}
+
+void Reporter::add_returned(Instant now, const std::vector<Attempt>& attempts) {
+  returned_.insert(returned_.end(), attempts.begin(), attempts.end());
+  if (!attempts.empty()) oldest_news_ = oldest_news_.value_or(now);
+}
+
+Deadline Reporter::due_at(bool has_backlog) const {
+  return oldest_news_ && has_backlog ? *oldest_news_ + kLongestWait : oldest_news_;
+}
+
+pb::Report Reporter::take_report() {
+  pb::Report report;
+  report.set_number(++last_number_);
+  for (auto& [attempt, progress] : std::exchange(unsent_, {})) {
+    *report.add_progress() = progress;
+    if (progress.has_outcome()) unrecorded_.emplace(last_number_, std::move(progress));
+  }
+  for (const Attempt& attempt : std::exchange(returned_, {})) {
+    write_to(*report.add_returned(), attempt);
+  }
+  oldest_news_.reset();
+  return report;
+}
+
+void Reporter::on_recorded(std::uint64_t number) {
+  unrecorded_.erase(unrecorded_.begin(), unrecorded_.upper_bound(number));
+}
+
+void Reporter::rewind(Instant now) {
+  for (auto& [number, progress] : std::exchange(unrecorded_, {})) add(now, std::move(progress));
+}
+
+std::vector<Attempt> Reporter::results_held() const {
+  std::vector<Attempt> attempts;
+  for (const auto& [attempt, progress] : unsent_) {
+    if (progress.has_outcome()) attempts.push_back(attempt);
+  }
+  for (const auto& [number, progress] : unrecorded_) {
+    attempts.push_back(attempt_from(progress.attempt()));
+  }
+  return attempts;
+}
+
+}  // namespace towline::core

@@ -1,0 +1,40 @@
+// What a worker has to tell the server. A result is kept until the server has it on disk.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/ids.hpp"
+#include "base/time.hpp"
+#include "worker.pb.h"
+
+namespace towline::core {
+
+class Reporter {
+ public:
+  // An attempt's end replaces its start, if that has not been sent yet.
+  void add(Instant now, pb::Progress progress);
+  void add_returned(Instant now, const std::vector<Attempt>& attempts);
+
+  // News waits a little while the worker has plenty to do: one report then costs the server one
+  // sync for many tasks.
+  [[nodiscard]] Deadline due_at(bool has_backlog) const;
+  pb::Report take_report();
+  void on_recorded(std::uint64_t number);
+
+  // Makes every result that may not have arrived news again.
+  void rewind(Instant now);
+  // For a registration, which says what is held and so implies what was returned.
+  void forget_returned() { returned_.clear(); }
+
+  [[nodiscard]] std::vector<Attempt> results_held() const;
+
+ private:
+  std::map<Attempt, pb::Progress> unsent_;
+  std::vector<Attempt> returned_;
+  Deadline oldest_news_;
+  std::multimap<std::uint64_t, pb::Progress> unrecorded_;  // By the number of their report.
+  std::uint64_t last_number_ = 0;
+};
+
+}  // namespace towline::core

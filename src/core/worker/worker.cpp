@@ -1,0 +1,276 @@
+#include "core/worker/worker.hpp"
+
+#include "base/containers.hpp"
+#include "base/duration.hpp"
+#include "core/model/lease.hpp"
+#include "core/model/messages.hpp"
+
+namespace towline::core {
+namespace {
+
+constexpr Duration kComplainAfter = 1s;
+constexpr Duration kFarewellTimeout = 5s;
+constexpr Duration kNoticeTimeout = 30s;
+// Only a process that is stuck in the kernel outlasts this. Its shepherd stays with it.
+constexpr Duration kStopTimeout = 10s;
+
+std::int64_t stamp_of(Instant time) { return time.time_since_epoch().count(); }
+
+Duration patience_of(const pb::WorkerConfig& config) {
+  const Duration own{config.reconnect_timeout()};
+  return own > 0s ? own : kDefaultReconnectTimeout;
+}
+
+}  // namespace
+
+Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string program_path)
+    : token_(token),
+      config_(std::move(config)),
+      site_{std::move(program_path), {}},
+      lease_end_(now + patience_of(config_)),
+      pool_(config_) {}
+
+Worker Worker::posthumous(Instant now, Token token) {
+  Worker worker{now, token, {}, {}};
+  worker.leave(now, {.departure = pb::CONNECTION_LOST, .patience = kNoticeTimeout});
+  return worker;
+}
+
+void Worker::on_linked(Instant now) {
+  linked_ = true;
+  welcomed_ = false;
+  on_link_resumed();
+  if (leaving_) {
+    leaving_->told_server = false;
+  } else {
+    send_registration(now);
+  }
+}
+
+void Worker::on_link_resumed() {
+  outage_.reset();
+  complain_at_.reset();
+  if (std::exchange(complained_, false)) {
+    effects_.notes.push_back({Level::info, "The server answers now"});
+  }
+}
+
+void Worker::on_outage(Instant now, const Outage& outage) {
+  if (!outage_) complain_at_ = now + kComplainAfter;
+  outage_ = outage.detail;
+  const bool waits = config_.on_server_lost() == pb::WorkerConfig::WAIT;
+  // Later on, a rejection more likely comes from a stranger who took the port of a dead server.
+  const bool is_refused_for_good = outage.kind == Outage::Kind::rejected && epoch_ == 0;
+  const bool is_known_gone = outage.kind == Outage::Kind::absent && is_registered() && !waits;
+  if (outage.kind == Outage::Kind::ended || is_refused_for_good || is_known_gone) {
+    lose_server(now, outage.detail);
+  }
+}
+
+void Worker::send_registration(Instant now) {
+  specs_.clear();
+  relay_.rewind(std::nullopt);
+  reporter_.rewind(now);
+  reporter_.forget_returned();
+  for (pb::Progress& start : pool_.starts()) reporter_.add(now, std::move(start));
+
+  pb::FromWorker::Register& request = *effects_.send.emplace_back().mutable_registration();
+  request.set_token(raw(token_));
+  request.set_epoch(++epoch_);
+  request.set_worker(raw(id_));
+  request.set_server_uid(site_.server_uid);
+  *request.mutable_config() = config_;
+  request.set_stamp(registration_stamp_ = stamp_of(now));
+  for (const auto& held : {pool_.attempts(), relay_.results_held(), reporter_.results_held()}) {
+    for (const Attempt& attempt : held) write_to(*request.add_held(), attempt);
+  }
+}
+
+void Worker::on_message(Instant now, const pb::ToWorker& message) {
+  switch (message.what_case()) {
+    case pb::ToWorker::kWelcome:
+      return on_welcome(now, message.welcome());
+    case pb::ToWorker::kRenewed:
+      return extend_lease(message.renewed());
+    case pb::ToWorker::kAssign:
+      return on_assign(now, message.assign());
+    case pb::ToWorker::kRecorded:
+      return reporter_.on_recorded(message.recorded());
+    case pb::ToWorker::kStop:
+      return on_stop(now, message.stop());
+    case pb::ToWorker::kJobOver:
+      specs_.erase(JobId{message.job_over()});
+      return;
+    case pb::ToWorker::kReceipts:
+      return relay_.on_receipts(message.receipts());
+    case pb::ToWorker::kResendOutput:
+      return relay_.rewind(JobId{message.resend_output()});
+    case pb::ToWorker::kDismiss:
+      return leave(now,
+                   {.exit = {message.dismiss().reason(), !message.dismiss().by_request(), true},
+                    .departure = pb::STOPPED,
+                    .patience = kFarewellTimeout});
+    case pb::ToWorker::kFarewell:
+      if (leaving_) {
+        leaving_->exit.owes_notice = false;
+        leaving_->give_up_at = now;
+      }
+      return;
+    case pb::ToWorker::WHAT_NOT_SET:
+      return;
+  }
+}
+
+void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
+  if (welcome.stamp() != registration_stamp_ || leaving_) return;
+  if (!is_registered()) {
+    pb::WorkerConfig agreed = config_;
+    agreed.set_reconnect_timeout(welcome.reconnect_timeout());
+    // A server that stalled has granted a lease that is nearly over. Ask again.
+    if (Duration{stamp_of(now) - welcome.stamp()} > lease_of(agreed) / 2) {
+      return send_registration(now);
+    }
+    config_ = agreed;
+    id_ = WorkerId{welcome.worker()};
+    site_.server_uid = welcome.server_uid();
+    effects_.registered = id_;
+    lease_end_ = {};
+  }
+  welcomed_ = true;
+  extend_lease(welcome.stamp());
+}
+
+void Worker::extend_lease(std::int64_t stamp) {
+  lease_end_ = std::max(lease_end_, Instant{Duration{stamp}} + lease_of(config_));
+  if (config_.on_server_lost() != pb::WorkerConfig::FINISH_RUNNING) {
+    effects_.watchdog = lease_end_ + kWatchdogMargin;
+  }
+}
+
+void Worker::on_assign(Instant now, const pb::ToWorker::Assign& assign) {
+  if (!welcomed_) return;  // It belongs to a registration that we have since repeated.
+  const JobId job{assign.job()};
+  if (assign.has_spec()) specs_[job] = std::make_shared<const pb::TaskSpec>(assign.spec());
+  const auto* spec = find_in(specs_, job);
+  for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
+    const Attempt attempt{job, TaskId{task.id()}, task.instance()};
+    if (spec == nullptr || leaving_) {
+      reporter_.add_returned(now, {attempt});
+    } else {
+      pool_.enqueue(
+          now, {attempt, *spec, task.has_entry() ? std::optional{task.entry()} : std::nullopt});
+    }
+  }
+}
+
+void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
+  std::set<Attempt> attempts;
+  for (const pb::Attempt& attempt : stop.attempts()) attempts.insert(attempt_from(attempt));
+  reporter_.add_returned(now, pool_.stop(attempts));
+  for (const Attempt& attempt : attempts) relay_.discard(attempt);
+}
+
+bool Worker::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data) {
+  return relay_.on_output(attempt, kind, std::move(data));
+}
+
+void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
+  pb::Progress result = pool_.on_exit(now, attempt, std::move(outcome));
+  const bool was_stopped = result.outcome().kind() == pb::Outcome::STOPPED;
+  if (was_stopped) relay_.discard(attempt);
+  // Such a task is still running as far as the server goes, so that our leaving counts against it.
+  if (was_stopped && leaving_) return;
+  relay_.on_exit(std::move(result));
+}
+
+void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
+  const bool server_may_know_us = epoch_ > 0;
+  leave(now, {.exit = {std::move(reason), is_failure, server_may_know_us},
+              .departure = pb::CONNECTION_LOST,
+              .patience = server_may_know_us ? kFarewellTimeout : 0s});
+}
+
+void Worker::lose_server(Instant now, std::string reason) {
+  if (leaving_) {
+    leaving_->exit.owes_notice = false;
+    leaving_->patience = 0s;
+    if (leaving_->tasks_are_gone) leaving_->give_up_at = now;
+    return;
+  }
+  leave(now, {.exit = {std::move(reason), true, false}, .departure = pb::HEARTBEAT_LOST},
+        config_.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING);
+}
+
+void Worker::leave(Instant now, Leaving leaving, bool lets_tasks_finish) {
+  if (!leaving_) leaving_ = std::move(leaving);
+  reporter_.add_returned(now, pool_.clear_queue());
+  if (lets_tasks_finish) return;
+  pool_.stop_running();
+  leaving_->give_up_at = leaving_->give_up_at.value_or(now + kStopTimeout);
+}
+
+WorkerEffects Worker::settle(Now now) {
+  if (!leaving_ && now.instant >= lease_end_) {
+    const Duration waited = is_registered() ? lease_of(config_) : patience_of(config_);
+    lose_server(now.instant, fmt::format("no contact with the server for {}: {}",
+                                         format_duration(waited), outage_.value_or("no answer")));
+  }
+  if (is_due(complain_at_, now.instant)) {
+    effects_.notes.push_back({Level::warn, fmt::format("Still trying: {}", outage_.value_or(""))});
+    complain_at_.reset();
+    complained_ = true;
+  }
+  reporter_.add_returned(now.instant, pool_.on_deadline(now.instant));
+  for (pb::Progress& result : relay_.take_results()) reporter_.add(now.instant, std::move(result));
+  while (auto start = pool_.start_next(now, site_)) {
+    reporter_.add(now.instant, make_progress(start->attempt, now.wall));
+    effects_.start.push_back(*std::move(start));
+  }
+  if (can_talk()) send_news(now.instant);
+  if (leaving_) settle_leaving(now.instant);
+
+  effects_.stop = pool_.take_stops();
+  effects_.resume_output = relay_.take_resumed();
+  return std::exchange(effects_, {});
+}
+
+void Worker::send_news(Instant now) {
+  if (now >= renew_at_) {
+    effects_.send.emplace_back().mutable_renew()->set_stamp(stamp_of(now));
+    renew_at_ = now + std::min(Duration{config_.heartbeat()}, lease_of(config_) / 4);
+  }
+  while (auto output = relay_.take_unsent()) {
+    *effects_.send.emplace_back().mutable_output() = *std::move(output);
+  }
+  if (is_due(reporter_.due_at(pool_.has_backlog()), now)) {
+    *effects_.send.emplace_back().mutable_report() = reporter_.take_report();
+  }
+}
+
+void Worker::settle_leaving(Instant now) {
+  Leaving& leaving = leaving_.value();
+  if (!leaving.tasks_are_gone && !pool_.is_running_any()) {
+    leaving.tasks_are_gone = true;
+    leaving.give_up_at = now + leaving.patience;
+    effects_.watchdog = Instant::max();
+  }
+  if (leaving.tasks_are_gone && linked_ && !std::exchange(leaving.told_server, true)) {
+    reporter_.rewind(now);
+    pb::FromWorker::Leave& message = *effects_.send.emplace_back().mutable_leave();
+    message.set_token(raw(token_));
+    message.set_reason(leaving.departure);
+    *message.mutable_report() = reporter_.take_report();
+  }
+  if (is_due(leaving.give_up_at, now) && !std::exchange(leaving.announced, true)) {
+    effects_.exit = leaving.exit;
+  }
+}
+
+Deadline Worker::next_deadline() const {
+  if (leaving_ && leaving_->announced) return std::nullopt;
+  return earliest({leaving_ ? leaving_->give_up_at : lease_end_, complain_at_,
+                   pool_.next_deadline(), can_talk() ? renew_at_ : Deadline{},
+                   can_talk() ? reporter_.due_at(pool_.has_backlog()) : Deadline{}});
+}
+
+}  // namespace towline::core

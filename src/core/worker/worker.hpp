@@ -1,0 +1,110 @@
+// A worker's decisions, as a state machine without I/O.
+//
+// Report a batch of events through the on_* functions, then call settle() once and carry out its
+// effects. Call settle() again at next_deadline().
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/note.hpp"
+#include "core/model/outage.hpp"
+#include "core/worker/relay.hpp"
+#include "core/worker/reporter.hpp"
+#include "core/worker/task_pool.hpp"
+
+namespace towline::core {
+
+struct WorkerExit {
+  std::string reason;
+  bool is_failure = false;
+  // The server may still be waiting for this worker, and would like to hear from its keeper.
+  bool owes_notice = false;
+};
+
+struct WorkerEffects {
+  std::vector<pb::FromWorker> send;
+  // Answer each start with on_exit(), once the whole process tree is gone.
+  std::vector<TaskPool::Start> start;
+  std::vector<Attempt> stop;
+  std::vector<Attempt> resume_output;
+  // If the worker is still there at this time, its keeper is to kill it and its tasks.
+  std::optional<Instant> watchdog;
+  std::optional<WorkerId> registered;
+  std::vector<Note> notes;
+  std::optional<WorkerExit> exit;  // Given once, after which the worker is done.
+};
+
+class Worker {
+ public:
+  Worker(Instant now, Token token, pb::WorkerConfig config, std::string program_path);
+
+  // Stands in for a worker that is dead, with all its tasks, and only tells the server so.
+  static Worker posthumous(Instant now, Token token);
+
+  // A new link: the server, which may be a new one, is to be told everything again.
+  void on_linked(Instant now);
+  void on_link_resumed();
+  void on_outage(Instant now, const Outage& outage);
+  void on_message(Instant now, const pb::ToWorker& message);
+
+  // False if reading the attempt's output should pause until `resume_output` names it.
+  bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
+  void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
+  void shut_down(Instant now, std::string reason, bool is_failure);
+
+  WorkerEffects settle(Now now);
+  [[nodiscard]] Deadline next_deadline() const;
+
+  [[nodiscard]] const pb::WorkerConfig& config() const { return config_; }
+
+ private:
+  struct Leaving {
+    WorkerExit exit;
+    pb::Departure departure{};
+    Duration patience{};  // For the server's farewell, once the tasks are gone.
+    Deadline give_up_at;
+    bool tasks_are_gone = false;
+    bool told_server = false;
+    bool announced = false;
+  };
+
+  void send_registration(Instant now);
+  void on_welcome(Instant now, const pb::ToWorker::Welcome& welcome);
+  void on_assign(Instant now, const pb::ToWorker::Assign& assign);
+  void on_stop(Instant now, const pb::ToWorker::Stop& stop);
+  void extend_lease(std::int64_t stamp);
+  void lose_server(Instant now, std::string reason);
+  void leave(Instant now, Leaving leaving, bool lets_tasks_finish = false);
+  void settle_leaving(Instant now);
+  void send_news(Instant now);
+  [[nodiscard]] bool is_registered() const { return id_ != WorkerId{}; }
+  [[nodiscard]] bool can_talk() const { return welcomed_ && !outage_; }
+
+  Token token_;
+  pb::WorkerConfig config_;
+  LaunchSite site_;
+  WorkerId id_{};
+
+  bool linked_ = false;
+  bool welcomed_ = false;  // On the current link.
+  std::optional<std::string> outage_;
+  Deadline complain_at_;
+  bool complained_ = false;
+  std::uint64_t epoch_ = 0;
+  std::int64_t registration_stamp_ = 0;
+  Instant lease_end_;  // Before the first welcome, when to stop trying.
+  Instant renew_at_;
+
+  std::map<JobId, std::shared_ptr<const pb::TaskSpec>> specs_;
+  TaskPool pool_;
+  Relay relay_;
+  Reporter reporter_;
+  std::optional<Leaving> leaving_;
+  WorkerEffects effects_;
+};
+
+}  // namespace towline::core

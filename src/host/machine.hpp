@@ -1,0 +1,23 @@
+// What this machine has, and what it knows about processes that ran on it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/time.hpp"
+#include "model.pb.h"
+
+namespace towline::host {
+
+// The cpus that this process may run on.
+std::vector<std::uint32_t> usable_cpus();
+
+// Names the machine, its current boot and our pid namespace. Empty if that cannot be told.
+const std::string& pid_space();
+
+// True only with proof that a worker and its keeper are both dead: they ran on this very machine,
+// and their pids are gone or it has been booted since.
+bool is_proven_dead(const pb::WorkerConfig& worker, WallTime joined_at);
+
+}  // namespace towline::host

@@ -1,0 +1,149 @@
+#include "host/process/keeper.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <set>
+
+#include "base/bytes.hpp"
+#include "host/process/detached.hpp"
+#include "host/process/shepherd.hpp"
+#include "host/process/tree.hpp"
+#include "io/system.hpp"
+
+namespace towline::host {
+namespace {
+
+enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath };
+
+constexpr Duration kKillInterval = 20ms;
+
+std::string order_of(Order kind, std::string_view argument = {}) {
+  std::string order;
+  put(order, kind);
+  return order += argument;
+}
+
+class Watchman {
+ public:
+  Watchman() : worker_(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)) {
+    ::dup2(STDOUT_FILENO, STDIN_FILENO);  // All three are now /dev/null, for tasks to inherit.
+    ::prctl(PR_SET_NAME, kKeeperName.data());
+    adopt_orphans();
+    // Whoever signals everything at once, as Slurm does, must not end the clean-up crew first.
+    sigset_t signals;
+    ::sigfillset(&signals);
+    ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+    ::sigemptyset(&signals);
+    ::sigaddset(&signals, SIGCHLD);
+    child_exits_ = io::Fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+  }
+
+  std::string run() {
+    while (true) {
+      std::array<pollfd, 2> events{{{worker_.get(), POLLIN, 0}, {child_exits_.get(), POLLIN, 0}}};
+      ::poll(events.data(), events.size(), io::milliseconds_until(kill_worker_at_));
+      if (events[1].revents != 0) reap();
+      if (events[0].revents != 0) {
+        if (!take_order()) break;
+      } else if (is_due(kill_worker_at_, io::instant())) {
+        if (::getppid() == worker_pid_) ::kill(worker_pid_, SIGKILL);
+        kill_worker_at_.reset();
+      }
+    }
+    do {
+      signal_descendants(SIGKILL);
+    } while (!wait_until_childless(io::instant() + kKillInterval));
+    return will_;
+  }
+
+ private:
+  bool take_order() {
+    std::array<char, 16384> buffer;
+    std::vector<io::Fd> fds;
+    const ssize_t size = io::receive_with_fds(worker_, buffer, fds);
+    std::string_view rest{buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+    Order kind{};
+    if (!take(rest, kind)) return false;
+
+    Instant deadline;
+    if (kind == Order::hire_shepherd && !fds.empty()) hire(fds.front());
+    if (kind == Order::kill_me_at && take(rest, deadline)) kill_worker_at_ = deadline;
+    if (kind == Order::bequeath) will_ = rest;
+    return true;
+  }
+
+  // If the fork fails, the worker sees the socket close.
+  void hire(const io::Fd& socket) {
+    const pid_t pid = ::fork();
+    if (pid == 0) {
+      worker_ = {};
+      child_exits_ = {};
+      run_shepherd(socket);
+    }
+    if (pid > 0) shepherds_.insert(pid);
+  }
+
+  // Whatever else is ours was a task of a shepherd that somebody killed.
+  void reap() {
+    signalfd_siginfo ignored{};
+    std::ignore = ::read(child_exits_.get(), &ignored, sizeof ignored);
+    bool may_have_strays = false;
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+      may_have_strays |= shepherds_.erase(pid) == 0 || status != 0;
+    }
+    if (may_have_strays) signal_descendants(SIGKILL, shepherds_);
+  }
+
+  pid_t worker_pid_ = ::getppid();
+  io::Fd worker_;
+  io::Fd child_exits_;
+  std::set<pid_t> shepherds_;
+  Deadline kill_worker_at_;
+  std::string will_;
+};
+
+}  // namespace
+
+Result<Keeper> Keeper::start() {
+  io::FdPair ends = TRY(io::make_socket_pair(SOCK_SEQPACKET));
+  const pid_t pid = TRY(spawn_self({std::string{kKeeperName}}, {.in = ends.theirs.get()}));
+  return Keeper{pid, std::move(ends.ours)};
+}
+
+Result<io::Fd> Keeper::hire_shepherd() {
+  io::FdPair ends = TRY(io::make_socket_pair(SOCK_STREAM));
+  if (io::send_with_fds(socket_, order_of(Order::hire_shepherd), {&ends.theirs, 1}) < 0) {
+    return io::fail_with_errno("cannot reach the worker's keeper");
+  }
+  return std::move(ends.ours);
+}
+
+void Keeper::kill_me_at(Instant deadline) {
+  std::string order = order_of(Order::kill_me_at);
+  put(order, deadline);
+  io::send_with_fds(socket_, order, {});
+}
+
+void Keeper::bequeath(std::string_view will) {
+  io::send_with_fds(socket_, order_of(Order::bequeath, will), {});
+}
+
+void Keeper::dismiss() {
+  bequeath("");
+  ::shutdown(socket_.get(), SHUT_WR);
+  pollfd exit{socket_.get(), POLLIN, 0};
+  if (::poll(&exit, 1, 1000) == 1) ::waitpid(pid_, nullptr, 0);
+}
+
+std::string run_keeper() { return Watchman{}.run(); }
+
+}  // namespace towline::host

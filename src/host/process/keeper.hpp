@@ -1,0 +1,48 @@
+// The keeper is a small process beside each worker, in a session of its own, which outlives it.
+//
+// It forks the shepherds, so that the worker never has to fork. It kills a worker that is still
+// there when its lease has run out. And when the worker is dead and every task with it, the keeper
+// carries out its will: the one party that can truthfully tell the server so. `towline run` has a
+// keeper too, for the will alone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/time.hpp"
+#include "io/fd.hpp"
+
+namespace towline::host {
+
+// Not "towline", so that `pkill towline` leaves it to clean up.
+inline constexpr std::string_view kKeeperName = "tl-keeper";
+
+// The worker's handle on its keeper.
+class Keeper {
+ public:
+  static Result<Keeper> start();
+
+  // Gives the socket to a new shepherd, which can be written to at once.
+  Result<io::Fd> hire_shepherd();
+  void kill_me_at(Instant deadline);
+  void bequeath(std::string_view will);
+  // For a worker that leaves nothing to do. Waits briefly for the keeper to exit.
+  void dismiss();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  // It becomes readable only when the keeper is dead.
+  [[nodiscard]] const io::Fd& socket() const { return socket_; }
+
+ private:
+  Keeper(pid_t pid, io::Fd socket) : pid_(pid), socket_(std::move(socket)) {}
+
+  pid_t pid_;
+  io::Fd socket_;
+};
+
+// The keeper's own life. Gives the worker's last will, once it and all its tasks are dead.
+std::string run_keeper();
+
+}  // namespace towline::host

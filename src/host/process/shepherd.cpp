@@ -1,0 +1,112 @@
+#include "host/process/shepherd.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "base/bytes.hpp"
+#include "core/model/lease.hpp"
+#include "core/model/messages.hpp"
+#include "host/process/task_process.hpp"
+#include "host/process/tree.hpp"
+#include "io/system.hpp"
+
+namespace towline::host {
+namespace {
+
+// For the likes of `tee` in a process substitution, which end by themselves just after the task.
+constexpr Duration kStragglerGrace = 200ms;
+constexpr Duration kKillInterval = 20ms;
+
+class Shepherd {
+ public:
+  explicit Shepherd(const io::Fd& worker) : worker_(worker) {}
+
+  void serve() {
+    pb::Launch launch;
+    for (std::vector<io::Fd> pipes; receive(launch, pipes); pipes.clear()) {
+      const pb::Outcome outcome =
+          is_stopping_ ? core::make_outcome(pb::Outcome::STOPPED) : run_task_process(launch, pipes);
+      end_stragglers();
+      for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
+        const bool has_finished = core::is_success(outcome) && !is_stopping_;
+        if (has_finished && sink->remove_if_finished()) ::unlink(sink->path().c_str());
+      }
+      std::ignore = io::write_all(worker_.get(), frame_message(outcome));
+    }
+  }
+
+  // On a thread of its own, since serve() is deaf while its child has yet to exec. The process ends
+  // when serve() does.
+  [[noreturn]] void guard() {
+    pollfd worker{worker_.get(), POLLRDHUP, 0};
+    while (::poll(&worker, 1, -1) <= 0) continue;
+    is_stopping_ = true;
+    if ((worker.revents & POLLHUP) == 0) {
+      signal_descendants(SIGINT);
+      worker.events = 0;  // Only the worker's death cuts the grace short.
+      ::poll(&worker, 1, static_cast<int>(core::kStopGrace / 1ms));
+    }
+    while (true) {
+      signal_descendants(SIGKILL);
+      std::this_thread::sleep_for(kKillInterval);
+    }
+  }
+
+ private:
+  bool receive(pb::Launch& launch, std::vector<io::Fd>& pipes) {
+    received_.clear();
+    std::array<char, 16384> buffer;
+    while (!parse_frame(received_, launch)) {
+      const ssize_t size = io::receive_with_fds(worker_, buffer, pipes);
+      if (size <= 0) return false;
+      received_.append(buffer.data(), static_cast<std::size_t>(size));
+    }
+    return true;
+  }
+
+  // SIGTERM, because a shell's background jobs ignore SIGINT.
+  void end_stragglers() const {
+    if (wait_until_childless(io::instant() + kStragglerGrace)) return;
+    if (!is_stopping_) signal_descendants(SIGTERM);
+    if (wait_until_childless(io::instant() + core::kStopGrace)) return;
+    do {
+      signal_descendants(SIGKILL);
+    } while (!wait_until_childless(io::instant() + kKillInterval));
+  }
+
+  const io::Fd& worker_;
+  std::string received_;
+  std::atomic<bool> is_stopping_ = false;
+};
+
+}  // namespace
+
+void run_shepherd(const io::Fd& worker) {
+  ::prctl(PR_SET_NAME, "tl-shepherd");
+  adopt_orphans();
+  Shepherd shepherd{worker};
+  std::thread{&Shepherd::guard, &shepherd}.detach();
+  shepherd.serve();
+  ::_exit(0);
+}
+
+std::string frame_message(const google::protobuf::MessageLite& message) {
+  std::string frame;
+  put(frame, static_cast<std::uint32_t>(message.ByteSizeLong()));
+  std::ignore = message.AppendToString(&frame);
+  return frame;
+}
+
+bool parse_frame(std::string_view bytes, google::protobuf::MessageLite& message) {
+  std::uint32_t size = 0;
+  return take(bytes, size) && bytes.size() == size &&
+         message.ParseFromArray(bytes.data(), static_cast<int>(size));
+}
+
+}  // namespace towline::host

@@ -1,0 +1,137 @@
+#include "host/process/task_process.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <vector>
+
+#include "core/model/messages.hpp"
+#include "core/worker/environment.hpp"
+
+namespace towline::host {
+namespace {
+
+// What the child leaves behind, in the memory that it shares with us, if it gets no further.
+struct Mishap {
+  const char* action = nullptr;
+  const char* path = nullptr;
+  int error = 0;
+};
+
+// Everything is made beforehand. The child may be killed at any point, so it must take no lock and
+// allocate nothing.
+struct Recipe {
+  std::vector<char*> argv;
+  std::vector<char*> envp;
+  char* cwd = nullptr;
+  std::array<char*, 2> paths{};  // For stdout and stderr, where they go to files.
+  std::array<int, 2> pipes{-1, -1};
+  Mishap mishap;
+};
+
+[[noreturn]] void give_up(Recipe& recipe, const char* action, const char* path) {
+  recipe.mishap = {action, path, errno};
+  ::_exit(127);
+}
+
+void make_parents(char* path) {
+  for (char* slash = std::strchr(path + 1, '/'); slash != nullptr;
+       slash = std::strchr(slash + 1, '/')) {
+    *slash = '\0';
+    ::mkdir(path, 0777);
+    *slash = '/';
+  }
+}
+
+int open_output(char* path) {
+  // Appending lets tasks share a file, and both channels of one task too.
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC | O_NOCTTY;
+  const int fd = ::open(path, kFlags, 0666);
+  if (fd >= 0 || errno != ENOENT) return fd;
+  make_parents(path);
+  return ::open(path, kFlags, 0666);
+}
+
+// It inherits /dev/null for all three standard descriptors.
+[[noreturn]] void become_task(Recipe& recipe) {
+  ::setsid();
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  if (::chdir(recipe.cwd) != 0) {
+    make_parents(recipe.cwd);
+    const bool is_there = ::mkdir(recipe.cwd, 0777) == 0 || errno == EEXIST;
+    if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, "work in", recipe.cwd);
+  }
+  for (std::size_t channel = 0; channel < recipe.paths.size(); ++channel) {
+    char* path = recipe.paths[channel];
+    const int fd = path != nullptr ? open_output(path) : recipe.pipes[channel];
+    if (fd < 0 && path != nullptr) give_up(recipe, "write to", path);
+    if (fd >= 0) ::dup2(fd, STDOUT_FILENO + static_cast<int>(channel));
+  }
+  environ = recipe.envp.data();  // So that the program is sought in the task's PATH, not in ours.
+  ::execvp(recipe.argv.front(), recipe.argv.data());
+  give_up(recipe, "run", recipe.argv.front());
+}
+
+// vfork, because copying even a small process's page tables costs a fifth of a short task.
+pid_t start(Recipe& recipe) {
+  char** const own_environment = environ;
+  const pid_t pid = ::vfork();        // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  if (pid == 0) become_task(recipe);  // NOLINT(clang-analyzer-unix.Vfork)
+  environ = own_environment;
+  if (pid < 0) recipe.mishap = {"run", recipe.argv.front(), errno};
+  return pid;
+}
+
+pb::Outcome explain(const Mishap& mishap) {
+  const bool is_not_found = mishap.error == ENOENT;
+  std::string message =
+      fmt::format("cannot {} '{}': {}", mishap.action, mishap.path, io::error_text(mishap.error));
+  if (is_not_found && std::string_view{mishap.action} == "run") {
+    if (std::strchr(mishap.path, ' ') != nullptr) {
+      message += " (no shell is involved; for one, use: sh -c '...')";
+    } else if (std::strchr(mishap.path, '/') == nullptr) {
+      message += " (it is not in the task's PATH)";
+    }
+  }
+  return core::make_outcome(pb::Outcome::NOT_STARTED, is_not_found ? 127 : 126, std::move(message));
+}
+
+}  // namespace
+
+pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes) {
+  Recipe recipe;
+  for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
+  recipe.argv.push_back(nullptr);
+  recipe.envp = core::merge_environment(environ, launch);
+  recipe.cwd = launch.mutable_cwd()->data();
+  const std::array sinks{launch.mutable_out(), launch.mutable_err()};
+  for (std::size_t channel = 0; channel < sinks.size(); ++channel) {
+    if (sinks[channel]->kind() == pb::Sink::FILE)
+      recipe.paths[channel] = sinks[channel]->mutable_path()->data();
+    if (sinks[channel]->kind() == pb::Sink::RELAY && !pipes.empty()) {
+      recipe.pipes[channel] = pipes.front().get();
+      pipes = pipes.subspan(1);
+    }
+  }
+
+  const pid_t pid = start(recipe);
+  int status = 0;
+  for (pid_t reaped = 0; pid > 0 && reaped != pid;)
+    reaped = ::waitpid(-1, &status, __WALL);  // Orphans too.
+  if (recipe.mishap.action != nullptr) return explain(recipe.mishap);
+  if (WIFSIGNALED(status)) return core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status));
+  return core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
+}
+
+}  // namespace towline::host

@@ -1,0 +1,18 @@
+// Runs one task's first process, from within a shepherd.
+#pragma once
+
+#include <span>
+
+#include "io/fd.hpp"
+#include "launch.pb.h"
+
+namespace towline::host {
+
+// Returns when that process has ended; its descendants may live on. `pipes` are for the launch's
+// relayed sinks, stdout first.
+//
+// The new process itself makes its directories and opens its files. So when one of those calls
+// hangs, the task can still be stopped like any other: by killing it.
+pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes);
+
+}  // namespace towline::host

@@ -1,0 +1,138 @@
+#include "host/process/task_runner.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/containers.hpp"
+#include "core/model/messages.hpp"
+#include "host/process/shepherd.hpp"
+
+namespace towline::host {
+namespace {
+
+using For = io::Watch::For;
+
+// More than the largest pipe holds. It matters only if the pipe was handed to a process outside
+// the task, which could write for ever.
+constexpr int kMostReadsAfterExit = 64;
+
+}  // namespace
+
+void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch) {
+  if (const Result<> started = try_start(attempt, launch); !started) {
+    loop_.mailbox()->post([this, attempt, error = started.error()] {
+      listener_.on_exit(attempt, core::make_outcome(pb::Outcome::NOT_STARTED, 126, error.message));
+    });
+  }
+}
+
+Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch) {
+  std::list<Pipe> pipes;
+  std::vector<io::Fd> write_ends;
+  for (const auto kind : {pb::Piece::OUT, pb::Piece::ERR}) {
+    if ((kind == pb::Piece::OUT ? launch.out() : launch.err()).kind() != pb::Sink::RELAY) continue;
+    io::FdPair ends = TRY(io::make_pipe());
+    write_ends.push_back(std::move(ends.theirs));
+    Pipe& pipe = pipes.emplace_back();
+    pipe.kind = kind;
+    pipe.fd = std::move(ends.ours);
+    io::set_nonblocking(pipe.fd);
+    pipe.watch.emplace(loop_, pipe.fd, For::reading,
+                       [this, attempt, &pipe] { read_output(attempt, pipe); });
+  }
+  std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd());
+  shepherd->attempt = attempt;
+  shepherd->pipes = std::move(pipes);
+  shepherd->unsent = frame_message(launch);
+  send(*shepherd, write_ends);
+  busy_[attempt] = std::move(shepherd);
+  return {};
+}
+
+Result<std::unique_ptr<TaskRunner::Shepherd>> TaskRunner::take_shepherd() {
+  std::unique_ptr<Shepherd> shepherd;
+  if (!idle_.empty()) {
+    shepherd = std::move(idle_.back());
+    idle_.pop_back();
+    return shepherd;
+  }
+  shepherd = std::make_unique<Shepherd>();
+  shepherd->socket = TRY(keeper_.hire_shepherd());
+  io::set_nonblocking(shepherd->socket);
+  shepherd->watch.emplace(loop_, shepherd->socket, For::reading,
+                          [this, self = shepherd.get()] { on_ready(*self); });
+  return shepherd;
+}
+
+// A shepherd that cannot be written to is let go, and its end is then noticed in on_ready().
+void TaskRunner::send(Shepherd& shepherd, std::span<const io::Fd> fds) {
+  const ssize_t sent = io::send_with_fds(shepherd.socket, shepherd.unsent, fds);
+  if (sent >= 0) {
+    shepherd.unsent.erase(0, static_cast<std::size_t>(sent));
+  } else if (errno != EAGAIN) {
+    shepherd.unsent.clear();
+    ::shutdown(shepherd.socket.get(), SHUT_WR);
+  }
+  shepherd.watch->want(shepherd.unsent.empty() ? For::reading : For::both);
+}
+
+void TaskRunner::stop(const Attempt& attempt) {
+  if (const auto* shepherd = find_in(busy_, attempt)) {
+    (*shepherd)->is_dismissed = true;
+    ::shutdown((*shepherd)->socket.get(), SHUT_WR);
+  }
+}
+
+void TaskRunner::resume_output(const Attempt& attempt) {
+  const auto* shepherd = find_in(busy_, attempt);
+  if (shepherd == nullptr) return;
+  for (Pipe& pipe : (*shepherd)->pipes) {
+    if (pipe.watch) pipe.watch->want(For::reading);
+  }
+}
+
+void TaskRunner::on_ready(Shepherd& shepherd) {
+  if (!shepherd.unsent.empty()) send(shepherd);
+  std::array<char, 4096> buffer;
+  const ssize_t size = ::read(shepherd.socket.get(), buffer.data(), buffer.size());
+  if (size < 0 && errno == EAGAIN) return;
+
+  pb::Outcome outcome;
+  if (size > 0) {
+    shepherd.received.append(buffer.data(), static_cast<std::size_t>(size));
+    if (parse_frame(shepherd.received, outcome)) finish(shepherd, std::move(outcome));
+  } else if (shepherd.attempt) {
+    shepherd.is_dismissed = true;
+    finish(shepherd, core::make_outcome(pb::Outcome::UNSUPERVISED));
+  } else {
+    std::erase_if(idle_, [&](const auto& each) { return each.get() == &shepherd; });
+  }
+}
+
+// True if there may be more to read.
+bool TaskRunner::read_output(const Attempt& attempt, Pipe& pipe) {
+  std::array<char, 65536> buffer;
+  const ssize_t size = ::read(pipe.fd.get(), buffer.data(), buffer.size());
+  if (size == 0) pipe.watch.reset();
+  if (size <= 0) return false;
+  const bool wants_more =
+      listener_.on_output(attempt, pipe.kind, {buffer.data(), static_cast<std::size_t>(size)});
+  if (!wants_more && pipe.watch) pipe.watch->want(For::nothing);
+  return true;
+}
+
+void TaskRunner::finish(Shepherd& shepherd, pb::Outcome outcome) {
+  const Attempt attempt = std::exchange(shepherd.attempt, std::nullopt).value();
+  for (Pipe& pipe : shepherd.pipes) {
+    for (int reads = 0; reads < kMostReadsAfterExit && read_output(attempt, pipe);) ++reads;
+  }
+  shepherd.pipes.clear();
+  shepherd.received.clear();
+  auto entry = busy_.extract(attempt);
+  if (!shepherd.is_dismissed) idle_.push_back(std::move(entry.mapped()));
+  listener_.on_exit(attempt, std::move(outcome));
+}
+
+}  // namespace towline::host

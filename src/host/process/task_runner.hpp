@@ -1,0 +1,68 @@
+// Runs a worker's tasks through shepherds. It only ever talks to sockets and pipes, so no task can
+// hold up the event loop.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.hpp"
+#include "host/process/keeper.hpp"
+#include "io/event_loop.hpp"
+#include "launch.pb.h"
+#include "relay.pb.h"
+
+namespace towline::host {
+
+class TaskRunner {
+ public:
+  // Both are called from the loop. An attempt's output all comes before its exit.
+  struct Listener {
+    // False pauses the attempt's output until resume_output().
+    std::function<bool(const Attempt&, pb::Piece::Kind, std::string)> on_output;
+    std::function<void(const Attempt&, pb::Outcome)> on_exit;
+  };
+
+  TaskRunner(io::EventLoop& loop, Keeper& keeper, Listener listener)
+      : loop_(loop), keeper_(keeper), listener_(std::move(listener)) {}
+
+  void start(const Attempt& attempt, const pb::Launch& launch);
+  void stop(const Attempt& attempt);
+  void resume_output(const Attempt& attempt);
+
+ private:
+  struct Pipe {
+    pb::Piece::Kind kind{};
+    io::Fd fd;
+    std::optional<io::Watch> watch;  // None after the end of the stream.
+  };
+
+  struct Shepherd {
+    io::Fd socket;
+    std::optional<io::Watch> watch;
+    std::optional<Attempt> attempt;
+    std::list<Pipe> pipes;
+    std::string unsent;
+    std::string received;
+    bool is_dismissed = false;
+  };
+
+  Result<> try_start(const Attempt& attempt, const pb::Launch& launch);
+  Result<std::unique_ptr<Shepherd>> take_shepherd();
+  static void send(Shepherd& shepherd, std::span<const io::Fd> fds = {});
+  void on_ready(Shepherd& shepherd);
+  bool read_output(const Attempt& attempt, Pipe& pipe);
+  void finish(Shepherd& shepherd, pb::Outcome outcome);
+
+  io::EventLoop& loop_;
+  Keeper& keeper_;
+  Listener listener_;
+  std::map<Attempt, std::unique_ptr<Shepherd>> busy_;
+  std::vector<std::unique_ptr<Shepherd>> idle_;
+};
+
+}  // namespace towline::host

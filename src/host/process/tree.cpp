@@ -1,0 +1,103 @@
+#include "host/process/tree.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "io/files.hpp"
+#include "io/system.hpp"
+
+namespace towline::host {
+namespace {
+
+struct Status {
+  char state = 0;
+  pid_t parent = 0;
+};
+
+std::optional<Status> status_of(std::string_view pid) {
+  const auto stat = io::read_file(fmt::format("/proc/{}/stat", pid), limits::kMiB);
+  if (!stat) return std::nullopt;
+  // "pid (name) state parent ...", where the name may contain anything.
+  const auto fields = split(std::string_view{*stat}.substr(stat->rfind(')') + 1), ' ');
+  if (fields.size() < 3 || fields[1].empty()) return std::nullopt;
+  return Status{fields[1].front(), static_cast<pid_t>(parse_uint(fields[2]).value_or(0))};
+}
+
+class Family {
+ public:
+  // Most kernels list a process's children. On the others, every process is asked for its parent.
+  Family() : is_listed_(io::exists("/proc/thread-self/children")) {
+    if (is_listed_) return;
+    for (const std::string& name : io::names_in("/proc")) {
+      const auto pid = parse_uint(name);
+      const auto status = pid ? status_of(name) : std::nullopt;
+      if (pid && status) by_parent_[status->parent].push_back(static_cast<pid_t>(*pid));
+    }
+  }
+
+  std::vector<pid_t> children_of(pid_t parent) {
+    if (!is_listed_) return by_parent_[parent];
+    std::vector<pid_t> children;
+    for (const std::string& thread : io::names_in(fmt::format("/proc/{}/task", parent))) {
+      const std::string path = fmt::format("/proc/{}/task/{}/children", parent, thread);
+      const std::string list = io::read_file(path, 64 * limits::kMiB).value_or("");
+      for (const std::string_view child : split(list, ' ')) {
+        if (const auto pid = parse_uint(child)) children.push_back(static_cast<pid_t>(*pid));
+      }
+    }
+    return children;
+  }
+
+ private:
+  bool is_listed_;
+  std::map<pid_t, std::vector<pid_t>> by_parent_;
+};
+
+}  // namespace
+
+void adopt_orphans() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+// All are found before any is signalled, or a parent could die and hide its children meanwhile.
+std::size_t signal_descendants(int signal, const std::set<pid_t>& spared) {
+  Family family;
+  std::vector<pid_t> found{::getpid()};
+  std::set<pid_t> seen = spared;
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    for (const pid_t child : family.children_of(found[next])) {
+      if (seen.insert(child).second) found.push_back(child);
+    }
+  }
+  for (const pid_t pid : std::span{found}.subspan(1)) ::kill(pid, signal);
+  return found.size() - 1;
+}
+
+bool wait_until_childless(Instant deadline) {
+  sigset_t child_exits;
+  ::sigemptyset(&child_exits);
+  ::sigaddset(&child_exits, SIGCHLD);
+  while (true) {
+    const pid_t reaped = ::waitpid(-1, nullptr, WNOHANG | __WALL);
+    if (reaped < 0) return true;
+    if (reaped > 0) continue;
+    const Duration left = deadline - io::instant();
+    if (left <= 0s) return false;
+    const timespec timeout{left / 1s, (left % 1s).count()};
+    ::sigtimedwait(&child_exits, nullptr, &timeout);
+  }
+}
+
+bool is_alive(pid_t pid) {
+  if (::kill(pid, 0) != 0 && errno == ESRCH) return false;
+  const auto status = status_of(std::to_string(pid));
+  return !status || status->state != 'Z';
+}
+
+}  // namespace towline::host

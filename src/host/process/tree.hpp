@@ -1,0 +1,26 @@
+// Finding and ending the descendants of this process, without cgroups.
+//
+// A process that leaves its session, or whose parent dies, is still found, provided that
+// adopt_orphans() was called before it was started: the kernel then hands it to us, not to init.
+#pragma once
+
+#include <sys/types.h>
+
+#include <set>
+
+#include "base/time.hpp"
+
+namespace towline::host {
+
+void adopt_orphans();
+
+// Parents before their children. Gives how many there were. The `spared` keep their subtrees too.
+std::size_t signal_descendants(int signal, const std::set<pid_t>& spared = {});
+
+// Reaps children until there are none, or until `deadline`. SIGCHLD must be blocked.
+bool wait_until_childless(Instant deadline);
+
+// A zombie is dead. A reused pid passes for alive, which errs on the safe side.
+bool is_alive(pid_t pid);
+
+}  // namespace towline::host

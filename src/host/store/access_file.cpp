@@ -1,0 +1,84 @@
+#include "host/store/access_file.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+
+#include "base/limits.hpp"
+#include "io/files.hpp"
+#include "io/system.hpp"
+
+namespace towline::host {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::size_t kKeyBytes = 32;
+
+std::optional<std::string> key_from_hex(std::string_view hex) {
+  if (hex.size() != 2 * kKeyBytes) return std::nullopt;
+  std::string key;
+  for (; !hex.empty(); hex.remove_prefix(2)) {
+    unsigned char byte = 0;
+    if (std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr != hex.data() + 2)
+      return std::nullopt;
+    key += static_cast<char>(byte);
+  }
+  return key;
+}
+
+std::string text_at(const Json& object, const char* key) {
+  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+}
+
+Result<std::optional<Door>> door_at(const Json& file, const char* role, const std::string& path) {
+  if (!file.contains(role)) return std::nullopt;
+  const Json& door = file[role];
+  const bool has_port = door.contains("port") && door["port"].is_number_unsigned() &&
+                        door["port"].get<std::uint64_t>() <= UINT16_MAX;
+  const auto key = key_from_hex(text_at(door, "secret_key"));
+  if (text_at(door, "host").empty() || !has_port || !key) {
+    return fail(R"(in {}, "{}" needs a host, a port and a secret_key of 64 hex digits; copy the )"
+                "file from the server again",
+                path, role);
+  }
+  return Door{text_at(door, "host"), door["port"].get<std::uint16_t>(), *key};
+}
+
+Json to_json(const Door& door) {
+  std::string hex;
+  for (const char byte : door.key) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return {{"host", door.host}, {"port", door.port}, {"secret_key", hex}};
+}
+
+}  // namespace
+
+std::string make_key() { return io::random_bytes(kKeyBytes); }
+
+std::string make_server_uid() {
+  constexpr std::string_view kAlphabet =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+  std::string uid;
+  while (uid.size() < 6) uid += kAlphabet[io::random_number() % kAlphabet.size()];
+  return uid;
+}
+
+Result<Access> read_access_file(const std::string& path) {
+  const Json file = Json::parse(TRY(io::read_file(path, limits::kMiB)), nullptr, false);
+  if (!file.is_object())
+    return fail("{} is not an access file; copy it from the server again", path);
+  auto client = TRY(door_at(file, "client", path));
+  auto worker = TRY(door_at(file, "worker", path));
+  return Access{text_at(file, "version"), text_at(file, "server_uid"), std::move(client),
+                std::move(worker)};
+}
+
+Result<> write_access_file(const std::string& path, const Access& access) {
+  Json file{{"version", access.version}, {"server_uid", access.server_uid}};
+  if (access.client) file["client"] = to_json(*access.client);
+  if (access.worker) file["worker"] = to_json(*access.worker);
+  return io::replace_file(path, file.dump(2, ' ', false, Json::error_handler_t::replace) + "\n",
+                          0400);
+}
+
+}  // namespace towline::host

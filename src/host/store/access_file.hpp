@@ -1,0 +1,36 @@
+// The access file: where a server listens, and the keys that open it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/result.hpp"
+
+namespace towline::host {
+
+struct Door {
+  std::string host;
+  std::uint16_t port = 0;
+  std::string key;
+
+  bool operator==(const Door&) const = default;
+};
+
+// A copy of the file may keep only the door that its reader needs.
+struct Access {
+  std::string version;
+  std::string server_uid;
+  std::optional<Door> client;
+  std::optional<Door> worker;
+
+  bool operator==(const Access&) const = default;
+};
+
+std::string make_key();
+std::string make_server_uid();
+
+Result<Access> read_access_file(const std::string& path);
+Result<> write_access_file(const std::string& path, const Access& access);
+
+}  // namespace towline::host

@@ -1,0 +1,177 @@
+#include "host/store/journal_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "core/journal/records.hpp"
+#include "io/files.hpp"
+#include "io/log.hpp"
+
+namespace towline::host {
+namespace {
+
+constexpr std::uint64_t kCompactionFloor = limits::kMiB;
+
+struct Replay {
+  core::State state;
+  core::journal::Scan scan;
+};
+
+Result<Replay> replay(const io::Fd& fd, std::uint64_t size, const std::string& path) {
+  const io::Mapping file = TRY(io::Mapping::of(fd, size, path));
+  core::State state;
+  auto scan =
+      core::journal::scan(file.bytes(), [&](pb::Fact fact) { state.apply(std::move(fact)); });
+  if (!scan) return fail("cannot use {}: {}", path, scan.error().message);
+  return Replay{std::move(state), *std::move(scan)};
+}
+
+std::string draft_of(const std::string& path) { return path + ".new"; }
+
+Result<> write_draft(const core::State& state, const std::string& path) {
+  const io::Fd draft = TRY(io::open_file(draft_of(path), O_WRONLY | O_CREAT | O_TRUNC));
+  TRY(core::journal::write_snapshot(state, [&](std::string_view bytes) -> Result<> {
+    if (io::write_all(draft.get(), bytes)) return {};
+    return io::fail_with_errno("cannot write {}", draft_of(path));
+  }));
+  return ::fdatasync(draft.get()) == 0 ? Result<>{}
+                                       : io::fail_with_errno("cannot write {}", draft_of(path));
+}
+
+// What the server holds in memory is not at hand here, so damage must not be papered over.
+Result<> draft_from_file(const std::string& path, std::uint64_t size) {
+  const io::Fd fd = TRY(io::open_file(path, O_RDONLY));
+  const Replay old = TRY(replay(fd, size, path));
+  if (!old.scan.damage.empty() || old.scan.end != size) return fail("{} is damaged", path);
+  return write_draft(old.state, path);
+}
+
+Result<std::string> keep_damaged(const std::string& path, const io::Fd& fd, std::uint64_t size) {
+  int number = 1;
+  const auto copy = [&] { return fmt::format("{}.damaged-{}", path, number); };
+  while (io::exists(copy())) ++number;
+  if (::link(path.c_str(), copy().c_str()) != 0) {
+    const io::Mapping file = TRY(io::Mapping::of(fd, size, path));
+    TRY(io::replace_file(copy(), file.bytes(), 0600));
+  }
+  return copy();
+}
+
+void report_damage(const std::string& path, const core::journal::Scan& scan,
+                   const std::string& copy) {
+  std::uint64_t bytes = 0;
+  for (const auto& stretch : scan.damage) bytes += stretch.length;
+  io::log(
+      Level::error,
+      "The journal {} is damaged: {} cannot be read, in {} from offset {} on. {} were salvaged. "
+      "Jobs submitted in the damaged part are missing, and tasks whose results were there will "
+      "run again. The damaged file is kept as {}",
+      path, counted(bytes, "byte"), counted(scan.damage.size(), "place"),
+      scan.damage.front().offset, counted(scan.facts, "record"), copy);
+}
+
+}  // namespace
+
+struct JournalFile::File {
+  std::string path;
+  io::Fd fd;
+  std::uint64_t size = 0;
+  // Both must be put right before anything more is acknowledged.
+  bool has_stray_bytes = true;
+  bool has_unsynced_name = true;
+
+  // After a failed sync the kernel may call the pages clean, so they are cut and written anew.
+  Result<std::uint64_t> append(std::string_view bytes) {
+    if (has_unsynced_name) TRY(io::sync_directory_of(path));
+    has_unsynced_name = false;
+    if ((!has_stray_bytes || cut()) && io::write_all(fd.get(), bytes) &&
+        ::fdatasync(fd.get()) == 0) {
+      return size += bytes.size();
+    }
+    auto failure = io::fail_with_errno("the journal {} cannot be written", path);
+    cut();
+    return failure;
+  }
+
+  bool cut() {
+    has_stray_bytes =
+        ::ftruncate(fd.get(), static_cast<off_t>(size)) != 0 || ::fdatasync(fd.get()) != 0;
+    return !has_stray_bytes;
+  }
+
+  // Adds what was written since the draft's snapshot, and puts the draft in the journal's place.
+  Result<std::uint64_t> adopt_draft(std::uint64_t covered) {
+    io::Fd draft = TRY(io::open_file(draft_of(path), O_RDWR | O_APPEND));
+    const io::Mapping old = TRY(io::Mapping::of(fd, size, path));
+    struct stat status{};
+    if (!io::write_all(draft.get(), old.bytes().substr(covered)) || ::fdatasync(draft.get()) != 0 ||
+        ::fstat(draft.get(), &status) != 0 || ::rename(draft_of(path).c_str(), path.c_str()) != 0) {
+      return io::fail_with_errno("cannot write {}", draft_of(path));
+    }
+    fd = std::move(draft);
+    has_unsynced_name = true;
+    return size = static_cast<std::uint64_t>(status.st_size);
+  }
+};
+
+JournalFile::JournalFile(const io::EventLoop& loop)
+    : file_(std::make_shared<File>()), policy_(kCompactionFloor), writer_(loop), compactor_(loop) {}
+
+Result<core::State> JournalFile::open(const std::string& path) {
+  file_->path = path_ = path;
+  file_->fd = TRY(io::open_file(path, O_RDWR | O_CREAT | O_APPEND));
+  struct stat status{};
+  if (::fstat(file_->fd.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    return fail("cannot use {} as a journal: it is not a regular file", path);
+  }
+  const auto size = static_cast<std::uint64_t>(status.st_size);
+  Replay found = TRY(replay(file_->fd, size, path));
+  ::unlink(draft_of(path).c_str());
+
+  file_->size = found.scan.end;
+  if (!found.scan.damage.empty()) {
+    report_damage(path, found.scan, TRY(keep_damaged(path, file_->fd, size)));
+    TRY(write_draft(found.state, path));
+    TRY(file_->adopt_draft(file_->size));
+  }
+  // This also syncs what a crashed server had only written, before we act on it.
+  synced_bytes_ = TRY(file_->append(file_->size == 0 ? core::journal::file_header() : ""));
+  return std::move(found.state);
+}
+
+void JournalFile::append(std::string bytes, std::function<void(Result<>)> done) {
+  writer_.run([file = file_, bytes = std::move(bytes)] { return file->append(bytes); },
+              [this, done = std::move(done)](const Result<std::uint64_t>& size) {
+                synced_bytes_ = size.value_or(synced_bytes_);
+                done(size ? Result<>{} : std::unexpected(size.error()));
+              });
+}
+
+void JournalFile::compact_if_due(std::uint64_t retained_bytes) {
+  if (is_compacting_ || !policy_.is_due(synced_bytes_, retained_bytes)) return;
+  is_compacting_ = true;
+  const std::uint64_t covered = synced_bytes_;
+  compactor_.run(
+      [path = path_, covered] { return draft_from_file(path, covered); },
+      [this, covered, retained_bytes](const Result<>& drafted) {
+        writer_.run(
+            [file = file_, drafted, covered] {
+              auto size = drafted ? file->adopt_draft(covered) : std::unexpected(drafted.error());
+              ::unlink(draft_of(file->path).c_str());
+              return size;
+            },
+            [this, retained_bytes](const auto& size) { on_compacted(size, retained_bytes); });
+      });
+}
+
+void JournalFile::on_compacted(const Result<std::uint64_t>& size, std::uint64_t retained_bytes) {
+  if (!size) io::log(Level::warn, "The journal was not compacted: {}", size.error().message);
+  synced_bytes_ = size.value_or(synced_bytes_);
+  policy_.on_attempted(synced_bytes_, retained_bytes);
+  is_compacting_ = false;
+}
+
+}  // namespace towline::host

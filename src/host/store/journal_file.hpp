@@ -1,0 +1,43 @@
+// The journal on disk. It is written and compacted away from the event loop.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/note.hpp"
+#include "core/journal/snapshot.hpp"
+#include "io/background.hpp"
+
+namespace towline::host {
+
+class JournalFile {
+ public:
+  explicit JournalFile(const io::EventLoop& loop);
+
+  // Makes the file if there is none, cuts a torn tail, and salvages what it can of a damaged one,
+  // which it keeps and logs. It blocks. The caller holds the lock.
+  Result<core::State> open(const std::string& path);
+
+  // One at a time. On success the bytes are on disk, and on failure none of them is in the file.
+  void append(std::string bytes, std::function<void(Result<>)> done);
+
+  // Replaces the file by a snapshot if much of it is dead weight. The snapshot comes from replaying
+  // the file on another thread, so the server neither pauses nor shares its state.
+  void compact_if_due(std::uint64_t retained_bytes);
+
+ private:
+  struct File;
+  void on_compacted(const Result<std::uint64_t>& size, std::uint64_t retained_bytes);
+
+  std::string path_;
+  std::shared_ptr<File> file_;  // After open(), only the writer's thread touches it.
+  std::uint64_t synced_bytes_ = 0;
+  core::journal::CompactionPolicy policy_;
+  bool is_compacting_ = false;
+  io::Background writer_;
+  io::Background compactor_;
+};
+
+}  // namespace towline::host

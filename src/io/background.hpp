@@ -1,0 +1,48 @@
+// A thread for calls that can block, so that the event loop never makes them.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "io/event_loop.hpp"
+
+namespace towline::io {
+
+// Chores run one at a time and in order. The thread is never joined, since a hung mount could hold
+// it for ever: a chore must own all that it uses, and its `done` is dropped once this is destroyed.
+class Background {
+ public:
+  explicit Background(const EventLoop& loop) : mailbox_(loop.mailbox()) {}
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+  ~Background();
+
+  // Calls `work` on the thread, and then `done` on the loop with what it gave.
+  template <class Work, class Done>
+  void run(Work work, Done done) {
+    enqueue([work = std::move(work), done = std::move(done)]() mutable -> Callback {
+      auto result = std::make_shared<decltype(work())>(work());
+      return [done = std::move(done), result]() mutable { done(std::move(*result)); };
+    });
+  }
+
+ private:
+  using Chore = std::function<Callback()>;
+
+  struct Queue {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::deque<Chore> chores;
+    bool abandoned = false;  // Written only by the loop's thread.
+  };
+
+  void enqueue(Chore chore);
+  static void serve(const std::shared_ptr<Queue>& queue, const std::shared_ptr<Mailbox>& mailbox);
+
+  std::shared_ptr<Mailbox> mailbox_;
+  std::shared_ptr<Queue> queue_;  // Made with the thread, on first use.
+};
+
+}  // namespace towline::io

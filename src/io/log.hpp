@@ -1,0 +1,26 @@
+// The log, on stderr.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "base/note.hpp"
+#include "base/time.hpp"
+
+namespace towline::io {
+
+void enable_debug_log();
+
+void log(const Note& note);
+
+template <class... Args>
+void log(Level level, fmt::format_string<Args...> text, Args&&... args) {
+  log({level, fmt::format(text, std::forward<Args>(args)...)});
+}
+
+// `pattern` is strftime's.
+std::string format_utc(WallTime time, const char* pattern);
+std::string format_local(WallTime time, const char* pattern);
+
+}  // namespace towline::io

@@ -1,0 +1,39 @@
+include(GoogleTest)
+
+add_library(towline_sim STATIC
+  sim/client_process.cpp sim/cluster.cpp sim/network.cpp sim/ordeal.cpp sim/referee.cpp
+  sim/server_process.cpp sim/worker_process.cpp)
+target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(towline_sim PUBLIC towline_node)
+
+add_executable(simulate sim/main.cpp)
+target_link_libraries(simulate PRIVATE towline_sim)
+add_test(NAME Simulation.Seeds0To999 COMMAND simulate 0 1000)
+add_test(NAME Simulation.Seeds1000To1999 COMMAND simulate 1000 1000)
+
+# mutant(<name> <file under src> <text> <replacement> <what the simulation must then report>)
+#
+# Proves that the simulation can fail: it is linked with one safeguard cut out of a copy of a file.
+function(mutant name file text replacement expected)
+  set(original ${PROJECT_SOURCE_DIR}/src/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(READ ${original} source)
+  string(REPLACE "${text}" "${replacement}" mutated "${source}")
+  file(GENERATE OUTPUT mutants/${name}.cpp CONTENT "${mutated}")
+  add_executable(mutant_${name} sim/main.cpp ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name}.cpp)
+  target_link_libraries(mutant_${name} PRIVATE towline_sim)
+  set_target_properties(mutant_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY mutants EXPORT_COMPILE_COMMANDS OFF)
+  add_test(NAME Simulation.Catches.${name} COMMAND mutant_${name} 0 2000)
+  set_tests_properties(Simulation.Catches.${name} PROPERTIES PASS_REGULAR_EXPRESSION "fails: ${expected}")
+endfunction()
+
+mutant(acknowledging_before_sync core/server/workers.cpp
+  "if (has_results) tell(worker, std::move(recorded))"
+  "if (has_results) commits_.send_now({*roster_.contacts().at(worker).peer, recorded})"
+  "promise 1")
+mutant(never_waiting_for_sync core/server/commit_queue.cpp
+  "goes_anyway = trouble_ && message.if_stuck == IfStuck::go" "goes_anyway = true"
+  "promise 1")
+mutant(requeueing_within_the_lease core/server/roster.cpp
+  "requeue_after(worker.config)" "lease_of(worker.config) / 2"
+  "promise [23]")

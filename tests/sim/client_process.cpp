@@ -1,0 +1,101 @@
+#include "sim/client_process.hpp"
+
+#include "base/containers.hpp"
+#include "core/model/lease.hpp"
+#include "core/model/messages.hpp"
+#include "node/roles.hpp"
+#include "sim/worker_process.hpp"
+
+namespace towline::sim {
+
+ClientProcess::ClientProcess(Network& network, Referee& referee, Errand errand)
+    : Process(network, node::kClientRole),
+      referee_(referee),
+      errand_(std::move(errand)),
+      uplink_(now().instant, endpoint, node::kClientDialOptions) {
+  errand_.job.set_token(timeline.random.nonzero());
+  ask();
+}
+
+void ClientProcess::ask() {
+  pb::Request request;
+  if (errand_.worker_to_stop) {
+    request.mutable_stop_workers()->add_workers(raw(*errand_.worker_to_stop));
+  } else if (job_ == JobId{}) {
+    *request.mutable_submit() = errand_.job;
+  } else if (has_ended_) {
+    request.mutable_forget()->add_jobs(raw(job_));
+  } else if (is_cancel_due_) {
+    request.mutable_cancel()->add_jobs(raw(job_));
+    referee_.on_cancel_requested(job_);
+  } else {
+    request.mutable_watch()->add_jobs(raw(job_));
+    request.mutable_watch()->set_follow_output(core::is_relayed(errand_.job.task()));
+  }
+  asked_ = request.what_case();
+  caller_.call(now().instant, std::move(request), core::kDefaultReconnectTimeout);
+}
+
+void ClientProcess::step() {
+  node::Answers answers = node::step_client(now().instant, uplink_, caller_);
+  for (pb::Reply& reply : answers.interim) {
+    if (reply.has_output()) on_output(std::move(*reply.mutable_output()));
+  }
+  if (answers.final) on_answer(*answers.final);
+}
+
+void ClientProcess::on_answer(const Result<pb::Reply>& reply) {
+  if (!reply) {
+    timeline.trace("client of job {}: {}", raw(job_), reply.error().message);
+    if (reply.error().message.starts_with("the job was not accepted"))
+      timeline.probe("submit refused");
+    return timeline.after(timeline.random.between(100ms, 1s), [this] { post([this] { ask(); }); });
+  }
+  if (asked_ == pb::Request::kStopWorkers) errand_.worker_to_stop.reset();
+  if (asked_ == pb::Request::kSubmit) {
+    job_ = JobId{reply->submitted()};
+    const core::Job* stored = find_in(referee_.durable().jobs(), job_);
+    require(stored != nullptr && stored->spec.token() == errand_.job.token(),
+            "promise 1: job {} is not ours", raw(job_));
+    if (errand_.cancel_after) {
+      timeline.after(*errand_.cancel_after, [this] {
+        post([this] {
+          is_cancel_due_ = true;
+          if (!has_ended_) ask();
+        });
+      });
+    }
+  }
+  if (asked_ == pb::Request::kCancel || asked_ == pb::Request::kWatch) {
+    referee_.on_said_to_be_over(job_);
+    has_ended_ = true;
+    check_job();
+  }
+  if (asked_ == pb::Request::kForget || (has_ended_ && !errand_.forgets)) return exit();
+  post([this] { ask(); });
+}
+
+void ClientProcess::on_output(pb::Output output) {
+  const int pieces = output.pieces_size();
+  core::PieceFilter::Delivery delivery = filter_.accept(std::move(output));
+  if (std::cmp_less(delivery.pieces.size(), pieces)) timeline.probe("output sent again");
+  for (const pb::Piece& piece : delivery.pieces)
+    printed_[core::attempt_from(piece.attempt())] += piece.data();
+  node::send_receipts(uplink_, std::move(delivery.receipts));
+}
+
+void ClientProcess::check_job() const {
+  const core::TaskTable& tasks = referee_.durable().jobs().at(job_).tasks;
+  require(is_cancel_due_ || tasks.count(pb::CANCELED) == 0, "job {} was canceled unasked",
+          raw(job_));
+  if (!core::is_relayed(errand_.job.task())) return;
+  for (std::uint64_t position = 0; position < tasks.touched(); ++position) {
+    if (tasks.at(position).state != pb::FINISHED) continue;
+    const Attempt attempt{job_, TaskId{tasks.ids().at(position)}, tasks.at(position).instance};
+    const std::string* printed = find_in(printed_, attempt);
+    require((printed != nullptr ? *printed : "") == output_of(attempt),
+            "the output of {}@{} was not printed once and whole", raw(job_), raw(attempt.task));
+  }
+}
+
+}  // namespace towline::sim

@@ -1,0 +1,68 @@
+#include "sim/cluster.hpp"
+
+#include <algorithm>
+
+namespace towline::sim {
+
+pb::WorkerConfig worker_config(std::uint32_t cpus) {
+  pb::WorkerConfig config;
+  for (std::uint32_t cpu = 0; cpu < cpus; ++cpu) config.add_cpus(cpu);
+  config.set_heartbeat(Duration{8s}.count());
+  return config;
+}
+
+pb::JobSpec array_job(std::uint32_t tasks, Duration longest) {
+  pb::JobSpec job;
+  pb::IdRange& ids = *job.add_ids();
+  ids.set_last(tasks - 1);
+  ids.set_step(1);
+  job.mutable_task()->set_cpus(1);
+  set_program(*job.mutable_task(), longest, 0);
+  return job;
+}
+
+Cluster::Cluster(std::uint64_t seed, bool is_traced) : timeline(seed, is_traced) { start_server(); }
+
+WorkerProcess& Cluster::add_worker(pb::WorkerConfig config) {
+  return *workers.emplace_back(
+      std::make_unique<WorkerProcess>(network, referee, std::move(config)));
+}
+
+ClientProcess& Cluster::add_client(Errand errand) {
+  return *clients.emplace_back(
+      std::make_unique<ClientProcess>(network, referee, std::move(errand)));
+}
+
+void Cluster::start_server() {
+  if (!servers_.empty() && server().is_alive()) return;
+  timeline.trace("the server starts");
+  servers_.push_back(std::make_unique<ServerProcess>(network, disk, referee));
+}
+
+void Cluster::run_for(Duration span) {
+  for (const Instant end = timeline.now() + span; timeline.step(end);) continue;
+}
+
+void Cluster::run_until(const std::function<bool()>& holds, Duration limit) {
+  for (const Instant end = timeline.now() + limit; !holds();) {
+    require(timeline.step(end), "the cluster is stuck");
+  }
+}
+
+bool Cluster::is_at_rest() {
+  const auto holds_nothing = [](const auto& entry) { return entry.second.held.empty(); };
+  return !referee.is_anything_alive() && std::ranges::all_of(clients, &ClientProcess::is_done) &&
+         disk.unsynced().empty() && std::ranges::all_of(server().state().workers(), holds_nothing);
+}
+
+void Cluster::settle() {
+  run_until([this] {
+    start_server();
+    return is_at_rest() && snapshot_of(server().state()) == snapshot_of(referee.durable());
+  });
+  require(server().state().unfinished_jobs().empty(), "a job that nobody waits for is unfinished");
+  require(snapshot_of(replay(disk.synced())) == snapshot_of(referee.durable()),
+          "a restart would not give the same state");
+}
+
+}  // namespace towline::sim

@@ -1,0 +1,46 @@
+// A whole cluster in one thread: a server, workers, clients, a network and a disk.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "sim/client_process.hpp"
+#include "sim/server_process.hpp"
+#include "sim/worker_process.hpp"
+
+namespace towline::sim {
+
+pb::WorkerConfig worker_config(std::uint32_t cpus);
+pb::JobSpec array_job(std::uint32_t tasks, Duration longest);
+
+// Its functions throw a Violation when a promise is broken.
+class Cluster {
+ public:
+  explicit Cluster(std::uint64_t seed, bool is_traced = false);
+
+  WorkerProcess& add_worker(pb::WorkerConfig config);
+  ClientProcess& add_client(Errand errand);
+  // Unless one is alive.
+  void start_server();
+  ServerProcess& server() { return *servers_.back(); }
+
+  void run_for(Duration span);
+  void run_until(const std::function<bool()>& holds, Duration limit = 1h);
+  // With no more faults, everything must come to its end and leave nothing behind.
+  void settle();
+
+  Timeline timeline;
+  Referee referee;
+  Network network{timeline};
+  Disk disk{timeline, referee};
+  std::vector<std::unique_ptr<WorkerProcess>> workers;
+  std::vector<std::unique_ptr<ClientProcess>> clients;
+
+ private:
+  [[nodiscard]] bool is_at_rest();
+
+  std::vector<std::unique_ptr<ServerProcess>> servers_;
+};
+
+}  // namespace towline::sim

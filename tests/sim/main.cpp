@@ -1,0 +1,62 @@
+// simulate SEED          replays one seed, with a trace
+// simulate FIRST COUNT   runs a campaign
+#include <fmt/format.h>
+
+#include <array>
+#include <map>
+#include <span>
+
+#include "base/text.hpp"
+#include "sim/ordeal.hpp"
+
+namespace towline::sim {
+namespace {
+
+// A campaign of this size that never reaches one of these has stopped testing it.
+constexpr std::uint32_t kSeedsForAllProbes = 1000;
+constexpr std::array kProbes{"crash during a write", "journal compacted", "lease ran out",
+                             "output sent again",    "submit refused",    "task ran again",
+                             "tasks adopted",        "tasks given back",  "watchdog fired",
+                             "write refused"};
+constexpr std::uint32_t kReplayEvery = 20;
+
+int run_campaign(std::uint64_t first, std::uint32_t count) {
+  std::map<std::string, std::uint32_t> reached;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    Verdict verdict = run_ordeal(seed, false);
+    if (seed % kReplayEvery == 0 && run_ordeal(seed, false).digest != verdict.digest) {
+      verdict.violation = "it does not replay exactly";
+    }
+    if (!verdict.violation.empty()) {
+      fmt::print("seed {} fails: {}\nFor a trace: simulate {}\n", seed, verdict.violation, seed);
+      return 1;
+    }
+    for (const std::string& probe : verdict.probes) ++reached[probe];
+  }
+  bool is_thorough = true;
+  for (const char* probe : kProbes) {
+    fmt::print("{:>8} seeds: {}\n", reached[probe], probe);
+    is_thorough = is_thorough && (reached[probe] > 0 || count < kSeedsForAllProbes);
+  }
+  fmt::print("{} seeds passed{}\n", count, is_thorough ? "" : ", but some probe was never reached");
+  return is_thorough ? 0 : 1;
+}
+
+int run(std::span<char*> args) {
+  const auto first = args.size() >= 2 ? parse_uint(args[1]) : std::nullopt;
+  const auto count = args.size() == 3 ? parse_uint(args[2]) : std::nullopt;
+  if (first && count) return run_campaign(*first, *count);
+  if (!first || args.size() != 2) {
+    fmt::print(stderr, "Usage: simulate SEED, or simulate FIRST COUNT\n");
+    return 2;
+  }
+  const Verdict verdict = run_ordeal(*first, true);
+  fmt::print("{} (digest {:016x})\n", verdict.violation.empty() ? "passed" : verdict.violation,
+             verdict.digest);
+  return verdict.violation.empty() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace towline::sim
+
+int main(int argc, char** argv) { return towline::sim::run({argv, argv + argc}); }

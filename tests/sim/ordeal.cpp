@@ -1,0 +1,173 @@
+#include "sim/ordeal.hpp"
+
+#include <array>
+
+#include "sim/cluster.hpp"
+
+namespace towline::sim {
+namespace {
+
+constexpr std::uint32_t kMostCpus = 4;
+
+class Ordeal {
+ public:
+  Ordeal(std::uint64_t seed, bool is_traced)
+      : cluster_(seed, is_traced), random_(cluster_.timeline.random) {}
+
+  void run() {
+    cluster_.network.latency = any_of<Duration>({50us, 1ms, 20ms});
+    cluster_.disk.latency = any_of<Duration>({200us, 5ms, 100ms});
+    const auto length = any_of<Duration>({200ms, 2s, 20s});
+    sprinkle(1 + random_.below(3), length / 4, [this] { add_worker(); });
+    sprinkle(1 + random_.below(4), length / 2, [this, length] { add_client(length); });
+    // Each run has its own few kinds of fault. With all at once, some would hide others.
+    for (const auto& [name, inflict] : faults()) {
+      if (!random_.one_in(3)) continue;
+      sprinkle(1 + random_.below(5), length, [this, name, inflict] {
+        cluster_.timeline.trace("fault: {}", name);
+        inflict();
+      });
+    }
+    cluster_.run_for(length);
+
+    cluster_.timeline.trace("healing");
+    cluster_.run_until([this] { return !is_stopping_ || !cluster_.server().is_alive(); });
+    is_stopping_ = false;
+    cluster_.add_worker(worker_config(kMostCpus));
+    cluster_.settle();
+  }
+
+  Timeline& timeline() { return cluster_.timeline; }
+
+ private:
+  using Fault = std::pair<const char*, std::function<void()>>;
+
+  std::vector<Fault> faults() {
+    return {
+        {"server crash", [this] { cluster_.server().kill(random_.one_in(4)), restart_soon(); }},
+        {"server suspended",
+         [this] { cluster_.server().shut_down(core::Shutdown::suspend), restart_soon(); }},
+        {"server stopped and resumed", [this] { stop_server(); }},
+        {"server frozen", [this] { cluster_.server().freeze(outage()); }},
+        {"server cut off", [this] { partition(cluster_.server()); }},
+        {"disk full", [this] { cluster_.disk.full_until = timeline().now() + outage(); }},
+        {"compaction", [this] { cluster_.disk.compact(); }},
+        {"all connections reset", [this] { cluster_.network.reset_all(); }},
+        {"connection reset", [this] { cluster_.network.reset_one(); }},
+        {"connection stalled", [this] { cluster_.network.stall_one(outage()); }},
+        {"worker cut off",
+         on_any(cluster_.workers, [this](WorkerProcess& each) { partition(each); })},
+        {"worker frozen",
+         on_any(cluster_.workers, [this](WorkerProcess& each) { each.freeze(outage()); })},
+        {"worker killed",
+         on_any(cluster_.workers,
+                [this](WorkerProcess& each) { each.kill(random_.one_in(8)), add_worker(); })},
+        {"worker interrupted",
+         on_any(cluster_.workers, [this](WorkerProcess& each) { each.interrupt(), add_worker(); })},
+        {"worker stopped",
+         on_any(cluster_.workers, [this](WorkerProcess& each) { stop_worker(each); })},
+        {"client cut off",
+         on_any(cluster_.clients, [this](ClientProcess& each) { partition(each); })},
+        {"client frozen",
+         on_any(cluster_.clients, [this](ClientProcess& each) { each.freeze(outage()); })},
+    };
+  }
+
+  void add_worker() {
+    pb::WorkerConfig config =
+        worker_config(1 + static_cast<std::uint32_t>(random_.below(kMostCpus)));
+    if (random_.one_in(3)) {
+      config.set_reconnect_timeout(random_.between(1s, 8s).count());
+    } else if (random_.one_in(6)) {
+      config.set_on_server_lost(pb::WorkerConfig::STOP);
+      config.set_heartbeat(random_.between(200ms, 3s).count());
+    }
+    WorkerProcess& worker = cluster_.add_worker(config);
+    if (is_stopping_) worker.excuse();
+  }
+
+  void add_client(Duration length) {
+    const auto longest = any_of<Duration>({2ms, 100ms, 2s, 60s});
+    Errand errand{
+        array_job(1 + static_cast<std::uint32_t>(random_.below(longest > 1s ? 12 : 80)), longest)};
+    pb::TaskSpec& task = *errand.job.mutable_task();
+    task.set_cpus(any_of<std::uint32_t>({1, 1, 1, 2, kMostCpus, 0}));
+    task.set_priority(any_of({0, 0, -1, 1}));
+    task.set_crash_limit(any_of<std::uint32_t>({0, 1, 5}));
+    if (random_.one_in(6)) task.set_time_limit((longest / 10).count());
+    if (random_.one_in(3)) task.mutable_out()->set_kind(pb::Sink::RELAY);
+    task.clear_args();
+    set_program(task, longest, random_.one_in(5) ? 3 : 0);
+    if (random_.one_in(4)) errand.cancel_after = random_.between(0s, length);
+    errand.forgets = random_.one_in(4);
+    cluster_.add_client(std::move(errand));
+  }
+
+  void stop_worker(WorkerProcess& worker) {
+    worker.excuse();
+    cluster_.add_client({.job = array_job(1, 1ms), .worker_to_stop = worker.id()});
+  }
+
+  void stop_server() {
+    for (const auto& worker : cluster_.workers) worker->excuse();
+    is_stopping_ = cluster_.server().is_alive();
+    cluster_.server().shut_down(core::Shutdown::stop);
+    restart_soon();
+  }
+
+  void restart_soon() {
+    timeline().after(outage(), [this] {
+      if (!cluster_.server().is_alive()) is_stopping_ = false;
+      cluster_.start_server();
+    });
+  }
+
+  void partition(Process& process) {
+    const std::uint64_t directions = random_.below(3);
+    const Instant until = timeline().now() + outage();
+    if (directions != 0) process.deaf_until = until;
+    if (directions != 1) process.mute_until = until;
+  }
+
+  // The longest outlasts a link's linger, but not the default lease.
+  Duration outage() {
+    return random_.between(0s, any_of<Duration>({10ms, 300ms, 3s, 20s, 20s, 90s}));
+  }
+
+  template <class T>
+  T any_of(std::initializer_list<T> choices) {
+    return std::data(choices)[random_.below(choices.size())];
+  }
+
+  template <class Processes, class Inflict>
+  std::function<void()> on_any(Processes& processes, Inflict inflict) {
+    return [this, &processes, inflict] {
+      if (!processes.empty()) inflict(*processes[random_.below(processes.size())]);
+    };
+  }
+
+  void sprinkle(std::uint64_t times, Duration over, const std::function<void()>& event) {
+    for (; times > 0; --times) timeline().after(random_.between(0s, over), event);
+  }
+
+  Cluster cluster_;
+  Random& random_;
+  bool is_stopping_ = false;
+};
+
+}  // namespace
+
+Verdict run_ordeal(std::uint64_t seed, bool is_traced) {
+  Ordeal ordeal{seed, is_traced};
+  Verdict verdict;
+  try {
+    ordeal.run();
+  } catch (const Violation& violation) {
+    verdict.violation = violation.what();
+  }
+  verdict.digest = ordeal.timeline().digest ^ ordeal.timeline().random.next();
+  verdict.probes = std::move(ordeal.timeline().probes);
+  return verdict;
+}
+
+}  // namespace towline::sim

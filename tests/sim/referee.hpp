@@ -1,0 +1,64 @@
+// Knows what really happened, and holds the cluster to its promises at every step:
+//
+//   1. What the server acknowledged is on disk.
+//   2. A running task outlives a broken connection and a server restart.
+//   3. A task has exactly one recorded result, and never two live attempts.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/model/state.hpp"
+#include "core/server/outgoing.hpp"
+#include "sim/timeline.hpp"
+
+namespace towline::sim {
+
+std::string snapshot_of(const core::State& state);
+core::State replay(std::string_view journal);
+
+class Referee {
+ public:
+  void on_durable(pb::Fact fact);
+  void on_server_start() { workers_by_peer_.clear(); }
+  void on_server_sends(const core::Outgoing& outgoing);
+  void on_worker_sends(Token worker, const pb::FromWorker& message);
+
+  void on_cancel_requested(JobId job) { cancels_.insert(job); }
+  void on_said_to_be_over(JobId job) const;
+  void on_launch(Token worker, const Attempt& attempt);
+  void on_stop(const Attempt& attempt, bool is_excused) const;
+  // With an outcome if it ran to its own end.
+  void on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome);
+  void on_worker_gone(Token worker) { gone_.insert(worker); }
+
+  [[nodiscard]] const core::State& durable() const { return durable_; }
+  [[nodiscard]] int launches_of(TaskKey task) const;
+  [[nodiscard]] bool is_anything_alive() const { return alive_ > 0; }
+
+ private:
+  struct Truth {
+    int launches = 0;
+    Token worker{};
+    std::uint32_t instance = 0;
+    bool is_alive = false;
+    std::optional<pb::Outcome> outcome;
+    std::optional<std::string> recorded;
+  };
+
+  void check_result(TaskKey key);
+  void check_recorded(WorkerId worker, std::uint64_t number);
+
+  core::State durable_;
+  std::map<TaskKey, Truth> tasks_;
+  int alive_ = 0;
+  std::set<JobId> cancels_;
+  std::set<Token> gone_;
+  std::set<std::uint64_t> job_tokens_;
+  std::map<core::PeerId, WorkerId> workers_by_peer_;
+  std::map<Token, std::multimap<std::uint64_t, Attempt>> unrecorded_;
+};
+
+}  // namespace towline::sim

@@ -1,0 +1,77 @@
+#include "sim/server_process.hpp"
+
+#include "core/journal/records.hpp"
+#include "node/server_node.hpp"
+
+namespace towline::sim {
+namespace {
+
+core::ServerOptions options() {
+  core::ServerOptions options;
+  options.info.set_uid("simsim");
+  return options;
+}
+
+}  // namespace
+
+Disk::Disk(Timeline& timeline, Referee& referee)
+    : timeline_(timeline), referee_(referee), synced_(core::journal::file_header()) {}
+
+bool Disk::sync() {
+  const std::string bytes = std::exchange(unsynced_, {});
+  if (timeline_.now() < full_until) return false;
+  keep(bytes);
+  return true;
+}
+
+void Disk::crash() {
+  const std::string bytes = std::exchange(unsynced_, {});
+  if (bytes.empty()) return;
+  timeline_.probe("crash during a write");
+  if (!keeps_unsynced_writes || timeline_.now() < full_until) return;
+  keep(timeline_.random.one_in(3) ? bytes : bytes.substr(0, timeline_.random.below(bytes.size())));
+}
+
+void Disk::keep(std::string_view bytes) {
+  const std::string header = core::journal::file_header();
+  const auto scan = core::journal::scan(
+      header + std::string{bytes}, [&](pb::Fact fact) { referee_.on_durable(std::move(fact)); });
+  require(scan && scan->damage.empty(), "a torn write was taken for damage");
+  synced_ += bytes.substr(0, scan->end - header.size());
+}
+
+void Disk::compact() {
+  synced_ = snapshot_of(replay(synced_));
+  timeline_.probe("journal compacted");
+}
+
+ServerProcess::ServerProcess(Network& network, Disk& disk, Referee& referee)
+    : Process(network, {}),
+      disk_(disk),
+      referee_(referee),
+      server_(now(), replay(disk.synced()), options()) {
+  network.listener = this;
+  referee_.on_server_start();
+}
+
+void ServerProcess::shut_down(core::Shutdown how) {
+  post([this, how] { server_.shut_down(now(), how); });
+}
+
+void ServerProcess::step() {
+  core::ServerEffects effects = node::step_server(now(), endpoint, server_);
+  for (const Note& note : effects.notes) timeline.trace("server: {}", note.text);
+  for (const core::Outgoing& outgoing : effects.send) referee_.on_server_sends(outgoing);
+  if (effects.exit) exit();
+  if (!effects.write) return;
+
+  disk_.write(*std::move(effects.write));
+  timeline.after(timeline.random.between(disk_.latency / 4, disk_.latency), [this] {
+    if (!is_alive()) return;
+    if (disk_.sync()) return post([this] { server_.on_written(now()); });
+    timeline.probe("write refused");
+    post([this] { server_.on_write_failed(now(), "the disk is full"); });
+  });
+}
+
+}  // namespace towline::sim

@@ -1,0 +1,56 @@
+// A server, and the disk that outlives it.
+#pragma once
+
+#include <string>
+
+#include "core/server/server.hpp"
+#include "sim/network.hpp"
+#include "sim/referee.hpp"
+
+namespace towline::sim {
+
+class Disk {
+ public:
+  Disk(Timeline& timeline, Referee& referee);
+
+  void write(std::string bytes) { unsynced_ = std::move(bytes); }
+  // False, with the write undone, if the disk is full.
+  bool sync();
+  // Any part of the write in progress may have reached the disk.
+  void crash();
+  void compact();
+
+  [[nodiscard]] const std::string& synced() const { return synced_; }
+  [[nodiscard]] const std::string& unsynced() const { return unsynced_; }
+
+  Duration latency = 1ms;
+  Instant full_until;
+  bool keeps_unsynced_writes = true;
+
+ private:
+  void keep(std::string_view bytes);
+
+  Timeline& timeline_;
+  Referee& referee_;
+  std::string synced_;
+  std::string unsynced_;
+};
+
+class ServerProcess : public Process {
+ public:
+  ServerProcess(Network& network, Disk& disk, Referee& referee);
+
+  void shut_down(core::Shutdown how);
+  [[nodiscard]] const core::State& state() const { return server_.state(); }
+
+ private:
+  void step() override;
+  [[nodiscard]] Deadline next_deadline() const override { return server_.next_deadline(); }
+  void on_death(bool /*silently*/) override { disk_.crash(); }
+
+  Disk& disk_;
+  Referee& referee_;
+  core::Server server_;
+};
+
+}  // namespace towline::sim

@@ -1,0 +1,139 @@
+#include "sim/worker_process.hpp"
+
+#include <algorithm>
+
+#include "base/containers.hpp"
+#include "core/model/lease.hpp"
+#include "core/model/messages.hpp"
+#include "node/roles.hpp"
+
+namespace towline::sim {
+
+void set_program(pb::TaskSpec& task, Duration longest, int exit_code) {
+  task.add_args(std::to_string(longest / 1us));
+  task.add_args(std::to_string(exit_code));
+  task.add_args(std::to_string(task.time_limit()));
+  task.set_submit_dir("/");
+}
+
+std::string output_of(const Attempt& attempt) {
+  return raw(attempt.task) % 5 == 4
+             ? ""
+             : fmt::format("task {} of job {}, instance {}\n", raw(attempt.task), raw(attempt.job),
+                           attempt.instance);
+}
+
+WorkerProcess::WorkerProcess(Network& network, Referee& referee, pb::WorkerConfig config)
+    : Process(network, node::kWorkerRole),
+      network_(network),
+      referee_(referee),
+      token_(Token{timeline.random.nonzero()}),
+      worker_(now().instant, token_, config, "towline"),
+      uplink_(now().instant, endpoint, node::dial_options_for(config)),
+      // No outage lasts as long as the default lease. A shorter one is a licence to give up.
+      is_excused_(core::lease_of(config) != 0s) {}
+
+WorkerProcess::WorkerProcess(Network& network, Referee& referee, Token token)
+    : Process(network, node::kWorkerRole),
+      network_(network),
+      referee_(referee),
+      token_(token),
+      worker_(core::Worker::posthumous(now().instant, token)),
+      uplink_(now().instant, endpoint, {}),
+      is_excused_(true),
+      owes_notice_(false) {}
+
+void WorkerProcess::interrupt() {
+  excuse();
+  post([this] { worker_.shut_down(now().instant, "interrupted", false); });
+}
+
+void WorkerProcess::step() {
+  const core::WorkerEffects effects = node::step_worker(now(), uplink_, worker_);
+  for (const pb::FromWorker& message : effects.send) {
+    referee_.on_worker_sends(token_, message);
+    if (message.has_leave()) referee_.on_worker_gone(token_);
+    if (!message.report().returned().empty()) timeline.probe("tasks given back");
+    if (message.registration().held_size() > 0) timeline.probe("tasks adopted");
+  }
+  id_ = effects.registered.value_or(id_);
+  if (effects.watchdog) arm_watchdog(*effects.watchdog);
+  for (const auto& [attempt, launch] : effects.start) start(attempt, launch);
+  for (const Attempt& attempt : effects.stop) {
+    const Task* task = find_in(tasks_, attempt);
+    if (task == nullptr) continue;
+    referee_.on_stop(attempt, is_excused_ || task->has_time_limit);
+    timeline.after(timeline.random.between(0s, core::kStopGrace), [this, attempt] {
+      end_task(attempt, core::make_outcome(pb::Outcome::SIGNALED, 2));
+    });
+  }
+  if (!effects.exit) return;
+  timeline.trace("worker {} exits: {}", raw(id_), effects.exit->reason);
+  require(is_excused_, "promise 2: worker {} left without cause: {}", raw(id_),
+          effects.exit->reason);
+  if (effects.exit->reason.starts_with("no contact")) timeline.probe("lease ran out");
+  owes_notice_ = effects.exit->owes_notice;
+  exit();
+}
+
+void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
+  timeline.trace("worker {} starts {}@{}.{}", raw(id_), raw(attempt.job), raw(attempt.task),
+                 attempt.instance);
+  referee_.on_launch(token_, attempt);
+  if (attempt.instance > 0) timeline.probe("task ran again");
+  const auto cpus =
+      static_cast<std::uint32_t>(std::stoi(launch.env().substr(launch.env().find('=') + 1)));
+  busy_cpus_ += cpus;
+  require(std::cmp_less_equal(busy_cpus_, worker_.config().cpus_size()),
+          "a cpu was given out twice");
+  tasks_[attempt] = {cpus, launch.args(2) != "0",
+                     launch.out().kind() == pb::Sink::RELAY ? output_of(attempt) : ""};
+
+  // One task in ten takes far longer than its siblings, which the planner cannot foresee.
+  const Duration longest = std::stoll(launch.args(0)) * 1us;
+  const Duration runs_for =
+      timeline.random.between(0s, timeline.random.one_in(10) ? longest : longest / 20);
+  timeline.after(runs_for / 2, [this, attempt] { write_output(attempt, 9); });
+  timeline.after(runs_for, [this, attempt, code = std::stoi(launch.args(1))] {
+    write_output(attempt, SIZE_MAX);
+    end_task(attempt, core::make_outcome(pb::Outcome::EXITED, code));
+  });
+}
+
+void WorkerProcess::write_output(const Attempt& attempt, std::size_t bytes) {
+  Task* task = find_in(tasks_, attempt);
+  if (task == nullptr || task->unwritten.empty()) return;
+  post([this, attempt, data = task->unwritten.substr(0, bytes)] {
+    worker_.on_output(attempt, pb::Piece::OUT, data);
+  });
+  task->unwritten.erase(0, bytes);
+}
+
+void WorkerProcess::end_task(const Attempt& attempt, const pb::Outcome& outcome) {
+  const auto task = tasks_.extract(attempt);
+  if (!task) return;
+  busy_cpus_ -= task.mapped().cpus;
+  referee_.on_exit(attempt,
+                   outcome.kind() == pb::Outcome::EXITED ? std::optional{outcome} : std::nullopt);
+  post([this, attempt, outcome] { worker_.on_exit(now().instant, attempt, outcome); });
+}
+
+void WorkerProcess::arm_watchdog(Instant deadline) {
+  watchdog_ = deadline;
+  if (deadline == Instant::max()) return;
+  timeline.at(on_timeline(deadline), [this, deadline] {
+    if (watchdog_ != deadline || !is_alive()) return;
+    require(is_excused_, "promise 2: the watchdog killed worker {} without cause", raw(id_));
+    timeline.probe("watchdog fired");
+    kill();
+  });
+}
+
+void WorkerProcess::on_death(bool silently) {
+  while (!tasks_.empty())
+    end_task(Attempt{tasks_.begin()->first}, core::make_outcome(pb::Outcome::SIGNALED, 9));
+  referee_.on_worker_gone(token_);
+  if (owes_notice_ && !silently) keeper_.reset(new WorkerProcess{network_, referee_, token_});
+}
+
+}  // namespace towline::sim

@@ -1,0 +1,61 @@
+// A worker with its keeper and its tasks.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "node/worker_node.hpp"
+#include "sim/network.hpp"
+#include "sim/referee.hpp"
+
+namespace towline::sim {
+
+// A simulated task's arguments are how long it runs at most, in microseconds, and its exit code.
+void set_program(pb::TaskSpec& task, Duration longest, int exit_code);
+// What a relayed task writes.
+std::string output_of(const Attempt& attempt);
+
+class WorkerProcess : public Process {
+ public:
+  WorkerProcess(Network& network, Referee& referee, pb::WorkerConfig config);
+
+  void interrupt();
+  // From now on the worker may leave and stop its tasks, because somebody wants it to.
+  void excuse() { is_excused_ = true; }
+  [[nodiscard]] WorkerId id() const { return id_; }
+
+ private:
+  struct Task {
+    std::uint32_t cpus = 0;
+    bool has_time_limit = false;
+    std::string unwritten;
+  };
+
+  // The keeper, once the worker is dead.
+  WorkerProcess(Network& network, Referee& referee, Token token);
+
+  void step() override;
+  [[nodiscard]] Deadline next_deadline() const override { return worker_.next_deadline(); }
+  void on_death(bool silently) override;
+
+  void start(const Attempt& attempt, const pb::Launch& launch);
+  void write_output(const Attempt& attempt, std::size_t bytes);
+  void end_task(const Attempt& attempt, const pb::Outcome& outcome);
+  void arm_watchdog(Instant deadline);
+
+  Network& network_;
+  Referee& referee_;
+  Token token_;
+  core::Worker worker_;
+  node::Uplink uplink_;
+  WorkerId id_{};
+  std::map<Attempt, Task> tasks_;
+  std::uint32_t busy_cpus_ = 0;
+  Instant watchdog_ = Instant::max();
+  bool is_excused_ = false;
+  bool owes_notice_ = true;
+  std::unique_ptr<WorkerProcess> keeper_;
+};
+
+}  // namespace towline::sim
