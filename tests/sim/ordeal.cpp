@@ -45,6 +45,7 @@ class Ordeal {
   std::vector<Fault> faults() {
     return {
         {"server crash", [this] { cluster_.server().kill(random_.one_in(4)), restart_soon(); }},
+        {"server crash within its next write", [this] { cluster_.disk.on_next_write = [this] { crash_soon(); }; }},
         {"server suspended",
          [this] { cluster_.server().shut_down(core::Shutdown::suspend), restart_soon(); }},
         {"server stopped and resumed", [this] { stop_server(); }},
@@ -113,6 +114,10 @@ class Ordeal {
     is_stopping_ = cluster_.server().is_alive();
     cluster_.server().shut_down(core::Shutdown::stop);
     restart_soon();
+  }
+
+  void crash_soon() {
+    timeline().after(random_.between(0s, cluster_.disk.latency), [this] { cluster_.server().kill(), restart_soon(); });
   }
 
   void restart_soon() {

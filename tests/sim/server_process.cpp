@@ -17,6 +17,11 @@ core::ServerOptions options() {
 Disk::Disk(Timeline& timeline, Referee& referee)
     : timeline_(timeline), referee_(referee), synced_(core::journal::file_header()) {}
 
+void Disk::write(std::string bytes) {
+  unsynced_ = std::move(bytes);
+  if (on_next_write) std::exchange(on_next_write, {})();
+}
+
 bool Disk::sync() {
   const std::string bytes = std::exchange(unsynced_, {});
   if (timeline_.now() < full_until) return false;

@@ -13,7 +13,7 @@ class Disk {
  public:
   Disk(Timeline& timeline, Referee& referee);
 
-  void write(std::string bytes) { unsynced_ = std::move(bytes); }
+  void write(std::string bytes);
   // False, with the write undone, if the disk is full.
   bool sync();
   // Any part of the write in progress may have reached the disk.
@@ -26,6 +26,7 @@ class Disk {
   Duration latency = 1ms;
   Instant full_until;
   bool keeps_unsynced_writes = true;
+  std::function<void()> on_next_write;
 
  private:
   void keep(std::string_view bytes);

@@ -33,7 +33,7 @@ class Planner {
     }
     const std::uint64_t ahead = paces_.ahead_per_slot(job.id);
     for (PlannedSeat& seat : seats_) {
-      if (ahead > 0 && !seat.contested) left -= fill(seat, job, left, ahead);
+      if (ahead > 0 && !seat.contested && !seat.is_congested) left -= fill(seat, job, left, ahead);
     }
     if (left > 0) block(job, left == waiting && !is_out_on_workers(job));
     return left == 0;

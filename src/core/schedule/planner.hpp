@@ -20,6 +20,7 @@ struct Seat {
   WorkerId worker{};
   std::uint32_t cpus = 0;
   std::uint64_t load = 0;
+  bool is_congested = false;  // It gave tasks back, and has ended none since.
 };
 
 struct Placement {

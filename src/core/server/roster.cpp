@@ -38,7 +38,7 @@ std::vector<Seat> Roster::seats(const State& state) const {
   for (const auto& [id, contact] : contacts_) {
     const WorkerRecord& worker = state.workers().at(id);
     if (contact.is_reachable() && !worker.dismissed)
-      seats.push_back({id, worker.cpus(), worker.load});
+      seats.push_back({id, worker.cpus(), worker.load, contact.is_congested});
   }
   return seats;
 }

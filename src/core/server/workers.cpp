@@ -131,7 +131,8 @@ void Server::on_report(Now now, WorkerId worker, pb::Report report) {
     const Attempt attempt = attempt_from(progress.attempt());
     if (state_.find_active(attempt)) paces_.observe(attempt.job, Duration{progress.ran_for()});
   }
-  for (const pb::Attempt& attempt : report.returned()) paces_.forget(JobId{attempt.job()});
+  bool& is_congested = roster_.contacts().at(worker).is_congested;
+  is_congested = !report.returned().empty() || (is_congested && !has_results);
 
   pb::Fact fact;
   fact.mutable_reported()->set_worker(raw(worker));

@@ -46,7 +46,7 @@ class Start : public Command {
     syntax.flag("--fresh", settings_.fresh,
                 "Start a new run although the last one was interrupted");
     syntax.option("--reconnect-timeout", "TIME", settings_.reconnect_timeout,
-                  parse_reconnect_timeout,
+                  parse_timeout,
                   "How long workers run on without contact, unless they set their own [10m]");
     syntax.flag("--background", is_background_, "");
   }
@@ -54,7 +54,7 @@ class Start : public Command {
   Result<> run(Context& context) override {
     if (is_background_) {
       settings_.sleep_after =
-          TRY(setting("SLEEP_AFTER", parse_positive_duration)).value_or(kDefaultSleepAfter);
+          TRY(setting("SLEEP_AFTER", parse_timeout)).value_or(kDefaultSleepAfter);
     }
     const core::Shutdown how = TRY(serve(context.dir, settings_, [&](const pb::ServerInfo& info) {
       context.view.server(info, context.dir.path());

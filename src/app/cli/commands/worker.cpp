@@ -38,7 +38,7 @@ class Start : public Command {
                   "The name to go by [this machine's]");
     syntax.option("--on-server-lost", "WHAT", policy_, parse_policy,
                   "wait, stop or finish-running [wait]");
-    syntax.option("--reconnect-timeout", "TIME", reconnect_timeout_, parse_reconnect_timeout,
+    syntax.option("--reconnect-timeout", "TIME", reconnect_timeout_, parse_timeout,
                   "How long to try to reach the server, tasks running on [the server's, 10m]");
     syntax.option("--heartbeat", "TIME", heartbeat_, parse_heartbeat,
                   "Unless it waits, the worker gives up after two silent ones [8s]");

@@ -47,7 +47,7 @@ Result<Duration> parse_positive_duration(std::string_view text) {
   return span;
 }
 
-Result<Duration> parse_reconnect_timeout(std::string_view text) {
+Result<Duration> parse_timeout(std::string_view text) {
   const Duration span = TRY(parse_duration(text));
   if (span < 1s) return fail("it must be at least 1s");
   return span;

@@ -47,7 +47,7 @@ Result<std::uint16_t> parse_port(std::string_view text);
 Result<std::int32_t> parse_priority(std::string_view text);
 Result<Duration> parse_positive_duration(std::string_view text);
 // Long enough to hold a few round trips.
-Result<Duration> parse_reconnect_timeout(std::string_view text);
+Result<Duration> parse_timeout(std::string_view text);
 
 // "last", "all" or ids; "last" or ids; "last" or one id.
 Result<pb::Selector> parse_selector(std::string_view text);

@@ -1,0 +1,134 @@
+"""Measures Towline, beside a peer where there is one. docs/performance.md has the method."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed import testbed
+
+
+@dataclass
+class Row:
+    measure: str
+    result: str
+    target: str = ""
+    is_met: bool = True
+
+
+def seconds_for(action: Callable[[], object]) -> float:
+    start = time.monotonic()
+    action()
+    return time.monotonic() - start
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
+    slots = len(os.sched_getaffinity(0))
+    array = f"--array=1-{tasks}"
+    lines = b"x\n" * tasks
+    xargs = ["xargs", f"-P{slots}", "-n1", "/bin/true"]
+    with testbed(program) as bed:
+        bed.add_worker(slots)
+        contenders: dict[str, Callable[[], object]] = {
+            "xargs": lambda: subprocess.run(xargs, input=lines, check=True),
+            "submit": lambda: bed.run("submit", "--wait", array, "--stdout=none", "--stderr=none", "/bin/true"),
+            "run": lambda: bed.run("run", array, "/bin/true"),
+        }
+        rates: dict[str, list[float]] = {name: [] for name in contenders}
+        order = list(contenders)
+        for _ in range(rounds):
+            order = order[1:] + order[:1]
+            for name in order:
+                rates[name].append(tasks / seconds_for(contenders[name]))
+        states = bed.run("job", "list", "--all").split()[1::2]
+        if states != ["FINISHED"] * (2 * rounds):
+            sys.exit(f"not every task succeeded: {states}")
+
+    yield Row(f"`xargs -P{slots}`, tasks per second", spread(rates["xargs"], ".0f"))
+    for name in ("submit", "run"):
+        ratios = [ours / peer for ours, peer in zip(rates[name], rates["xargs"], strict=True)]
+        is_met = statistics.median(ratios) >= 0.9
+        yield Row(f"`towline {name}`, as a ratio to `xargs`", spread(ratios, ".2f"), "0.9 or more", is_met)
+
+
+def waiting_array(program: Path) -> Iterator[Row]:
+    with testbed(program) as bed:
+        bed.run("submit", "true")
+        before = bed.server_bytes()
+        bed.run("submit", "--array=1-10000000", "true")
+        bed.run("job", "list")
+        added = (bed.server_bytes() - before) / 1e6
+    yield Row("Server memory added by 10 million waiting tasks, MB", f"{added:.2f}", "under 10", added < 10)
+
+
+def failover(program: Path, rounds: int) -> Iterator[Row]:
+    with testbed(program) as bed:
+        log = bed.directory / "starts"
+        log.touch()
+
+        def await_starts(count: int) -> None:
+            while len(log.read_text()) < count:
+                time.sleep(0.001)
+
+        worker = bed.add_worker(1)
+        bed.run("submit", "--crash-limit=unlimited", "sh", "-c", "echo >> starts; exec sleep 1000")
+        await_starts(1)
+        times = []
+        for kills in range(1, rounds + 1):
+            doomed, worker = worker, bed.add_worker(1)
+            start = time.monotonic()
+            doomed.kill()
+            await_starts(kills + 1)
+            times.append(time.monotonic() - start)
+    yield Row("From SIGKILL of a worker to its task running elsewhere, s", spread(times, ".3f"), "under 2", max(times) < 2)
+
+
+def wrong_key(program: Path, rounds: int) -> Iterator[Row]:
+    with testbed(program) as bed:
+        access = json.loads((bed.directory / "hq-current/access.json").read_text())
+        access["worker"]["secret_key"] = "0" * 64
+        (bed.directory / "wrong").mkdir()
+        (bed.directory / "wrong/access.json").write_text(json.dumps(access))
+
+        def be_refused() -> None:
+            command = [str(program), f"--server-dir={bed.directory}/wrong", "worker", "start"]
+            if b"rejected our key" not in subprocess.run(command, capture_output=True).stderr:
+                sys.exit("a wrong key was not refused as such")
+
+        times = [seconds_for(be_refused) for _ in range(rounds)]
+    yield Row("Life of a worker with a wrong key, s", spread(times, ".3f"), "under 1", max(times) < 1)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("--tasks", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=9)
+    args = parser.parse_args()
+
+    print("| Measure | Median (range) | Target |\n|---|---|---|")
+    all_met = True
+    for rows in (
+        spawn_rate(args.program, args.tasks, args.rounds),
+        waiting_array(args.program),
+        failover(args.program, args.rounds),
+        wrong_key(args.program, args.rounds),
+    ):
+        for row in rows:
+            print(f"| {row.measure} | {row.result} | {row.target}{'' if row.is_met else ', MISSED'} |", flush=True)
+            all_met = all_met and row.is_met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,57 @@
+import os
+import subprocess
+
+import pytest
+
+from lab.cluster import Cluster
+from lab.relay import Relay
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A directory with nothing running yet."""
+    cluster = Cluster(tmp_path)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def served(cluster):
+    """A server without workers."""
+    cluster.start_server()
+    return cluster
+
+
+@pytest.fixture
+def staffed(served):
+    """A server, and a worker with two cpus."""
+    served.worker = served.start_worker("--hostname=node1")
+    return served
+
+
+@pytest.fixture
+def relay_to(cluster):
+    """Makes a relay to one of the server's ports. Commands given `relay.env` go through it."""
+    relays = []
+
+    def make(role, **options):
+        access = cluster.access()
+        relay = Relay(access[role]["port"], **options)
+        access[role]["port"] = relay.port
+        relay.env = cluster.other_dir(f"relay{len(relays)}", access)
+        relays.append(relay)
+        return relay
+
+    yield make
+    for relay in relays:
+        relay.close()
+
+
+@pytest.fixture
+def own_namespaces():
+    """The start of an `unshare` command line under which a process may mount and set the hostname."""
+    prefix = ["unshare", "--mount"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
+        assert not os.environ.get("CI"), "CI must be able to make namespaces"
+        pytest.skip("needs root, or unprivileged user namespaces")
+    return prefix

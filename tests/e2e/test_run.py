@@ -1,0 +1,205 @@
+"""towline run, with and without a server of its own."""
+
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from lab.cluster import eventually, is_alive
+from lab.terminal import left_on_screen, run_on_terminal
+
+PIPED = {"stdout": subprocess.PIPE, "text": True}
+
+
+def test_an_array_needs_no_server(cluster):
+    result = cluster.run("run", "--array", "1-1000", "--", "echo", "task %{TASK_ID}")
+    assert sorted(result.stdout.splitlines()) == sorted(f"task {n}" for n in range(1, 1001))
+    assert result.stderr == ""
+    assert list(cluster.work.iterdir()) == []
+
+
+def test_tasks_get_the_callers_environment_and_directory(cluster):
+    show = ("run", "sh", "-c", 'echo "${SECRET-unset} $PWD"')
+    assert cluster.run(*show, env={"SECRET": "a"}).stdout == f"a {cluster.work}\n"
+    # The worker was started by the first caller, whose variable must not leak.
+    assert cluster.run(*show, cwd=cluster.base).stdout == f"unset {cluster.base}\n"
+
+
+def test_the_program_is_sought_in_the_callers_path(staffed):
+    tool = staffed.work / "only-here"
+    tool.write_text("#!/bin/sh\necho found\n")
+    tool.chmod(0o755)
+    assert staffed.run("run", "only-here", env={"PATH": str(staffed.work)}).stdout == "found\n"
+
+
+def test_entries_reach_arguments_as_plain_text(staffed):
+    entries = ["a b", "$(reboot)", "%{TASK_ID}", "'\"", ""]
+    result = staffed.run(
+        "run", "--each-line=-", "printf", r"%s=%s\n", "%{TASK_ID}", "%{ENTRY}",
+        input="\n".join(entries) + "\n",
+    )  # fmt: skip
+    assert sorted(result.stdout.splitlines()) == [f"{n}={each}" for n, each in enumerate(entries)]
+
+
+def test_one_task_is_live(staffed):
+    script = "echo first; until [ -e go ]; do sleep 0.02; done; echo second >&2"
+    run = staffed.spawn("run", "sh", "-c", script, **PIPED)
+    assert run.stdout.readline() == "first\n"
+    (staffed.work / "go").touch()
+    assert run.wait(30) == 0
+    assert run.log.read_text() == "second\n"
+
+
+def test_many_tasks_are_unmixed_across_workers(staffed):
+    staffed.start_worker()
+    script = "for half in 1 2; do yes %{TASK_ID} | head -n 200000; sleep 0.1; done"
+    lines = staffed.run("run", "--array=1-8", "sh", "-c", script).stdout.splitlines()
+    blocks = [set(lines[start : start + 400000]) for start in range(0, len(lines), 400000)]
+    assert sorted(blocks, key=min) == [{str(n)} for n in range(1, 9)]
+    assert len(lines) == 8 * 400000
+    assert {task["worker"] for task in staffed.tasks(1)} == {1, 2}
+
+
+def test_binary_output_is_untouched(staffed):
+    data = bytes(range(256)) * 20000
+    (staffed.work / "data").write_bytes(data)
+    assert staffed.run("run", "cat", "data", text=False).stdout == data
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "cause"),
+    [
+        (["sh", "-c", "exit 7"], 7, "exit code 7"),
+        (["sh", "-c", "kill -TERM $$"], 143, "SIGTERM"),
+        (["no-such-program"], 127, "not in the task's PATH"),
+        (["echo hello"], 127, "no shell is involved"),
+        (["/etc/passwd"], 126, "Permission denied"),
+        (["--time-limit=100ms", "sleep", "100"], 124, "time limit"),
+    ],
+)
+def test_one_task_gives_its_status(staffed, args, status, cause):
+    assert cause in staffed.run("run", *args, status=status).stderr
+
+
+def test_failures_among_many_are_summarized(staffed):
+    script = "case %{TASK_ID} in 2|3|4|9) exit 5;; 6) exit 8;; esac"
+    summary = staffed.run("run", "--array=1-10", "sh", "-c", script, status=1).stderr
+    assert "5 of 10 tasks failed\n  tasks 2-4,9: exit code 5\n  task 6: exit code 8\n" in summary
+
+
+@pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_ending_it_cancels_the_job(staffed, by):
+    run = staffed.spawn("run", "--array=1-100", "sh", "-c", "echo $$ >> pids; exec sleep 1000")
+    pids = staffed.await_lines("pids", 2)
+    eventually(lambda: staffed.counts(1).get("running") == 2)
+    run.send_signal(by)
+    assert run.wait(30) == -by
+    eventually(lambda: not any(map(is_alive, pids)))
+    assert staffed.counts(1) == {"canceled": 100}
+
+
+def test_a_closed_pipe_cancels_the_job(staffed):
+    run = staffed.spawn("run", "yes", **PIPED)
+    assert run.stdout.readline() == "y\n"
+    run.stdout.close()
+    assert run.wait(30) == -signal.SIGPIPE
+    assert staffed.counts(1) == {"canceled": 1}
+
+
+def test_a_slow_reader_holds_up_only_its_own_task(staffed):
+    size = 50_000_000
+    run = staffed.spawn("run", "sh", "-c", f"head -c {size} /dev/zero; touch written", **PIPED)
+    run.stdout.read(1)
+    assert staffed.run("run", "--array=1-200", "true").returncode == 0
+    assert not (staffed.work / "written").exists()
+    assert len(run.stdout.read()) == size - 1
+    assert run.wait(30) == 0
+
+
+def test_output_survives_server_crashes(staffed):
+    script = "for n in $(seq 300); do echo $n; echo $n >> written; sleep 0.01; done"
+    run = staffed.spawn("run", "sh", "-c", script, **PIPED)
+    for written in (20, 100, 200):
+        staffed.await_lines("written", written)
+        staffed.end_server()
+        staffed.start_server()
+    assert run.stdout.read().split() == [str(n) for n in range(1, 301)]
+    assert run.wait(30) == 0
+
+
+def test_it_says_why_it_waits(staffed):
+    run = staffed.spawn("run", "--cpus=64", "true")
+    eventually(lambda: "64 cpus, and no connected worker has more than 2" in run.log.read_text())
+    staffed.run("job", "cancel", "1", "--reason", "too big")
+    assert run.wait(30) == 1
+    assert "canceled: too big" in run.log.read_text()
+
+
+def test_a_terminal_gets_a_progress_bar_that_leaves_no_trace(staffed):
+    script = "sleep 0.1; echo line %{TASK_ID}"
+    status, written = run_on_terminal(staffed, "run", "--array=1-20", "sh", "-c", script)
+    assert status == 0
+    assert re.search(r"\] \d+/20, \d running, [\d.]+/s, \d+s left", written)
+    assert sorted(left_on_screen(written)) == sorted(["", *(f"line {n}" for n in range(1, 21))])
+
+
+def test_racing_runs_share_one_server(cluster):
+    runs = [cluster.spawn("run", "echo", n, **PIPED) for n in range(12)]
+    assert [run.communicate(timeout=60)[0] for run in runs] == [f"{n}\n" for n in range(12)]
+    assert [run.returncode for run in runs] == [0] * 12
+    assert len(cluster.json("job", "list", "--all")) == 12
+    assert cluster.worker_states() == ["running"]
+    assert [path.name for path in cluster.dir.glob("0*")] == ["001"]
+
+
+def test_the_background_server_listens_on_loopback_only(cluster):
+    cluster.run("run", "true")
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    listening = {fields[1] for fields in sockets if fields[3] == "0A"}
+    for role in ("client", "worker"):
+        assert f"0100007F:{cluster.access()[role]['port']:04X}" in listening
+
+
+def test_the_background_server_sleeps_and_wakes_with_its_history(cluster):
+    cluster.run("run", "--name=first", "true", env={"TOWLINE_SLEEP_AFTER": "2s"})
+    server = cluster.json("server", "info")["pid"]
+    keeper = cluster.run("run", "sh", "-c", "cut -d' ' -f4 /proc/$PPID/stat").stdout.strip()
+    eventually(lambda: not is_alive(server) and not is_alive(keeper))
+    assert "asleep" in cluster.run("server", "info", status=1).stderr
+
+    assert cluster.json("job", "list", "--all")[0]["name"] == "first"
+    assert cluster.wait(cluster.submit("true")) == {"finished": 1}
+
+
+def test_commands_that_race_with_falling_asleep_succeed(cluster):
+    cluster.env["TOWLINE_SLEEP_AFTER"] = "1s"
+    for n in range(12):
+        assert cluster.run("run", "echo", n).stdout == f"{n}\n"
+        time.sleep(0.975 + n * 0.003)
+    assert len(cluster.json("job", "list", "--all")) == 12
+
+
+def test_a_crashed_background_server_is_replaced(cluster):
+    script = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done; echo done"
+    run = cluster.spawn("run", "sh", "-c", script, **PIPED)
+    cluster.await_lines("pids", 1)
+    subprocess.run(["kill", "-KILL", str(cluster.json("server", "info")["pid"])], check=True)
+    (cluster.work / "go").touch()
+    assert run.communicate(timeout=60)[0] == "done\n"
+    assert len(cluster.lines("pids")) == 1
+    assert cluster.worker_states() == ["running"]
+
+
+def test_it_does_not_take_over_an_interrupted_cluster(served):
+    served.end_server()
+    assert "`towline server start` resumes" in served.run("run", "true", status=1).stderr
+
+
+def test_submit_without_a_server_gives_a_hint(cluster):
+    error = cluster.run("submit", "true", status=1).stderr
+    assert "towline server start" in error
+    assert "towline run" in error
+    assert not cluster.dir.exists()

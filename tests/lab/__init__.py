@@ -1,0 +1,1 @@
+"""Test beds and stand-ins for the outside world."""
