@@ -41,7 +41,9 @@ def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
         bed.add_worker(slots)
         contenders: dict[str, Callable[[], object]] = {
             "xargs": lambda: subprocess.run(xargs, input=lines, check=True),
-            "submit": lambda: bed.run("submit", "--wait", array, "--stdout=none", "--stderr=none", "/bin/true"),
+            "submit": lambda: bed.run(
+                "submit", "--wait", array, "--stdout=none", "--stderr=none", "/bin/true"
+            ),
             "run": lambda: bed.run("run", array, "/bin/true"),
         }
         rates: dict[str, list[float]] = {name: [] for name in contenders}
@@ -58,7 +60,9 @@ def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
     for name in ("submit", "run"):
         ratios = [ours / peer for ours, peer in zip(rates[name], rates["xargs"], strict=True)]
         is_met = statistics.median(ratios) >= 0.9
-        yield Row(f"`towline {name}`, as a ratio to `xargs`", spread(ratios, ".2f"), "0.9 or more", is_met)
+        yield Row(
+            f"`towline {name}`, as a ratio to `xargs`", spread(ratios, ".2f"), "0.9 or more", is_met
+        )
 
 
 def waiting_array(program: Path) -> Iterator[Row]:
@@ -68,7 +72,12 @@ def waiting_array(program: Path) -> Iterator[Row]:
         bed.run("submit", "--array=1-10000000", "true")
         bed.run("job", "list")
         added = (bed.server_bytes() - before) / 1e6
-    yield Row("Server memory added by 10 million waiting tasks, MB", f"{added:.2f}", "under 10", added < 10)
+    yield Row(
+        "Server memory added by 10 million waiting tasks, MB",
+        f"{added:.2f}",
+        "under 10",
+        added < 10,
+    )
 
 
 def failover(program: Path, rounds: int) -> Iterator[Row]:
@@ -90,7 +99,12 @@ def failover(program: Path, rounds: int) -> Iterator[Row]:
             doomed.kill()
             await_starts(kills + 1)
             times.append(time.monotonic() - start)
-    yield Row("From SIGKILL of a worker to its task running elsewhere, s", spread(times, ".3f"), "under 2", max(times) < 2)
+    yield Row(
+        "From SIGKILL of a worker to its task running elsewhere, s",
+        spread(times, ".3f"),
+        "under 2",
+        max(times) < 2,
+    )
 
 
 def wrong_key(program: Path, rounds: int) -> Iterator[Row]:
@@ -106,7 +120,9 @@ def wrong_key(program: Path, rounds: int) -> Iterator[Row]:
                 sys.exit("a wrong key was not refused as such")
 
         times = [seconds_for(be_refused) for _ in range(rounds)]
-    yield Row("Life of a worker with a wrong key, s", spread(times, ".3f"), "under 1", max(times) < 1)
+    yield Row(
+        "Life of a worker with a wrong key, s", spread(times, ".3f"), "under 1", max(times) < 1
+    )
 
 
 def main() -> int:
@@ -125,7 +141,8 @@ def main() -> int:
         wrong_key(args.program, args.rounds),
     ):
         for row in rows:
-            print(f"| {row.measure} | {row.result} | {row.target}{'' if row.is_met else ', MISSED'} |", flush=True)
+            target = row.target if row.is_met else f"{row.target}, MISSED"
+            print(f"| {row.measure} | {row.result} | {target} |", flush=True)
             all_met = all_met and row.is_met
     return 0 if all_met else 1
 

@@ -21,7 +21,9 @@ class Testbed:
 
     def run(self, *args: str) -> str:
         command = self.command(*args)
-        return subprocess.run(command, check=True, capture_output=True, text=True, cwd=self.directory).stdout
+        return subprocess.run(
+            command, check=True, capture_output=True, text=True, cwd=self.directory
+        ).stdout
 
     def spawn(self, *args: str) -> subprocess.Popen[bytes]:
         silent = subprocess.DEVNULL

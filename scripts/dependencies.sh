@@ -10,12 +10,12 @@ conda_prefix=$root/build/conda
 apt_packages=(
   g++ cmake ninja-build ccache mold libssl-dev zlib1g-dev libprotobuf-dev protobuf-compiler
   libcli11-dev libfmt-dev nlohmann-json3-dev
-  libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-pytest-xdist openssl
+  libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist openssl
 )
 conda_packages=(
   gxx_linux-64=13 sysroot_linux-64=2.28 cmake ninja ccache mold openssl zlib libprotobuf
   cli11 fmt nlohmann_json
-  gtest gmock rapidcheck python pytest pytest-xdist
+  gtest rapidcheck python pytest pytest-xdist
 )
 
 say() { printf '%s\n' "$*" >&2; }
@@ -102,13 +102,13 @@ install_dependencies() {
       conda_install
       PATH=$conda_prefix/bin:$PATH
       python=$conda_prefix/bin/python
+      export CCACHE_DIR=${CCACHE_DIR:-$root/build/ccache}
       cmake_options=("-DCMAKE_CXX_COMPILER=$conda_prefix/bin/x86_64-conda-linux-gnu-g++"
         "-DCMAKE_PREFIX_PATH=$conda_prefix" "-DCMAKE_BUILD_RPATH=$conda_prefix/lib")
       ;;
     *) die 'TOWLINE_PACKAGES must be apt or conda.' ;;
   esac
   unset CXXFLAGS CPPFLAGS LDFLAGS
-  export CCACHE_DIR=${CCACHE_DIR:-$root/build/ccache}
   export python
 }
 

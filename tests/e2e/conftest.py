@@ -2,7 +2,6 @@ import os
 import subprocess
 
 import pytest
-
 from lab.cluster import Cluster
 from lab.relay import Relay
 
@@ -49,7 +48,7 @@ def relay_to(cluster):
 
 @pytest.fixture
 def own_namespaces():
-    """The start of an `unshare` command line under which a process may mount and set the hostname."""
+    """An `unshare` command under which a process may mount and set the hostname."""
     prefix = ["unshare", "--mount"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
     if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
         assert not os.environ.get("CI"), "CI must be able to make namespaces"

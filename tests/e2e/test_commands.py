@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-
 from lab.cluster import PROGRAM, eventually, parse_record
 
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z")
@@ -37,7 +36,14 @@ def test_job_list(busy):
     assert "| too big " in busy.run("job", "list", "--all", "--verbose").stdout
     stats = {"running": 0, "finished": 2, "failed": 1, "canceled": 0, "aborted": 0, "waiting": 0}
     assert busy.json("job", "list", "--filter=failed,aborted") == [
-        {"id": 2, "name": "sh", "task_count": 3, "is_open": False, "cancel_reason": None, "task_stats": stats}
+        {
+            "id": 2,
+            "name": "sh",
+            "task_count": 3,
+            "is_open": False,
+            "cancel_reason": None,
+            "task_stats": stats,
+        }
     ]
 
 
@@ -83,7 +89,9 @@ def test_job_info_json(busy):
     assert running["finished_at"] is None
     spec = finished["submits"][0]["array"]
     assert (spec["program"]["args"], spec["program"]["env"]) == (["echo", "hello"], {"A": "1"})
-    assert spec["resources"][0]["resources"] == [{"resource": "cpus", "request": {"Compact": 10000}}]
+    assert spec["resources"][0]["resources"] == [
+        {"resource": "cpus", "request": {"Compact": 10000}}
+    ]
     assert (spec["time_limit"], spec["crash_limit"]) == (5400.0, 5)
 
 
@@ -97,14 +105,30 @@ def test_unknown_ids_are_only_logged(served):
 
 def test_task_list_and_info(busy):
     table = busy.run("task", "list", "2").stdout.splitlines()
-    assert [cell.strip() for cell in table[1].split("|")[1:-1]] == ["Task ID", "State", "Worker", "Makespan", "Error"]
+    assert [cell.strip() for cell in table[1].split("|")[1:-1]] == [
+        "Task ID",
+        "State",
+        "Worker",
+        "Makespan",
+        "Error",
+    ]
     assert re.fullmatch(r"\|       4 \| FAILED   \| node1  \| .+s +\| exit code 1 \|", table[4])
     assert "| Job ID | Task ID |" in busy.run("task", "list", "1-2").stdout
 
     listed = busy.json("task", "list", "2,4", "--tasks=4-5", "--task-status=failed,waiting")
     assert listed["4"] == [{"id": 4, "state": "waiting"}, {"id": 5, "state": "waiting"}]
     (failed,) = listed["2"]
-    assert set(failed) == {"id", "state", "cwd", "stdout", "stderr", "started_at", "finished_at", "worker", "error"}
+    assert set(failed) == {
+        "id",
+        "state",
+        "cwd",
+        "stdout",
+        "stderr",
+        "started_at",
+        "finished_at",
+        "worker",
+        "error",
+    }
     assert busy.json("task", "info", "2", "4") == [failed]
 
     result = busy.run("task", "info", "2", "4-5")
@@ -143,19 +167,28 @@ def test_cancel_and_forget(busy):
     assert busy.json("job", "info", "last") == []
 
     result = busy.run("job", "cancel", "all")
-    assert (result.stdout, result.stderr.count(" INFO "), "ERROR" in result.stderr) == ("", 2, False)
+    assert (result.stdout, result.stderr.count(" INFO "), "ERROR" in result.stderr) == (
+        "",
+        2,
+        False,
+    )
     assert (busy.counts(3), busy.counts(4)) == ({"canceled": 1}, {"canceled": 250})
     assert busy.submit("true") == 6
 
 
 def test_worker_commands(busy):
-    assert "|  1 | RUNNING | node1    | cpus 2    | None    | N/A " in busy.run("worker", "list").stdout
+    assert (
+        "|  1 | RUNNING | node1    | cpus 2    | None    | N/A "
+        in busy.run("worker", "list").stdout
+    )
     record = parse_record(busy.run("worker", "info", "1").stdout)
     assert record["Runtime Info"] == "assigned tasks: 1; running tasks: 1"
     assert record["Last task started"].startswith("3@0; Time: ")
     assert record["Process pid"] == str(busy.worker.pid)
     (worker,) = busy.json("worker", "info", "last")
-    assert worker["configuration"]["resources"]["resources"] == [{"name": "cpus", "kind": "range", "start": 0, "end": 1}]
+    assert worker["configuration"]["resources"]["resources"] == [
+        {"name": "cpus", "kind": "range", "start": 0, "end": 1}
+    ]
     assert (worker["configuration"]["on_server_lost"], worker["ended"]) == ("wait", None)
 
     waiter = busy.spawn("worker", "wait", "2")
@@ -192,8 +225,13 @@ def test_it_answers_to_hq_and_its_variables(served):
     hq = PROGRAM.with_name("hq")
     assert served.run("submit", "true", env=env, program=hq).stdout == "1\n"
     assert "| ID |" in served.run("job", "list", "--output-mode=cli", env=env, program=hq).stdout
-    assert "HQ_OUTPUT_MODE" in served.run("job", "list", env={"HQ_OUTPUT_MODE": "x"}, status=2).stderr
-    assert f"{served.base}/.towline" in served.run("job", "list", env={"TOWLINE_SERVER_DIR": ""}, status=1).stderr
+    assert (
+        "HQ_OUTPUT_MODE" in served.run("job", "list", env={"HQ_OUTPUT_MODE": "x"}, status=2).stderr
+    )
+    assert (
+        f"{served.base}/.towline"
+        in served.run("job", "list", env={"TOWLINE_SERVER_DIR": ""}, status=1).stderr
+    )
 
 
 def test_users_text_stays_text(served):
@@ -205,8 +243,12 @@ def test_users_text_stays_text(served):
 
 def commands_under(cluster, *path):
     text = cluster.run(*path, "--help").stdout
-    names = re.findall(r"^  ([a-z]+)  ", re.split("(?i)subcommands:", text + "subcommands:")[1], re.M)
-    return [leaf for name in names for leaf in commands_under(cluster, *path, name)] or [(path, text)]
+    names = re.findall(
+        r"^  ([a-z]+)  ", re.split("(?i)subcommands:", text + "subcommands:")[1], re.M
+    )
+    return [leaf for name in names for leaf in commands_under(cluster, *path, name)] or [
+        (path, text)
+    ]
 
 
 def test_every_command_has_help_with_an_example(cluster):

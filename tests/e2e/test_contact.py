@@ -10,7 +10,6 @@ import threading
 import time
 
 import pytest
-
 from lab.cluster import eventually, is_alive
 
 LOG_AND_SLEEP = "echo $$ >> pids; exec sleep 1000"
@@ -166,10 +165,16 @@ def test_a_cut_off_worker_shows_as_reconnecting_and_keeps_its_task(served, relay
     eventually(lambda: served.worker_states() == ["reconnecting", "running"])
     relay.is_silent = False
     eventually(lambda: served.worker_states() == ["running", "running"])
-    assert (served.counts(job), served.lines("pids"), is_alive(pid)) == ({"running": 1}, [pid], True)
+    assert (served.counts(job), served.lines("pids"), is_alive(pid)) == (
+        {"running": 1},
+        [pid],
+        True,
+    )
 
 
-@pytest.mark.parametrize("flags", ["--reconnect-timeout=3s", "--on-server-lost=stop --heartbeat=1500ms"])
+@pytest.mark.parametrize(
+    "flags", ["--reconnect-timeout=3s", "--on-server-lost=stop --heartbeat=1500ms"]
+)
 def test_a_task_is_requeued_only_after_its_cut_off_worker_has_ended_it(served, relay_to, flags):
     relay = relay_to("worker")
     worker = served.start_worker(*flags.split(), env=relay.env)

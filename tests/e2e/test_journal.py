@@ -9,7 +9,6 @@ import socket
 from pathlib import Path
 
 import pytest
-
 from lab.cluster import ROOT, eventually, is_alive
 
 
@@ -30,7 +29,9 @@ def job_ids(cluster):
 def test_a_journal_cut_anywhere_loads_and_grows_on(cluster, history):
     whole = history.read_bytes()
     known = 0
-    for size in sorted([0, 1, 23, 24, 25, len(whole) - 1, *random.Random(5).sample(range(len(whole)), 20)]):
+    for size in sorted(
+        [0, 1, 23, 24, 25, len(whole) - 1, *random.Random(5).sample(range(len(whole)), 20)]
+    ):
         history.write_bytes(whole[:size])
         server = cluster.start_server()
         jobs = job_ids(cluster)
@@ -57,7 +58,9 @@ def test_zeros_in_the_middle_are_reported_kept_and_salvaged(cluster, history):
     assert (" ERROR " in log, str(kept) in log) == (True, True)
     assert kept.read_bytes() == damaged
     survivors = [*range(1, 8), *range(11, 21)]
-    assert [(job, cluster.counts(job)) for job in job_ids(cluster)] == [(job, {"finished": 5}) for job in survivors]
+    assert [(job, cluster.counts(job)) for job in job_ids(cluster)] == [
+        (job, {"finished": 5}) for job in survivors
+    ]
     assert cluster.submit("true") == 21
 
     cluster.end_server()
@@ -80,8 +83,14 @@ def test_tasks_whose_results_were_destroyed_run_again(staffed):
 
 def test_another_file_is_never_taken_for_a_journal(cluster):
     (cluster.work / "thesis").write_text("Chapter 1\n")
-    assert "not a Towline journal" in cluster.run("server", "start", "--journal=thesis", status=1).stderr
-    assert "would discard" in cluster.run("server", "start", "--journal=thesis", "--fresh", status=1).stderr
+    assert (
+        "not a Towline journal"
+        in cluster.run("server", "start", "--journal=thesis", status=1).stderr
+    )
+    assert (
+        "would discard"
+        in cluster.run("server", "start", "--journal=thesis", "--fresh", status=1).stderr
+    )
     assert cluster.lines("thesis") == ["Chapter 1"]
 
 
@@ -104,7 +113,10 @@ def test_a_holder_on_another_machine_counts_while_it_listens(cluster):
     # That is all there is to see of it where locks hold only within one machine.
     with socket.create_server(("127.0.0.1", 0)) as holder:
         (cluster.work / "j.lock").write_text(f"127.0.0.1\n4242\n{holder.getsockname()[1]}\n/far\n")
-        assert "pid 4242 on 127.0.0.1" in cluster.run("server", "start", "--journal=j", status=1).stderr
+        assert (
+            "pid 4242 on 127.0.0.1"
+            in cluster.run("server", "start", "--journal=j", status=1).stderr
+        )
     cluster.start_server("--journal=j")
 
 
@@ -140,7 +152,9 @@ def test_the_job_that_fills_the_disk_can_still_be_canceled(staffed):
     (pid,) = staffed.await_lines("pids", 1)
     eventually(lambda: staffed.counts(job) == {"running": 1})
     _, most = resource.prlimit(staffed.server.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(staffed.server.pid, resource.RLIMIT_FSIZE, (staffed.journal().stat().st_size + 5, most))
+    resource.prlimit(
+        staffed.server.pid, resource.RLIMIT_FSIZE, (staffed.journal().stat().st_size + 5, most)
+    )
 
     assert "a crash would undo it" in staffed.run("job", "cancel", job, status=1).stderr
     eventually(lambda: not is_alive(pid))
@@ -170,7 +184,9 @@ def test_the_journal_shrinks_with_what_is_retained(staffed):
     assert (staffed.wait(held), len(staffed.lines("pids"))) == ({"finished": 1}, 1)
 
 
-@pytest.mark.parametrize("fixture", sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "fixture", sorted((ROOT / "tests/fixtures").glob("format-*")), ids=lambda path: path.name
+)
 def test_what_earlier_releases_stored_opens_whole(cluster, fixture):
     for name in ("journal", "snapshot"):
         run = cluster.dir / "001"
@@ -179,7 +195,9 @@ def test_what_earlier_releases_stored_opens_whole(cluster, fixture):
         shutil.copy(fixture / name, run / "journal")
         shutil.copy(fixture / "access.json", run)
         cluster.start_server("--resume")
-        assert_contains(cluster.json("job", "info", "all"), json.loads((fixture / "jobs.json").read_text()))
+        assert_contains(
+            cluster.json("job", "info", "all"), json.loads((fixture / "jobs.json").read_text())
+        )
         stored = json.loads((fixture / "access.json").read_text())
         assert cluster.access()["client"]["secret_key"] == stored["client"]["secret_key"]
         cluster.end_server()

@@ -3,14 +3,11 @@
 import re
 
 import pytest
-
 from lab.cluster import ROOT
 
-PURE_HEADERS = set(
-    """algorithm array bit bitset charconv chrono compare cstddef cstdint cstring deque expected
-    functional initializer_list iterator limits map memory optional set span string string_view
-    tuple type_traits utility variant vector fmt/format.h zlib.h""".split()
-)
+PURE_HEADERS = """algorithm array bit bitset charconv chrono compare cstddef cstdint cstring deque
+    expected functional initializer_list iterator limits map memory optional set span string
+    string_view tuple type_traits utility variant vector fmt/format.h zlib.h"""
 IMPURE_NAMES = re.compile(r"_clock::|fmt::print|random_device|unordered_|[^:\w]::[a-z]\w*\(")
 
 
@@ -20,5 +17,5 @@ def test_no_clock_socket_thread_or_file(layer):
     assert sources
     for path in sources:
         text = path.read_text()
-        assert set(re.findall(r"#include <(.*)>", text)) <= PURE_HEADERS, path
+        assert set(re.findall(r"#include <(.*)>", text)) <= set(PURE_HEADERS.split()), path
         assert not IMPURE_NAMES.search(text), path

@@ -4,7 +4,6 @@ import os
 import signal
 
 import pytest
-
 from lab.cluster import children_of, eventually, is_alive
 
 # Four processes that do their best to survive: deaf to signals, detached, orphaned and stopped.
@@ -18,7 +17,7 @@ sh -c 'echo $$ >> pids; kill -STOP $$' &
 
 
 def start_stubborn_task(cluster, *flags):
-    job = cluster.submit_script(f'[ $HQ_INSTANCE_ID = 0 ] || exit 0\n{STUBBORN}\nwait', *flags)
+    job = cluster.submit_script(f"[ $HQ_INSTANCE_ID = 0 ] || exit 0\n{STUBBORN}\nwait", *flags)
     pids = cluster.await_lines("pids", 4)
     eventually(lambda: cluster.counts(job) == {"running": 1})
     return job, pids

@@ -6,7 +6,6 @@ import socket
 import time
 
 import pytest
-
 from lab.cluster import eventually, is_alive
 
 UNTIL_GO = "echo $$ >> pids; until [ -e go ]; do sleep 0.05; done"
@@ -95,7 +94,10 @@ def test_workers_follow_the_server_to_another_port(staffed):
     with socket.create_server(("127.0.0.1", before["port"])):
         staffed.start_server()
         after = staffed.access()["worker"]
-        assert (after["port"] != before["port"], after["secret_key"]) == (True, before["secret_key"])
+        assert (after["port"] != before["port"], after["secret_key"]) == (
+            True,
+            before["secret_key"],
+        )
         finish_held_task(staffed, *held)
 
 
@@ -142,7 +144,9 @@ def test_a_stopped_run_can_be_resumed(cluster, flag):
     cluster.start_server(flag)
     cluster.start_worker()
     done = cluster.submit("--wait", "true")
-    job = cluster.submit_script("echo $HQ_INSTANCE_ID >> ran; [ $HQ_INSTANCE_ID = 1 ] || sleep 1000")
+    job = cluster.submit_script(
+        "echo $HQ_INSTANCE_ID >> ran; [ $HQ_INSTANCE_ID = 1 ] || sleep 1000"
+    )
     cluster.await_lines("ran", 1)
     cluster.run("server", "stop")
 

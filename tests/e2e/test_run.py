@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import pytest
-
 from lab.cluster import eventually, is_alive
 from lab.terminal import left_on_screen, run_on_terminal
 

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from lab.cluster import PROGRAM, eventually
 
 PRINT_ENTRY = ("sh", "-c", 'printf "%s=%s\\n" "$HQ_TASK_ID" "$HQ_ENTRY"')
@@ -37,8 +36,15 @@ def test_the_environment_is_the_workers_and_then_ours(served):
     served.start_worker(cpus=4, env={"WHOSE": "worker", "OMP_NUM_THREADS": "99", "HQ_ENTRY": "x"})
     served.env["WHOSE"] = "submitter"
     flags = ("--array=5", "--cpus=3", "--env", "A=b=c", "--env=EMPTY", "--env=HQ_JOB_ID=no")
-    env = dict(pair.split("=", 1) for pair in output_of(served, *flags, "env", "-0").split("\0")[:-1])
-    assert (env["WHOSE"], env["A"], env["EMPTY"], env["OMP_NUM_THREADS"]) == ("worker", "b=c", "", "3")
+    env = dict(
+        pair.split("=", 1) for pair in output_of(served, *flags, "env", "-0").split("\0")[:-1]
+    )
+    assert (env["WHOSE"], env["A"], env["EMPTY"], env["OMP_NUM_THREADS"]) == (
+        "worker",
+        "b=c",
+        "",
+        "3",
+    )
     for prefix in ("HQ", "TOWLINE"):
         assert env[prefix] == str(PROGRAM.resolve())
         assert [env[f"{prefix}_{n}_ID"] for n in ("JOB", "TASK", "INSTANCE")] == ["1", "5", "0"]
@@ -66,7 +72,9 @@ def test_placeholders_in_paths(staffed):
 
 
 def test_both_channels_can_share_a_file(staffed):
-    staffed.submit("--wait", "--stdout=log", "--stderr=log", "sh", "-c", "echo a; echo b >&2; echo c")
+    staffed.submit(
+        "--wait", "--stdout=log", "--stderr=log", "sh", "-c", "echo a; echo b >&2; echo c"
+    )
     assert staffed.lines("log") == ["a", "b", "c"]
 
 
@@ -181,7 +189,9 @@ def test_likely_mistakes_are_warned_of(served, flags, warning):
         pytest.param(["--each-line=file"], b"x" * 200_000, 1, "limit of 127 KiB", id="long"),
         (["--from-json=file"], b'{"a": 1}', 1, "must hold a JSON array"),
         (["--from-json=file"], b"[1,\n2,]", 1, "line 2"),
-        pytest.param(["--from-json=file"], b"[" * 99999 + b"]" * 99999, 1, "limit of 100", id="deep"),
+        pytest.param(
+            ["--from-json=file"], b"[" * 99999 + b"]" * 99999, 1, "limit of 100", id="deep"
+        ),
     ],
 )
 def test_bad_input_is_refused_before_anything_happens(cluster, flags, contents, status, cause):

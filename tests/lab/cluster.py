@@ -75,7 +75,9 @@ class Cluster:
         with log.open("w") as file:
             options = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file} | options
             command = [*prefix, PROGRAM, *map(str, args)]
-            process = subprocess.Popen(command, env=self.env | (env or {}), cwd=self.work, **options)
+            process = subprocess.Popen(
+                command, env=self.env | (env or {}), cwd=self.work, **options
+            )
         process.log = log
         self.processes.append(process)
         return process

@@ -45,7 +45,8 @@ class Ordeal {
   std::vector<Fault> faults() {
     return {
         {"server crash", [this] { cluster_.server().kill(random_.one_in(4)), restart_soon(); }},
-        {"server crash within its next write", [this] { cluster_.disk.on_next_write = [this] { crash_soon(); }; }},
+        {"server crash within its next write",
+         [this] { cluster_.disk.on_next_write = [this] { crash_soon(); }; }},
         {"server suspended",
          [this] { cluster_.server().shut_down(core::Shutdown::suspend), restart_soon(); }},
         {"server stopped and resumed", [this] { stop_server(); }},
@@ -117,7 +118,8 @@ class Ordeal {
   }
 
   void crash_soon() {
-    timeline().after(random_.between(0s, cluster_.disk.latency), [this] { cluster_.server().kill(), restart_soon(); });
+    timeline().after(random_.between(0s, cluster_.disk.latency),
+                     [this] { cluster_.server().kill(), restart_soon(); });
   }
 
   void restart_soon() {

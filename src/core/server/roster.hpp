@@ -18,7 +18,7 @@ class Roster {
  public:
   struct Contact {
     std::optional<PeerId> peer;
-    bool interrupted = false;  // Its link waits for a new connection.
+    bool interrupted = false;   // Its link waits for a new connection.
     bool is_congested = false;  // See Seat.
     std::uint64_t epoch = 0;
     std::set<JobId> known_jobs;  // Whose specs were sent on this link.

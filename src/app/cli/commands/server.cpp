@@ -45,8 +45,7 @@ class Start : public Command {
     syntax.flag("--resume", settings_.resume, "Resume the last run although it was stopped");
     syntax.flag("--fresh", settings_.fresh,
                 "Start a new run although the last one was interrupted");
-    syntax.option("--reconnect-timeout", "TIME", settings_.reconnect_timeout,
-                  parse_timeout,
+    syntax.option("--reconnect-timeout", "TIME", settings_.reconnect_timeout, parse_timeout,
                   "How long workers run on without contact, unless they set their own [10m]");
     syntax.flag("--background", is_background_, "");
   }

@@ -1,0 +1,141 @@
+#include <zlib.h>
+
+#include "base/bytes.hpp"
+#include "core/journal/records.hpp"
+#include "core/journal/snapshot.hpp"
+#include "sim/cluster.hpp"
+#include "unit/property.hpp"
+
+namespace towline::core {
+namespace {
+
+// Of a run with most kinds of fact in it.
+const std::string& sample_journal() {
+  static const std::string bytes = [] {
+    sim::Cluster cluster{3};
+    sim::WorkerProcess& doomed = cluster.add_worker(sim::worker_config(2));
+    cluster.add_worker(sim::worker_config(1));
+    cluster.add_client({.job = sim::array_job(12, 1s)});
+    cluster.add_client({.job = sim::array_job(3, 1ms), .forgets = true});
+    cluster.add_client({.job = sim::array_job(500, 10s), .cancel_after = 2s});
+    cluster.run_for(100ms);
+    doomed.kill();
+    cluster.settle();
+    return cluster.disk.synced();
+  }();
+  return bytes;
+}
+
+struct Loaded {
+  journal::Scan scan;
+  std::vector<std::string> facts;
+  State state;
+};
+
+Loaded load(std::string_view bytes) {
+  Loaded loaded;
+  loaded.scan = journal::scan(bytes, [&](pb::Fact fact) {
+                  loaded.facts.push_back(fact.SerializeAsString());
+                  loaded.state.apply(std::move(fact));
+                }).value();
+  return loaded;
+}
+
+void expect_consistent(const State& state) {
+  std::uint64_t active = 0;
+  for (const auto& [id, job] : state.jobs()) {
+    active += job.tasks.count(pb::ASSIGNED) + job.tasks.count(pb::RUNNING);
+    const std::vector<TaskId> waiting = job.tasks.first_waiting(SIZE_MAX);
+    EXPECT_TRUE(std::ranges::all_of(
+        waiting, [&](TaskId task) { return job.tasks.find(task)->state == pb::WAITING; }));
+    EXPECT_EQ(state.unfinished_jobs().contains(id), !job.has_ended());
+  }
+  for (const auto& [id, worker] : state.workers()) {
+    EXPECT_TRUE(!worker.departure || worker.held.empty());
+    for (const auto& [key, holding] : worker.held)
+      active -= state.find_active({key.job, key.task, holding.instance}) ? 1 : 0;
+  }
+  EXPECT_EQ(active, 0U) << "each active task is held by one worker";
+  EXPECT_EQ(sim::snapshot_of(sim::replay(sim::snapshot_of(state))), sim::snapshot_of(state));
+}
+
+TEST(Journal, LoadsWhenCutAtAnyByte) {
+  const Loaded whole = load(sample_journal());
+  ASSERT_GT(whole.facts.size(), 30U);
+  std::size_t facts = 0;
+  for (std::size_t size = 0; size <= sample_journal().size(); ++size) {
+    const Loaded cut = load(std::string_view{sample_journal()}.substr(0, size));
+    ASSERT_TRUE(cut.scan.damage.empty()) << size;
+    ASSERT_LE(cut.scan.end, size);
+    ASSERT_TRUE(std::equal(cut.facts.begin(), cut.facts.end(), whole.facts.begin()));
+    if (cut.facts.size() > facts) {
+      ASSERT_EQ(cut.scan.end, size);
+      ASSERT_EQ(cut.facts.size(), ++facts);
+      expect_consistent(cut.state);
+    }
+  }
+  EXPECT_EQ(facts, whole.facts.size());
+}
+
+TEST(Journal, ReportsAFlippedBitAndLosesOnlyItsRecord) {
+  const std::size_t facts = load(sample_journal()).facts.size();
+  for (std::size_t at = 0; at < sample_journal().size(); ++at) {
+    std::string bytes = sample_journal();
+    bytes[at] = static_cast<char>(static_cast<unsigned char>(bytes[at]) ^ (1U << (at % 8)));
+    const Loaded loaded = load(bytes);
+    ASSERT_EQ(loaded.scan.damage.size(), 1U) << at;
+    ASSERT_EQ(loaded.facts.size(), at < journal::file_header().size() ? facts : facts - 1) << at;
+  }
+}
+
+TEST(Journal, GivesAConsistentStateAroundAnyRunsOfZeros) {
+  for_all([](std::uint64_t seed) {
+    Random random{seed};
+    std::string bytes = sample_journal();
+    for (std::uint64_t holes = 1 + random.below(4); holes > 0; --holes) {
+      const std::size_t at = random.below(bytes.size());
+      std::fill_n(&bytes[at], std::min<std::size_t>(8 + random.below(200), bytes.size() - at),
+                  '\0');
+    }
+    const Loaded loaded = load(bytes);
+    RC_ASSERT(loaded.scan.damage.empty() == (bytes == sample_journal()));
+    expect_consistent(loaded.state);
+  });
+}
+
+TEST(Journal, GivesAConsistentStateFromFactsInAnyOrder) {
+  std::vector<std::string> facts = load(sample_journal()).facts;
+  for (std::string& fact :
+       load(sim::snapshot_of(load(sample_journal().substr(0, 1500)).state)).facts)
+    facts.push_back(fact);
+  for_all([&](std::uint64_t seed) {
+    Random random{seed};
+    State state;
+    for (std::size_t applied = 0; applied < 3 * facts.size(); ++applied) {
+      pb::Fact fact;
+      RC_ASSERT(fact.ParseFromString(facts[random.below(facts.size())]));
+      state.apply(fact);
+    }
+    expect_consistent(state);
+  });
+}
+
+TEST(Journal, RefusesALaterFormat) {
+  std::string header = journal::file_header().substr(0, 16);
+  put(header, std::uint32_t{2});
+  put(header, static_cast<std::uint32_t>(
+                  crc32_z(0, reinterpret_cast<const Bytef*>(header.data()), header.size())));
+  EXPECT_TRUE(journal::scan(header, {}).error().message.contains("upgrade"));
+}
+
+TEST(Journal, IsCompactedOnlyWhenThatWouldHelp) {
+  journal::CompactionPolicy policy{100};
+  EXPECT_FALSE(policy.is_due(2000, 1000));
+  EXPECT_TRUE(policy.is_due(3000, 1000));
+  policy.on_attempted(2900, 1000);
+  EXPECT_FALSE(policy.is_due(3000, 1000));
+  EXPECT_TRUE(policy.is_due(6000, 1000));
+}
+
+}  // namespace
+}  // namespace towline::core

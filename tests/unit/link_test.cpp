@@ -1,0 +1,228 @@
+#include <vector>
+
+#include "link/net/tls.hpp"
+#include "link/protocol/endpoint.hpp"
+#include "unit/property.hpp"
+
+namespace towline::link {
+namespace {
+
+using Kind = Event::Kind;
+
+// Two endpoints with a wire between them that the test works by hand.
+class Pair {
+ public:
+  struct Side {
+    explicit Side(std::uint64_t seed) : endpoint(seed) {}
+    [[nodiscard]] std::ptrdiff_t count(Kind kind) const { return std::ranges::count(events, kind); }
+
+    Endpoint endpoint;
+    LinkId link{};
+    LaneId lane{};
+    std::string in_flight;
+    bool reads = true;
+    std::vector<std::string> received;
+    std::vector<Kind> events;
+  };
+
+  Pair() { dialer.link = dialer.endpoint.dial(now, {}); }
+
+  // Delivers at most `bytes` in each direction.
+  void exchange(std::size_t bytes = SIZE_MAX) {
+    for (Side* side : {&dialer, &acceptor}) {
+      Side& other = side == &dialer ? acceptor : dialer;
+      turn(*side);
+      if (!side->in_flight.empty())
+        other.endpoint.on_bytes(now, other.lane, side->in_flight.substr(0, bytes));
+      side->in_flight.erase(0, bytes);
+    }
+  }
+
+  void run_for(Duration span, std::size_t bytes = SIZE_MAX) {
+    for (const Instant end = now + span; now < end; now += 5ms) exchange(bytes);
+  }
+
+  void reset() {
+    for (Side* side : {&dialer, &acceptor}) {
+      side->in_flight.clear();
+      side->endpoint.on_lane_failed(now, side->lane, {});
+    }
+  }
+
+  Instant now;
+  Side dialer{1};
+  Side acceptor{2};
+
+ private:
+  void turn(Side& side) {
+    side.endpoint.on_deadline(now);
+    while (const auto event = side.endpoint.next_event()) {
+      side.link = event->link;
+      side.events.push_back(event->kind);
+    }
+    while (auto message = side.reads ? side.endpoint.receive(now, side.link) : std::nullopt) {
+      side.received.push_back(*std::move(message));
+    }
+    while (const auto action = side.endpoint.next_action()) {
+      if (action->kind == Action::Kind::connect) {
+        dialer.in_flight = acceptor.in_flight = "";
+        acceptor.lane = acceptor.endpoint.on_accepted(now, {});
+        dialer.endpoint.on_connected(dialer.lane = action->lane);
+      } else if (action->lane == side.lane) {
+        side.endpoint.pull(side.lane, side.in_flight, SIZE_MAX);
+        if (action->kind == Action::Kind::finish) side.in_flight += action->last_bytes;
+      }
+    }
+  }
+};
+
+TEST(Link, DeliversOnceAndInOrderAcrossResets) {
+  for_all([](std::uint64_t seed) {
+    Random random{seed};
+    Pair pair;
+    pair.run_for(20ms);
+    std::vector<std::string> sent;
+    for (char letter = 'a'; letter <= 'z'; ++letter) {
+      sent.emplace_back(random.below(random.one_in(8) ? 3 * kMaxChunkBytes : 50), letter);
+      for (Pair::Side* side : {&pair.dialer, &pair.acceptor})
+        side->endpoint.send(side->link, sent.back());
+      pair.run_for(10ms, random.below(random.one_in(2) ? 100 : 100'000));
+      if (random.one_in(3)) pair.reset();
+    }
+    pair.run_for(3s);
+    RC_ASSERT(pair.acceptor.received == sent && pair.dialer.received == sent);
+    RC_ASSERT(pair.acceptor.count(Kind::opened) == 1 && pair.dialer.count(Kind::opened) == 1);
+  });
+}
+
+TEST(Link, ClosesInOrderWhereverAResetFalls) {
+  for (int exchanges = 0; exchanges < 20; ++exchanges) {
+    Pair pair;
+    pair.run_for(20ms);
+    pair.acceptor.endpoint.send(pair.acceptor.link, "answer");
+    pair.dialer.endpoint.send(pair.dialer.link, "last words");
+    pair.dialer.endpoint.close(pair.now, pair.dialer.link);
+    for (int done = 0; done < exchanges; ++done) pair.exchange(7);
+    pair.reset();
+    pair.run_for(kCloseTimeout + 1s);
+
+    EXPECT_EQ(pair.acceptor.received, std::vector<std::string>{"last words"});
+    EXPECT_EQ(pair.dialer.received, std::vector<std::string>{"answer"});
+    for (const Pair::Side* side : {&pair.dialer, &pair.acceptor}) {
+      EXPECT_EQ(side->events.back(), Kind::closed) << exchanges;
+      EXPECT_FALSE(side->endpoint.has_links());
+    }
+  }
+}
+
+TEST(Link, HoldsBackWhatASlowReaderHasNoRoomFor) {
+  Pair pair;
+  pair.run_for(20ms);
+  pair.acceptor.reads = false;
+  for (int sent = 0; sent < 100; ++sent)
+    pair.dialer.endpoint.send(pair.dialer.link, std::string(100'000, 'x'));
+  pair.run_for(1min);
+  EXPECT_EQ(pair.dialer.count(Kind::interrupted), 0);  // Heartbeats get past a full window.
+
+  std::size_t buffered = 0;
+  while (const auto message = pair.acceptor.endpoint.receive(pair.now, pair.acceptor.link))
+    buffered += message->size();
+  EXPECT_LE(buffered, kWindowBytes);
+  pair.acceptor.reads = true;
+  pair.run_for(1s);
+  EXPECT_EQ(pair.acceptor.received.size() + (buffered / 100'000), 100U);
+}
+
+TEST(Link, ReplacesASilentLane) {
+  Pair pair;
+  pair.run_for(20ms);
+  pair.run_for(9s, 0);
+  EXPECT_EQ(pair.dialer.count(Kind::interrupted), 1);
+  pair.run_for(1s);
+  EXPECT_EQ(pair.dialer.events.back(), Kind::resumed);
+}
+
+TEST(Link, IsLostWhenThePeerHasForgottenIt) {
+  Pair pair;
+  pair.run_for(20ms);
+  pair.acceptor.endpoint.abort(pair.acceptor.link);
+  pair.reset();
+  pair.run_for(1s);
+  EXPECT_EQ(pair.dialer.events.back(), Kind::lost);
+}
+
+Frame answer_to(Endpoint& acceptor, const Hello& hello) {
+  std::string bytes;
+  encode(hello, bytes);
+  const LaneId lane = acceptor.on_accepted({}, {});
+  acceptor.on_bytes({}, lane, bytes);
+  bytes.clear();
+  acceptor.pull(lane, bytes, SIZE_MAX);
+  while (const auto action = acceptor.next_action()) bytes += action->last_bytes;
+  FrameReader reader;
+  reader.append(bytes);
+  return reader.next().value().value();
+}
+
+TEST(Link, NegotiatesItsVersion) {
+  Endpoint acceptor{1};
+  EXPECT_EQ(std::get<Welcome>(answer_to(acceptor, {.newest_version = 99})).version, kNewestVersion);
+  EXPECT_EQ(
+      std::get<Reject>(answer_to(acceptor, {.oldest_version = 98, .newest_version = 99})).reason,
+      Reject::Reason::no_common_version);
+}
+
+TEST(Link, RefusesALaneThatWasOvertaken) {
+  Endpoint acceptor{1};
+  const Cookie first =
+      std::get<Welcome>(answer_to(acceptor, {.dialer = Cookie{7}, .generation = 2})).acceptor;
+  EXPECT_EQ(std::get<Reject>(answer_to(acceptor, {.dialer = Cookie{7}, .generation = 1})).reason,
+            Reject::Reason::stale);
+  EXPECT_EQ(std::get<Welcome>(answer_to(acceptor, {.dialer = Cookie{7}, .generation = 3})).acceptor,
+            first);
+}
+
+TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {
+  for_all([](std::uint64_t seed) {
+    Random random{seed};
+    Pair pair;
+    pair.dialer.endpoint.send(pair.dialer.link, "message");
+    for (int round = 0; round < 10; ++round) {
+      pair.run_for(500ms, random.below(30));
+      for (Pair::Side* side : {&pair.dialer, &pair.acceptor}) {
+        if (!side->in_flight.empty())
+          side->in_flight[random.below(side->in_flight.size())] = static_cast<char>(random.next());
+      }
+    }
+    RC_ASSERT(
+        std::cmp_less_equal(pair.acceptor.received.size(), pair.acceptor.count(Kind::opened)));
+  });
+}
+
+// What the dialer makes of a handshake and a greeting from the acceptor.
+std::expected<std::string, Fault> handshake(const Credential& offered, const Credential& accepted) {
+  Tls dialer{Tls::Side::dialer, offered};
+  Tls acceptor{Tls::Side::acceptor, accepted};
+  std::string plain;
+  std::string wire;
+  for (int flight = 0; flight < 3; ++flight) {
+    TRY(dialer.decrypt(std::exchange(wire, {}), plain));
+    dialer.take_for_wire(wire);
+    if (acceptor.decrypt(std::exchange(wire, {}), plain) && acceptor.is_established())
+      acceptor.encrypt("hello");
+    acceptor.take_for_wire(wire);
+    EXPECT_FALSE(wire.contains("hello"));
+  }
+  return plain;
+}
+
+TEST(Tls, NeedsTheSameKeyAndIdentity) {
+  const Credential right{"worker", std::string(32, 'k')};
+  EXPECT_EQ(handshake(right, right).value(), "hello");
+  EXPECT_EQ(handshake({"worker", std::string(32, 'x')}, right).error().kind,
+            Fault::Kind::wrong_key);
+  EXPECT_EQ(handshake({"client", right.key}, right).error().kind, Fault::Kind::wrong_key);
+}
+
+}  // namespace
+}  // namespace towline::link
