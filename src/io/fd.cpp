@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <system_error>
@@ -69,15 +70,16 @@ bool write_all(int fd, std::string_view bytes) {
 }
 
 ssize_t send_with_fds(const Fd& socket, std::string_view bytes, std::span<const Fd> fds) {
-  static_assert(sizeof(Fd) == sizeof(int));
   TOWLINE_CHECK(fds.size() <= kMostFdsPerMessage);
   if (fds.empty()) return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 
   Envelope envelope{const_cast<char*>(bytes.data()), bytes.size()};
   cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-  *rights = {CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
-  envelope.header.msg_controllen = CMSG_SPACE(fds.size_bytes());
+  *rights = {CMSG_LEN(fds.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+  std::array<int, kMostFdsPerMessage> numbers{};
+  std::ranges::transform(fds, numbers.begin(), &Fd::get);
+  std::memcpy(CMSG_DATA(rights), numbers.data(), sizeof numbers);
+  envelope.header.msg_controllen = CMSG_SPACE(fds.size() * sizeof(int));
   return ::sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL);
 }
 

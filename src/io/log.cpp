@@ -27,8 +27,10 @@ std::string format_time(WallTime time, const char* pattern, decltype(&::gmtime_r
 
 void enable_debug_log() { debug_enabled = true; }
 
+bool is_logged(Level level) { return level != Level::debug || debug_enabled; }
+
 void log(const Note& note) {
-  if (note.level == Level::debug && !debug_enabled) return;
+  if (!is_logged(note.level)) return;
   constexpr std::array kNames{"DEBUG", "INFO", "WARN", "ERROR"};
   const WallTime time = now().wall;
   const std::string seconds = format_utc(time, "%FT%T");

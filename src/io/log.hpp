@@ -11,12 +11,13 @@
 namespace towline::io {
 
 void enable_debug_log();
+bool is_logged(Level level);
 
 void log(const Note& note);
 
 template <class... Args>
 void log(Level level, fmt::format_string<Args...> text, Args&&... args) {
-  log({level, fmt::format(text, std::forward<Args>(args)...)});
+  if (is_logged(level)) log({level, fmt::format(text, std::forward<Args>(args)...)});
 }
 
 // `pattern` is strftime's.

@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "io/system.hpp"
@@ -45,6 +46,7 @@ Result<std::vector<Address>> resolve(const std::string& host, std::uint16_t port
 
 Result<Listener> listen_on(std::uint16_t port, bool loopback_only) {
   Fd socket{::socket(AF_INET, kSocketType, 0)};
+  if (!socket) return fail_with_errno("cannot make a socket");
   enable(socket, SOL_SOCKET, SO_REUSEADDR);
   enable(socket, IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
   sockaddr_in address{AF_INET, htons(port), {htonl(loopback_only ? INADDR_LOOPBACK : INADDR_ANY)}};
@@ -70,6 +72,16 @@ Fd start_connecting(const Address& address) {
   return started ? std::move(socket) : Fd{};
 }
 
+std::string peer_name(const Fd& socket) {
+  Address peer;
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  ::getpeername(socket.get(), as_sockaddr(peer.bytes), &peer.size);
+  ::getnameinfo(as_sockaddr(peer.bytes), peer.size, host.data(), host.size(), port.data(),
+                port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+  return fmt::format("{}:{}", host.data(), port.data());
+}
+
 int connection_error(const Fd& socket) {
   int error = 0;
   socklen_t size = sizeof error;
@@ -89,7 +101,7 @@ bool names_this_machine(const std::string& host) {
   auto addresses = resolve(host, 0).value_or(std::vector<Address>{});
   return std::ranges::any_of(addresses, [](Address& address) {
     const Fd socket{::socket(address.bytes.ss_family, kSocketType, 0)};
-    return ::bind(socket.get(), as_sockaddr(address.bytes), address.size) == 0;
+    return socket && ::bind(socket.get(), as_sockaddr(address.bytes), address.size) == 0;
   });
 }
 

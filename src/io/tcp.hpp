@@ -31,6 +31,9 @@ Result<Listener> listen_on(std::uint16_t port, bool loopback_only);
 Fd accept_from(const Fd& listener);
 Fd start_connecting(const Address& address);
 
+// "address:port".
+std::string peer_name(const Fd& socket);
+
 // Once the socket is writable: 0, or why it did not connect.
 int connection_error(const Fd& socket);
 

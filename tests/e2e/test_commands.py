@@ -234,6 +234,11 @@ def test_it_answers_to_hq_and_its_variables(served):
     )
 
 
+def test_debug_logging(served):
+    log = served.run("job", "list", "--debug").stderr
+    assert re.match(r"\[[-\d]{10}T[:\d]{8}\.\d{3}Z DEBUG towline\] Connected to ", log)
+
+
 def test_users_text_stays_text(served):
     served.submit("--name", "\x1b[31mred\udcff", "true")
     assert r"| \x1b[31mred\xff |" in served.run("job", "list").stdout

@@ -81,6 +81,23 @@ def test_tasks_whose_results_were_destroyed_run_again(staffed):
     assert 2000 < len(staffed.lines("ran")) < 3000
 
 
+def test_a_running_task_is_adopted_though_its_assignment_was_lost(served):
+    served.start_worker(cpus=1)
+    served.submit_script("echo >> first; until [ -e next ]; do sleep 0.05; done")
+    job = served.submit_script("echo $$ >> pids; until [ -e go ]; do sleep 0.05; done")
+    eventually(lambda: served.counts(1) == {"running": 1})
+    size = served.journal().stat().st_size
+    (served.work / "next").touch()
+    pids = served.await_lines("pids", 1)
+    served.end_server()
+    os.truncate(served.journal(), size)
+
+    served.start_server()
+    eventually(lambda: served.counts(job) == {"running": 1})
+    (served.work / "go").touch()
+    assert (served.wait(job), served.lines("pids")) == ({"finished": 1}, pids)
+
+
 def test_another_file_is_never_taken_for_a_journal(cluster):
     (cluster.work / "thesis").write_text("Chapter 1\n")
     assert (

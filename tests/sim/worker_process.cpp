@@ -23,7 +23,7 @@ std::string output_of(const Attempt& attempt) {
                            attempt.instance);
 }
 
-WorkerProcess::WorkerProcess(Network& network, Referee& referee, pb::WorkerConfig config)
+WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config)
     : Process(network, node::kWorkerRole),
       network_(network),
       referee_(referee),

@@ -18,7 +18,7 @@ std::string output_of(const Attempt& attempt);
 
 class WorkerProcess : public Process {
  public:
-  WorkerProcess(Network& network, Referee& referee, pb::WorkerConfig config);
+  WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config);
 
   void interrupt();
   // From now on the worker may leave and stop its tasks, because somebody wants it to.

@@ -1,5 +1,7 @@
 #include <zlib.h>
 
+#include <algorithm>
+
 #include "base/bytes.hpp"
 #include "core/journal/records.hpp"
 #include "core/journal/snapshot.hpp"

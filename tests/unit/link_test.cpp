@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <vector>
 
 #include "link/net/tls.hpp"
@@ -32,7 +33,7 @@ class Pair {
     for (Side* side : {&dialer, &acceptor}) {
       Side& other = side == &dialer ? acceptor : dialer;
       turn(*side);
-      if (!side->in_flight.empty())
+      if (bytes > 0 && !side->in_flight.empty())
         other.endpoint.on_bytes(now, other.lane, side->in_flight.substr(0, bytes));
       side->in_flight.erase(0, bytes);
     }
@@ -190,7 +191,7 @@ TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {
     for (int round = 0; round < 10; ++round) {
       pair.run_for(500ms, random.below(30));
       for (Pair::Side* side : {&pair.dialer, &pair.acceptor}) {
-        if (!side->in_flight.empty())
+        if (bytes > 0 && !side->in_flight.empty())
           side->in_flight[random.below(side->in_flight.size())] = static_cast<char>(random.next());
       }
     }

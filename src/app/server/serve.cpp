@@ -77,6 +77,7 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
     for (const Note& note : effects.notes) io::log(note);
     if (effects.exit) return *effects.exit;
     if (effects.write) {
+      io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
       journal.append(*std::move(effects.write), [&](const Result<>& written) {
         if (!written) return server.on_write_failed(io::now(), written.error().message);
         server.on_written(io::now());

@@ -165,7 +165,9 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
 
 std::optional<std::string> Queries::waits_for(const Job& job) const {
   if (job.has_ended()) return std::nullopt;
-  return disk_trouble_ ? disk_trouble_ : why_waiting(job, roster_.seats(state_));
+  if (disk_trouble_) return disk_trouble_;
+  if (!seats_) seats_ = roster_.seats(state_);
+  return why_waiting(job, *seats_);
 }
 
 }  // namespace towline::core

@@ -31,6 +31,7 @@ class Queries {
   const State& state_;
   const Roster& roster_;
   const std::optional<std::string>& disk_trouble_;
+  mutable std::optional<std::vector<Seat>> seats_;  // Made once, if at all.
 };
 
 }  // namespace towline::core

@@ -123,7 +123,7 @@ ServerEffects Server::settle(Now now) {
   }
   if (is_due(bedtime(), now.instant)) shut_down(now, Shutdown::sleep);
   if (std::exchange(should_plan_, false)) dispatch(now);
-  for (Outgoing& update : watchers_.take_updates(now.instant, queries())) {
+  for (Outgoing& update : watchers_.take_updates(now.instant, state_, queries())) {
     commits_.send_when_durable(std::move(update));
   }
 

@@ -98,6 +98,7 @@ class Server {
   void on_register(Now now, PeerId peer, const pb::FromWorker::Register& request);
   Result<WorkerId> admit(Now now, const pb::FromWorker::Register& request);
   void reconcile(Now now, const WorkerRecord& worker, const pb::FromWorker::Register& request);
+  void recover_lost_facts(Now now, WorkerId worker, const Attempt& held);
   void on_report(Now now, WorkerId worker, pb::Report report);
   void on_output(WorkerId worker, pb::Output output);
   void on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave);

@@ -36,17 +36,26 @@ std::optional<Asker> Watchers::follower_of(JobId job) const {
   return follower != nullptr ? std::optional{*follower} : std::nullopt;
 }
 
-std::vector<Outgoing> Watchers::take_updates(Instant now, const Queries& queries) {
+// A status costs as much as the watch has jobs, so it is not made anew for each of them that ends.
+std::vector<Outgoing> Watchers::take_updates(Instant now, const State& state,
+                                             const Queries& queries) {
   if (!is_due(next_deadline(), now)) return {};
-  has_news_ = is_urgent_ = false;
-  quiet_until_ = now + kUpdateInterval;
+  const bool tells_progress = now >= quiet_until_;
+  if (tells_progress) quiet_until_ = now + kUpdateInterval;
+  has_news_ = !tells_progress;
+  is_urgent_ = false;
 
   std::vector<Outgoing> updates;
   for (auto next = watches_.begin(); next != watches_.end();) {
     Watch& watch = (next++)->second;
+    std::size_t& ended = watch.known_ended;
+    while (ended < watch.jobs.size() && !state.unfinished_jobs().contains(watch.jobs[ended]))
+      ++ended;
+    const bool is_over = ended == watch.jobs.size();
+    if (!is_over && !tells_progress) continue;
+
     pb::Reply reply;
     *reply.mutable_status() = queries.status_of(watch.jobs);
-    const bool is_over = reply.status().ended_jobs() == reply.status().jobs();
     reply.set_interim(true);
     std::string told = reply.SerializeAsString();
     if (std::exchange(watch.last_told, told) != told) updates.push_back(watch.asker.answer(reply));

@@ -23,7 +23,7 @@ class Watchers {
   // Progress is told a few times a second; the end of a job, at once.
   void on_change() { has_news_ = true; }
   void on_job_ended() { has_news_ = is_urgent_ = true; }
-  std::vector<Outgoing> take_updates(Instant now, const Queries& queries);
+  std::vector<Outgoing> take_updates(Instant now, const State& state, const Queries& queries);
   std::vector<Outgoing> refuse_all(const std::string& why);
   [[nodiscard]] Deadline next_deadline() const;
 
@@ -32,6 +32,7 @@ class Watchers {
     Asker asker;
     std::vector<JobId> jobs;
     std::string last_told;
+    std::size_t known_ended = 0;  // Of `jobs`, from the first.
   };
 
   std::map<PeerId, Watch> watches_;

@@ -109,6 +109,7 @@ void Server::reconcile(Now now, const WorkerRecord& worker,
   pb::ToWorker unwanted;
   for (const pb::Attempt& attempt : request.held()) {
     held.insert(attempt_from(attempt));
+    recover_lost_facts(now, worker.id, attempt_from(attempt));
     const auto task = state_.find_active(attempt_from(attempt));
     if (!task || task->worker != worker.id) *unwanted.mutable_stop()->add_attempts() = attempt;
   }
@@ -121,6 +122,22 @@ void Server::reconcile(Now now, const WorkerRecord& worker,
     if (!held.contains(attempt)) write_to(*fact.mutable_reported()->add_returned(), attempt);
   }
   if (!fact.reported().returned().empty()) record(now, std::move(fact));
+}
+
+// After damage to the journal, a worker can know more than we do.
+void Server::recover_lost_facts(Now now, WorkerId worker, const Attempt& held) {
+  const Job* job = find_in(state_.jobs(), held.job);
+  const auto task = job != nullptr ? job->tasks.find(held.task) : std::nullopt;
+  pb::Fact fact;
+  if (task && task->state == pb::WAITING && task->instance == held.instance) {
+    fact.mutable_assigned()->set_worker(raw(worker));
+    fact.mutable_assigned()->set_job(raw(held.job));
+    fact.mutable_assigned()->add_tasks(raw(held.task));
+  } else if (held.job > state_.last_job()) {
+    fact.mutable_identity()->set_server_uid(state_.server_uid());
+    fact.mutable_identity()->set_last_job(raw(held.job));
+  }
+  if (fact.what_case() != pb::Fact::WHAT_NOT_SET) record(now, std::move(fact));
 }
 
 void Server::on_report(Now now, WorkerId worker, pb::Report report) {

@@ -24,6 +24,8 @@ TaskPool::TaskPool(const pb::WorkerConfig& config)
       free_cpus_(config.cpus().begin(), config.cpus().end()) {}
 
 void TaskPool::enqueue(Instant now, Assignment task) {
+  // Only a server that lost part of its journal does this. It will hear how the attempt ends.
+  if (running_.contains(task.attempt)) return;
   const std::int32_t priority = task.spec->priority();
   queue_.emplace(priority, Queued{std::move(task), now});
   if (!sweep_at_) sweep_at_ = now + kLongestInQueue;
@@ -104,6 +106,7 @@ std::vector<Attempt> TaskPool::on_deadline(Instant now) {
 
 std::vector<Attempt> TaskPool::attempts() const {
   std::vector<Attempt> attempts;
+  attempts.reserve(queue_.size() + running_.size());
   for (const auto& [priority, queued] : queue_) attempts.push_back(queued.task.attempt);
   for (const auto& [attempt, task] : running_) attempts.push_back(attempt);
   return attempts;
@@ -111,6 +114,7 @@ std::vector<Attempt> TaskPool::attempts() const {
 
 std::vector<pb::Progress> TaskPool::starts() const {
   std::vector<pb::Progress> starts;
+  starts.reserve(running_.size());
   for (const auto& [attempt, task] : running_) {
     starts.push_back(make_progress(attempt, task.started.wall));
   }

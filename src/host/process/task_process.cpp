@@ -83,11 +83,14 @@ int open_output(char* path) {
   give_up(recipe, "run", recipe.argv.front());
 }
 
-// vfork, because copying even a small process's page tables costs a fifth of a short task.
+// Not fork, which copies page tables for every task, and not posix_spawn, which can neither make
+// directories nor say which step failed.
 pid_t start(Recipe& recipe) {
   char** const own_environment = environ;
-  const pid_t pid = ::vfork();        // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-  if (pid == 0) become_task(recipe);  // NOLINT(clang-analyzer-unix.Vfork)
+  // NOLINTBEGIN(bugprone-unsafe-functions, clang-analyzer-*)
+  const pid_t pid = ::vfork();
+  if (pid == 0) become_task(recipe);
+  // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
   environ = own_environment;
   if (pid < 0) recipe.mishap = {"run", recipe.argv.front(), errno};
   return pid;

@@ -8,6 +8,7 @@
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
 #include "host/process/shepherd.hpp"
+#include "io/log.hpp"
 
 namespace towline::host {
 namespace {
@@ -21,6 +22,7 @@ constexpr int kMostReadsAfterExit = 64;
 }  // namespace
 
 void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch) {
+  io::log(Level::debug, "Task {}@{} starts", raw(attempt.job), raw(attempt.task));
   if (const Result<> started = try_start(attempt, launch); !started) {
     loop_.mailbox()->post([this, attempt, error = started.error()] {
       listener_.on_exit(attempt, core::make_outcome(pb::Outcome::NOT_STARTED, 126, error.message));
@@ -112,7 +114,7 @@ void TaskRunner::on_ready(Shepherd& shepherd) {
 }
 
 // True if there may be more to read.
-bool TaskRunner::read_output(const Attempt& attempt, Pipe& pipe) {
+bool TaskRunner::read_output(const Attempt& attempt, Pipe& pipe) const {
   std::array<char, 65536> buffer;
   const ssize_t size = ::read(pipe.fd.get(), buffer.data(), buffer.size());
   if (size == 0) pipe.watch.reset();
@@ -128,6 +130,7 @@ void TaskRunner::finish(Shepherd& shepherd, pb::Outcome outcome) {
   for (Pipe& pipe : shepherd.pipes) {
     for (int reads = 0; reads < kMostReadsAfterExit && read_output(attempt, pipe);) ++reads;
   }
+  io::log(Level::debug, "Task {}@{} has ended", raw(attempt.job), raw(attempt.task));
   shepherd.pipes.clear();
   shepherd.received.clear();
   auto entry = busy_.extract(attempt);

@@ -55,7 +55,7 @@ class TaskRunner {
   Result<std::unique_ptr<Shepherd>> take_shepherd();
   static void send(Shepherd& shepherd, std::span<const io::Fd> fds = {});
   void on_ready(Shepherd& shepherd);
-  bool read_output(const Attempt& attempt, Pipe& pipe);
+  bool read_output(const Attempt& attempt, Pipe& pipe) const;
   void finish(Shepherd& shepherd, pb::Outcome outcome);
 
   io::EventLoop& loop_;

@@ -14,8 +14,10 @@
 namespace towline::host {
 namespace {
 
-// A server that was just stopped or killed needs a moment to exit.
-constexpr Duration kExitGrace = 500ms;
+// A server that was just killed needs a moment to die. One that no longer listens may be waiting
+// for a peer to confirm its goodbye.
+constexpr Duration kDeathGrace = 200ms;
+constexpr Duration kExitGrace = 4s;
 
 struct Holder {
   std::string host;
@@ -33,6 +35,10 @@ std::optional<Holder> read_holder(const std::string& path) {
                 std::string{lines[3]}};
 }
 
+bool is_listening(const std::optional<Holder>& holder) {
+  return holder && io::is_listening(holder->host, holder->port);
+}
+
 // 0, or errno.
 int lock(const io::Fd& fd, int command) {
   flock whole{.l_type = F_WRLCK, .l_whence = SEEK_SET};
@@ -45,24 +51,24 @@ bool is_contended(int error) { return error == EAGAIN || error == EACCES; }
 
 Result<LockFile> LockFile::acquire(const std::string& path, const std::string& what) {
   io::Fd fd = TRY(io::open_file(path, O_RDWR | O_CREAT));
+  const Instant start = io::instant();
   int error = lock(fd, F_OFD_SETLK);
-  for (const Instant end = io::instant() + kExitGrace;
-       is_contended(error) && io::instant() < end;) {
-    std::this_thread::sleep_for(5ms);
-    error = lock(fd, F_OFD_SETLK);
+  for (; is_contended(error); error = lock(fd, F_OFD_SETLK)) {
+    const Duration waited = io::instant() - start;
+    if (waited > kExitGrace || (waited > kDeathGrace && is_listening(read_holder(path)))) break;
+    std::this_thread::sleep_for(10ms);
   }
 
   const auto holder = read_holder(path);
   const bool lock_may_not_reach_it = holder && (error != 0 || holder->host != io::hostname());
-  if (!is_contended(error) &&
-      !(lock_may_not_reach_it && io::is_listening(holder->host, holder->port))) {
+  if (!is_contended(error) && !(lock_may_not_reach_it && is_listening(holder)))
     return LockFile{std::move(fd)};
-  }
   if (!holder) return fail("{} is in use by another server, which is still starting", what);
   return fail(
       "{} is in use by the server with pid {} on {}; to end that one, run: towline "
-      "--server-dir {} server stop",
-      what, holder->pid, holder->host, holder->server_dir);
+      "--server-dir {} server stop{}",
+      what, holder->pid, holder->host, holder->server_dir,
+      is_contended(error) ? "" : fmt::format("\nIf you know it to be dead, remove {}", path));
 }
 
 bool LockFile::is_held(const std::string& path) {
@@ -70,8 +76,7 @@ bool LockFile::is_held(const std::string& path) {
   flock probe{.l_type = F_WRLCK, .l_whence = SEEK_SET};
   if (!fd) return false;
   if (::fcntl(fd->get(), F_OFD_GETLK, &probe) == 0) return probe.l_type != F_UNLCK;
-  const auto holder = read_holder(path);
-  return holder && io::is_listening(holder->host, holder->port);
+  return is_listening(read_holder(path));
 }
 
 Result<LockFile> LockFile::wait_for(const std::string& path) {

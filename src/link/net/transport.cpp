@@ -2,6 +2,7 @@
 
 #include "base/containers.hpp"
 #include "base/ids.hpp"
+#include "io/log.hpp"
 #include "io/system.hpp"
 
 namespace towline::link {
@@ -89,6 +90,7 @@ void Transport::on_acceptable(const Port& port, Role role, const Credential& cre
 
     const ConnectionId id = last_id_ = successor(last_id_);
     connections_[id].unproven_role = role;
+    connections_[id].peer_name = io::peer_name(socket);
     unproven_.insert(id);
     expiries_.set(id, io::instant() + kHandshakeTimeout);
     secure(id, std::move(socket), Tls::Side::acceptor, credential);
@@ -107,6 +109,7 @@ void Transport::on_connected(ConnectionId id, std::expected<io::Fd, Fault> socke
   Connection& connection = connections_.at(id);
   const Target target = std::exchange(connection.connector, nullptr)->target();
   connection.peer_name = target.name();
+  io::log(Level::debug, "Connected to {}", target.name());
   secure(id, *std::move(socket), Tls::Side::dialer, target.credential);
   on_ready(id);
 }
@@ -152,6 +155,9 @@ void Transport::flush(Connection& connection) {
 }
 
 void Transport::fail(ConnectionId id, const Fault& fault) {
+  if (connections_.at(id).lane || unproven_.contains(id)) {
+    io::log(Level::debug, "A connection failed: {}", fault.detail);
+  }
   if (const auto lane = connections_.at(id).lane)
     endpoint_.on_lane_failed(io::instant(), *lane, fault);
   remove(id);

@@ -22,10 +22,11 @@ enum class Color : std::uint8_t {
 class Text {
  public:
   Text() = default;
-  Text(std::string_view raw);  // NOLINT(google-explicit-constructor)
-  Text(const std::string& raw)
-      : Text(std::string_view{raw}) {}                    // NOLINT(google-explicit-constructor)
-  Text(const char* raw) : Text(std::string_view{raw}) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTBEGIN(google-explicit-constructor): any string may stand where a Text is wanted.
+  Text(std::string_view raw);
+  Text(const std::string& raw) : Text(std::string_view{raw}) {}
+  Text(const char* raw) : Text(std::string_view{raw}) {}
+  // NOLINTEND(google-explicit-constructor)
   // For one line.
   Text(std::string_view raw, Color color);
 
