@@ -191,7 +191,7 @@ TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {
     for (int round = 0; round < 10; ++round) {
       pair.run_for(500ms, random.below(30));
       for (Pair::Side* side : {&pair.dialer, &pair.acceptor}) {
-        if (bytes > 0 && !side->in_flight.empty())
+        if (!side->in_flight.empty())
           side->in_flight[random.below(side->in_flight.size())] = static_cast<char>(random.next());
       }
     }
