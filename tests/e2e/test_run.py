@@ -83,6 +83,20 @@ def test_one_task_gives_its_status(staffed, args, status, cause):
     assert cause in staffed.run("run", *args, status=status).stderr
 
 
+@pytest.mark.parametrize(
+    ("program", "first_line", "status", "cause"),
+    [
+        ("./script", b"#!/bin/sh\r\n", 126, "carriage return"),
+        ("./script", b"#!/no/such/python\n", 126, "interpreter is missing: /no/such/python"),
+        ("script", b"#!/bin/sh\n", 127, "did you mean ./script?"),
+    ],
+)
+def test_a_script_that_is_there_but_cannot_start(staffed, program, first_line, status, cause):
+    (staffed.work / "script").write_bytes(first_line)
+    (staffed.work / "script").chmod(0o755)
+    assert cause in staffed.run("run", program, status=status).stderr
+
+
 def test_failures_among_many_are_summarized(staffed):
     script = "case %{TASK_ID} in 2|3|4|9) exit 5;; 6) exit 8;; esac"
     summary = staffed.run("run", "--array=1-10", "sh", "-c", script, status=1).stderr

@@ -57,6 +57,18 @@ TEST(Entries, AreCompactJsonWithSortedKeys) {
     EXPECT_FALSE(entries_from_json(text, "file")) << text;
 }
 
+TEST(Entries, ThatMayNotBeMeantAreDoubted) {
+  EXPECT_EQ(entries_from_lines("a\n b\n", "file").value().doubt, "");
+  EXPECT_TRUE(
+      entries_from_lines("a\nb\n\n", "file").value().doubt.starts_with("Line 3 of file is blank"));
+  EXPECT_TRUE(entries_from_lines("a \r\n", "file")
+                  .value()
+                  .doubt.starts_with("Line 1 of file ends in a space"));
+  EXPECT_EQ(entries_from_json("[6.02e23, 0.12345678901234567890123]", "file").value().doubt, "");
+  EXPECT_TRUE(
+      entries_from_json("[[12345678901234567890123]]", "file").value().doubt.contains("rounded"));
+}
+
 TEST(Meter, GivesRateAndTimeLeftInAnyWidth) {
   pb::TaskCounts counts;
   counts.set_finished(45);

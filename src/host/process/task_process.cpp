@@ -14,16 +14,12 @@
 
 #include "core/model/messages.hpp"
 #include "core/worker/environment.hpp"
+#include "host/process/mishap.hpp"
 
 namespace towline::host {
 namespace {
 
-// What the child leaves behind, in the memory that it shares with us, if it gets no further.
-struct Mishap {
-  const char* action = nullptr;
-  const char* path = nullptr;
-  int error = 0;
-};
+using enum Mishap::Step;
 
 // Everything is made beforehand. The child may be killed at any point, so it must take no lock and
 // allocate nothing.
@@ -36,8 +32,8 @@ struct Recipe {
   Mishap mishap;
 };
 
-[[noreturn]] void give_up(Recipe& recipe, const char* action, const char* path) {
-  recipe.mishap = {action, path, errno};
+[[noreturn]] void give_up(Recipe& recipe, Mishap::Step step, const char* path) {
+  recipe.mishap = {step, path, errno};
   ::_exit(127);
 }
 
@@ -63,24 +59,24 @@ int open_output(char* path) {
 [[noreturn]] void become_task(Recipe& recipe) {
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  sigset_t no_signals;
+  ::sigemptyset(&no_signals);
+  ::sigprocmask(SIG_SETMASK, &no_signals, nullptr);
 
   if (::chdir(recipe.cwd) != 0) {
     make_parents(recipe.cwd);
     const bool is_there = ::mkdir(recipe.cwd, 0777) == 0 || errno == EEXIST;
-    if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, "work in", recipe.cwd);
+    if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, work_in, recipe.cwd);
   }
   for (std::size_t channel = 0; channel < recipe.paths.size(); ++channel) {
     char* path = recipe.paths[channel];
     const int fd = path != nullptr ? open_output(path) : recipe.pipes[channel];
-    if (fd < 0 && path != nullptr) give_up(recipe, "write to", path);
+    if (fd < 0 && path != nullptr) give_up(recipe, write_to, path);
     if (fd >= 0) ::dup2(fd, STDOUT_FILENO + static_cast<int>(channel));
   }
   environ = recipe.envp.data();  // So that the program is sought in the task's PATH, not in ours.
   ::execvp(recipe.argv.front(), recipe.argv.data());
-  give_up(recipe, "run", recipe.argv.front());
+  give_up(recipe, run, recipe.argv.front());
 }
 
 // Not fork, which copies page tables for every task, and not posix_spawn, which can neither make
@@ -92,22 +88,8 @@ pid_t start(Recipe& recipe) {
   if (pid == 0) become_task(recipe);
   // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
   environ = own_environment;
-  if (pid < 0) recipe.mishap = {"run", recipe.argv.front(), errno};
+  if (pid < 0) recipe.mishap = {run, recipe.argv.front(), errno};
   return pid;
-}
-
-pb::Outcome explain(const Mishap& mishap) {
-  const bool is_not_found = mishap.error == ENOENT;
-  std::string message =
-      fmt::format("cannot {} '{}': {}", mishap.action, mishap.path, io::error_text(mishap.error));
-  if (is_not_found && std::string_view{mishap.action} == "run") {
-    if (std::strchr(mishap.path, ' ') != nullptr) {
-      message += " (no shell is involved; for one, use: sh -c '...')";
-    } else if (std::strchr(mishap.path, '/') == nullptr) {
-      message += " (it is not in the task's PATH)";
-    }
-  }
-  return core::make_outcome(pb::Outcome::NOT_STARTED, is_not_found ? 127 : 126, std::move(message));
 }
 
 }  // namespace
@@ -132,7 +114,7 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes) 
   int status = 0;
   for (pid_t reaped = 0; pid > 0 && reaped != pid;)
     reaped = ::waitpid(-1, &status, __WALL);  // Orphans too.
-  if (recipe.mishap.action != nullptr) return explain(recipe.mishap);
+  if (recipe.mishap.step != none) return explain(recipe.mishap, launch.cwd(), recipe.envp);
   if (WIFSIGNALED(status)) return core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status));
   return core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
 }

@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/limits.hpp"
+#include "base/text.hpp"
 
 namespace towline::app {
 namespace {
@@ -63,6 +65,19 @@ Result<> add(Entries& entries, std::string_view entry, std::string_view name,
   return {};
 }
 
+// Whether `text` has a whole number that may not fit in 64 bits.
+bool has_long_integer(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  for (std::size_t end = 0, start = 0;
+       (start = text.find_first_of(kDigits, end)) != std::string_view::npos;) {
+    end = std::min(text.find_first_not_of("0123456789.eE+-", start), text.size());
+    const std::string_view number = text.substr(start, end - start);
+    if (number.size() >= 19 && number.find_first_not_of(kDigits) == std::string_view::npos)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Result<std::string> decode_text(std::string bytes, std::string_view name) {
@@ -83,6 +98,12 @@ Result<Entries> entries_from_lines(std::string_view text, std::string_view name)
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     while (line.ends_with('\r')) line.remove_suffix(1);
     TRY(add(entries, line, name, "line"));
+    const bool is_blank = trim(line).empty();
+    if (entries.doubt.empty() && (is_blank || line.ends_with(' '))) {
+      entries.doubt = fmt::format("Line {} of {} {}", entries.count, name,
+                                  is_blank ? "is blank; like any line, it makes a task"
+                                           : "ends in a space, which stays in its entry");
+    }
   }
   return entries;
 }
@@ -93,8 +114,10 @@ Result<Entries> entries_from_json(std::string_view text, std::string_view name) 
   using Event = Json::parse_event_t;
   Entries entries;
   Result<> status;
+  bool has_huge_number = false;
   const auto on_event = [&](int depth, Event event, Json& value) {
     if (!status) return false;
+    has_huge_number |= value.is_number_float() && std::abs(value.get<double>()) >= 0x1p63;
     const bool is_whole =
         event == Event::value || event == Event::object_end || event == Event::array_end;
     if (depth == 0 && event != Event::array_start && event != Event::array_end) {
@@ -114,6 +137,10 @@ Result<Entries> entries_from_json(std::string_view text, std::string_view name) 
     return fail("{} is not valid JSON: {}", name, what.substr(what.find("] ") + 2, 300));
   }
   TRY(std::move(status));
+  if (has_huge_number && has_long_integer(text)) {
+    entries.doubt = fmt::format(
+        "Whole numbers beyond 64 bits in {} are rounded; quote them to keep every digit", name);
+  }
   return entries;
 }
 

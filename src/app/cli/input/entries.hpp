@@ -12,6 +12,7 @@ namespace towline::app {
 struct Entries {
   std::string block;  // Each entry is ended by NUL.
   std::uint64_t count = 0;
+  std::string doubt;  // About what was read as written, but may not have been meant.
 };
 
 // Drops a byte-order mark, and turns UTF-16 into UTF-8. Other bytes stay as they are.

@@ -146,6 +146,7 @@ Result<IdSet> JobFlags::add_entries(pb::JobSpec& spec) const {
       TRY(decode_text(TRY(io::read_input(path, limits::kEntryFileBytes)), name));
   Entries entries =
       TRY(each_line_ ? entries_from_lines(text, name) : entries_from_json(text, name));
+  if (!entries.doubt.empty()) io::log(Level::warn, "{}", entries.doubt);
   IdSet ids = array_.value_or(TRY(IdSet::of({{0, UINT32_MAX}}))).below(entries.count);
   if (array_) entries = pick(entries, ids);
   spec.set_entries(std::move(entries.block));

@@ -1,0 +1,23 @@
+// Why a task's process never became its program.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "model.pb.h"
+
+namespace towline::host {
+
+// What the child leaves behind, in the memory that it shares with its shepherd.
+struct Mishap {
+  enum class Step : std::uint8_t { none, work_in, write_to, run };
+
+  Step step = Step::none;
+  const char* path = nullptr;
+  int error = 0;
+};
+
+// The system's own words for a failed exec mislead, so this looks at the program itself.
+pb::Outcome explain(const Mishap& mishap, std::string_view cwd, std::span<char* const> environment);
+
+}  // namespace towline::host
