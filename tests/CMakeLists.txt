@@ -1,5 +1,7 @@
 include(GoogleTest)
 
+add_library(hanging_sync MODULE lab/hanging_sync.cpp)
+
 add_library(towline_sim STATIC
   sim/client_process.cpp sim/cluster.cpp sim/network.cpp sim/ordeal.cpp sim/referee.cpp
   sim/server_process.cpp sim/worker_process.cpp)

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -7,6 +8,7 @@
 
 #include "app/cli/cli.hpp"
 #include "app/worker/will.hpp"
+#include "base/text.hpp"
 #include "host/process/keeper.hpp"
 #include "io/system.hpp"
 
@@ -18,6 +20,8 @@ int main(int argc, char** argv) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
   io::program_path();
+  // A process that we started through /proc/self/exe would go by "exe".
+  if (argc > 0) ::prctl(PR_SET_NAME, split(argv[0], '/').back().data());
 
   int status = 0;
   if (argc == 1 && argv[0] == host::kKeeperName) {

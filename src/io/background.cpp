@@ -1,8 +1,18 @@
 #include "io/background.hpp"
 
+#include <csignal>
 #include <thread>
 
 namespace towline::io {
+
+void start_thread(std::function<void()> body) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, &before);
+  std::thread{std::move(body)}.detach();
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
 
 Background::~Background() {
   if (!queue_) return;
@@ -14,7 +24,7 @@ Background::~Background() {
 void Background::enqueue(Chore chore) {
   if (!queue_) {
     queue_ = std::make_shared<Queue>();
-    std::thread{serve, queue_, mailbox_}.detach();
+    start_thread([queue = queue_, mailbox = mailbox_] { serve(queue, mailbox); });
   }
   {
     const std::scoped_lock lock{queue_->mutex};

@@ -10,6 +10,9 @@
 
 namespace towline::io {
 
+// Detached, and deaf to signals, which are the event loop's to take.
+void start_thread(std::function<void()> body);
+
 // Chores run one at a time and in order. The thread is never joined, since a hung mount could hold
 // it for ever: a chore must own all that it uses, and its `done` is dropped once this is destroyed.
 class Background {

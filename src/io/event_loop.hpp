@@ -61,7 +61,7 @@ class EventLoop {
   // Runs the callbacks of whatever is ready, waiting until `deadline` if nothing is.
   void wait(Deadline deadline);
 
-  // Once, and before any thread is started. SIGHUP is left out if it is ignored, as under nohup.
+  // Once. SIGHUP is left out if it is ignored, as under nohup.
   void on_signals(std::initializer_list<int> signals, std::function<void(int)> handle);
 
   [[nodiscard]] const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }

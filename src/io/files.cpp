@@ -79,8 +79,9 @@ Result<> sync_directory_of(const std::string& path) {
   const std::string directory = fs::path{absolute(path)}.parent_path();
   const Fd fd = TRY(open_file(directory, O_RDONLY | O_DIRECTORY));
   // Some network file systems have no such call, and need none.
-  if (::fsync(fd.get()) != 0 && errno != EINVAL)
+  if (::fsync(fd.get()) != 0 && errno != EINVAL) {
     return fail_with_errno("cannot sync {}", directory);
+  }
   return {};
 }
 

@@ -25,6 +25,9 @@ std::string hostname();
 const std::string& program_path();
 std::optional<std::string> environment_variable(const std::string& name);
 
+// None if it is not a terminal.
+std::optional<std::size_t> terminal_columns(int fd);
+
 void raise_open_file_limit();
 
 }  // namespace towline::io

@@ -13,10 +13,12 @@ core::Outage outage_from(const link::Fault& fault) {
     case broken:
       return {Kind::broken, fmt::format("the connection to the server failed: {}", fault.detail)};
     case silent:
-      return {Kind::silent, fmt::format("the server is silent: {}", fault.detail)};
+      return {Kind::silent, fmt::format("the server is silent ({}); it may be frozen or "
+                                        "overloaded, or a firewall may hide its port",
+                                        fault.detail)};
     case refused:
       return {Kind::absent, fmt::format("no server is running ({}); `towline server start` resumes "
-                                        "the run where it was",
+                                        "the run where it was, and with --fresh begins a new one",
                                         fault.detail)};
     case wrong_key:
     case incompatible:

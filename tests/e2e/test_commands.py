@@ -268,3 +268,10 @@ def test_usage_errors(cluster, args):
     result = cluster.run("--output-mode=json", *args.split(), status=2)
     assert result.stdout == ""
     assert "--help" in result.stderr
+
+
+def test_a_placeholder_in_the_submit_directorys_name_is_only_text(staffed):
+    odd = staffed.work / "p%{TASK_ID}"
+    odd.mkdir()
+    job = staffed.submit("--wait", "pwd", cwd=odd)
+    assert staffed.run("job", "cat", job, "stdout").stdout == f"{odd}\n"

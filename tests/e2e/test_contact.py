@@ -1,6 +1,7 @@
 """Workers and clients that cannot reach the server, and peers that should not."""
 
 import contextlib
+import fcntl
 import os
 import signal
 import socket
@@ -215,3 +216,45 @@ def test_a_worker_told_to_finish_running_does_so_and_starts_no_more(served):
     eventually(lambda: "Still trying" in worker.log.read_text())
     (served.work / "go").touch()
     assert (worker.wait(30), served.lines("log")) == (1, ["start", "end"])
+
+
+def test_a_worker_that_is_finishing_up_is_given_no_more(served):
+    served.start_worker("--on-server-lost=finish-running", "--heartbeat=500ms")
+    served.submit_script(LOG_AND_SLEEP)
+    served.await_lines("pids", 1)
+    served.start_worker()
+    served.server.send_signal(signal.SIGSTOP)
+    time.sleep(1.5)
+    served.server.send_signal(signal.SIGCONT)
+    (task,) = served.tasks(served.submit("--wait", "true"))
+    assert task["worker"] == 2
+
+
+def test_finishing_up_does_not_wait_for_output_that_nobody_can_take(served):
+    worker = served.start_worker("--on-server-lost=finish-running")
+    served.spawn("run", "sh", "-c", "echo >> started; exec yes", stdout=subprocess.DEVNULL)
+    served.await_lines("started", 1)
+    served.run("server", "restart")
+    assert worker.wait(30) == 1
+
+
+def test_a_hung_access_file_keeps_no_worker_from_its_server(served, relay_to):
+    relay = relay_to("worker")
+    served.start_worker(env=relay.env)
+    path = f"{relay.env['TOWLINE_SERVER_DIR']}/access.json"
+    os.unlink(path)
+    os.mkfifo(path)
+    relay.reset_every = 0.01
+    eventually(lambda: relay.resets > 0)
+    relay.reset_every = None
+    assert served.wait(served.submit("true")) == {"finished": 1}
+
+
+def test_a_log_that_nobody_reads_holds_up_nothing(cluster):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    cluster.start_server(stderr=writer)
+    cluster.start_worker("--debug", stderr=writer)
+    assert cluster.wait(cluster.submit("true")) == {"finished": 1}
+    os.close(reader)
+    os.close(writer)

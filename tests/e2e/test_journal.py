@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from lab.cluster import ROOT, eventually, is_alive
 
+HANGING_SYNC = ROOT / "build/release/tests/libhanging_sync.so"
+
 
 @pytest.fixture
 def history(staffed):
@@ -98,6 +100,47 @@ def test_a_running_task_is_adopted_though_its_assignment_was_lost(served):
     assert (served.wait(job), served.lines("pids")) == ({"finished": 1}, pids)
 
 
+def test_losing_a_workers_record_loses_neither_its_results_nor_the_worker(staffed):
+    done = staffed.submit("--wait", "--array=1-20", "true")
+    held = staffed.submit_script("echo $$ >> pids; until [ -e go ]; do sleep 0.05; done")
+    pids = staffed.await_lines("pids", 1)
+    staffed.end_server()
+    staffed.journal().write_bytes(staffed.journal().read_bytes().replace(b"node1", b"\0ode1"))
+    staffed.start_server()
+    assert staffed.counts(done) == {"finished": 20}
+    eventually(lambda: staffed.counts(held) == {"running": 1})
+    (staffed.work / "go").touch()
+    assert (staffed.wait(held), staffed.lines("pids")) == ({"finished": 1}, pids)
+
+
+def test_a_waiting_client_hears_that_its_job_was_lost(served):
+    waiter = served.spawn("submit", "--wait", "--name=doomed", "true")
+    eventually(lambda: "job ID" in waiter.log.read_text())
+    served.end_server()
+    served.journal().write_bytes(served.journal().read_bytes().replace(b"doomed", bytes(6)))
+    served.start_server()
+    assert waiter.wait(30) == 1
+    assert "no longer knows job 1" in waiter.log.read_text()
+
+
+def test_a_hung_disk_is_named_and_stops_no_cancel(cluster):
+    hang = cluster.work / "hang"
+    cluster.start_server(env={"LD_PRELOAD": str(HANGING_SYNC), "HANG_WHILE_THERE_IS": str(hang)})
+    cluster.start_worker()
+    job = cluster.submit_script("echo $$ >> pids; exec sleep 1000")
+    (pid,) = cluster.await_lines("pids", 1)
+    hang.touch()
+    submitter = cluster.spawn("submit", "true")
+    eventually(lambda: "disk does not answer" in submitter.log.read_text())
+    assert "disk does not answer" in cluster.json("server", "info")["journal_trouble"]
+    assert "a crash would undo it" in cluster.run("job", "cancel", job, status=1).stderr
+    eventually(lambda: not is_alive(pid))
+
+    hang.unlink()
+    assert submitter.wait(30) == 0
+    assert (cluster.wait(job), cluster.wait(job + 1)) == ({"canceled": 1}, {"finished": 1})
+
+
 def test_another_file_is_never_taken_for_a_journal(cluster):
     (cluster.work / "thesis").write_text("Chapter 1\n")
     assert (
@@ -105,10 +148,11 @@ def test_another_file_is_never_taken_for_a_journal(cluster):
         in cluster.run("server", "start", "--journal=thesis", status=1).stderr
     )
     assert (
-        "would discard"
+        "does not exist yet"
         in cluster.run("server", "start", "--journal=thesis", "--fresh", status=1).stderr
     )
     assert cluster.lines("thesis") == ["Chapter 1"]
+    assert [*cluster.work.iterdir(), *cluster.dir.glob("0*")] == [cluster.work / "thesis"]
 
 
 def test_a_missing_journal_is_not_replaced_in_silence(served):
@@ -150,12 +194,12 @@ def test_a_full_disk_refuses_submits_keeps_tasks_running_and_recovers(cluster, o
     with pytest.raises(OSError, match="No space"):
         filler.write_bytes(bytes(1 << 20))
     assert "No space left" in cluster.run("submit", "echo", "x" * 8192, status=1).stderr
+    assert "No space left" in cluster.json("server", "info")["journal_trouble"]
     assert all(map(is_alive, pids))
 
     (cluster.work / "go").touch()  # Now results fill what is left of the journal's last page.
-    eventually(lambda: cluster.json("server", "info")["journal_trouble"])
+    eventually(lambda: "No space left" in (cluster.json("job", "info", job)[0]["waits_for"] or ""))
     assert "No space left" in cluster.run("submit", "true", status=1).stderr
-    assert "No space left" in cluster.json("job", "info", job)[0]["waits_for"]
 
     filler.unlink()
     assert cluster.wait(job) == {"finished": 300}

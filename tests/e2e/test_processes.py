@@ -138,3 +138,23 @@ def test_a_task_that_blocks_on_opening_its_output_holds_up_nothing(staffed):
     assert staffed.counts(blocked) == {"running": 1}
     assert (staffed.work / "fifo").read_text() == "through\n"
     assert staffed.wait(blocked) == {"finished": 1}
+
+
+@pytest.mark.parametrize("on_term", ["-", "'exit 0'"])
+def test_tasks_that_are_signalled_just_before_their_worker_run_again(staffed, on_term):
+    script = f"[ $HQ_INSTANCE_ID = 0 ] || exit 0; trap {on_term} TERM; echo $$ >> pids; sleep 1000 & wait"
+    job = staffed.submit_script(script, "--array=1-2")
+    pids = staffed.await_lines("pids", 2)
+    keeper, shepherds = helpers_of(staffed.worker)
+    for pid in [keeper, *shepherds, *pids]:  # As Slurm does at a time limit.
+        os.kill(int(pid), signal.SIGTERM)
+    eventually(lambda: none_alive(pids))
+    staffed.worker.terminate()
+    assert staffed.worker.wait(30) == 0
+    assert staffed.counts(job) == {"waiting": 2}
+
+
+def test_a_machine_out_of_descriptors_delays_tasks_and_fails_none(served):
+    worker = served.start_worker(cpus=24, prefix=["prlimit", "--nofile=24"])
+    assert served.wait(served.submit_script("sleep 0.1", "--array=1-100")) == {"finished": 100}
+    assert "Too many open files" in worker.log.read_text()

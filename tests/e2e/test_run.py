@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from lab.cluster import eventually, is_alive
+from lab.cluster import children_of, eventually, is_alive
 from lab.terminal import left_on_screen, run_on_terminal
 
 PIPED = {"stdout": subprocess.PIPE, "text": True}
@@ -86,15 +86,15 @@ def test_one_task_gives_its_status(staffed, args, status, cause):
 @pytest.mark.parametrize(
     ("program", "first_line", "status", "cause"),
     [
-        ("./script", b"#!/bin/sh\r\n", 126, "carriage return"),
-        ("./script", b"#!/no/such/python\n", 126, "interpreter is missing: /no/such/python"),
-        ("script", b"#!/bin/sh\n", 127, "did you mean ./script?"),
+        ("./analyze", b"#!/bin/sh\r\n", 126, "carriage return"),
+        ("./analyze", b"#!/no/such/python\n", 126, "interpreter is missing: /no/such/python"),
+        ("analyze", b"#!/bin/sh\n", 127, "did you mean ./analyze?"),
     ],
 )
 def test_a_script_that_is_there_but_cannot_start(staffed, program, first_line, status, cause):
-    (staffed.work / "script").write_bytes(first_line)
-    (staffed.work / "script").chmod(0o755)
-    assert cause in staffed.run("run", program, status=status).stderr
+    (staffed.work / "analyze").write_bytes(first_line)
+    (staffed.work / "analyze").chmod(0o755)
+    assert cause in staffed.run("run", program, status=status, env={"PATH": "/usr/bin"}).stderr
 
 
 def test_failures_among_many_are_summarized(staffed):
@@ -182,6 +182,7 @@ def test_the_background_server_sleeps_and_wakes_with_its_history(cluster):
     keeper = cluster.run("run", "sh", "-c", "cut -d' ' -f4 /proc/$PPID/stat").stdout.strip()
     eventually(lambda: not is_alive(server) and not is_alive(keeper))
     assert "asleep" in cluster.run("server", "info", status=1).stderr
+    assert "asleep" in cluster.run("worker", "start", status=1).stderr
 
     assert cluster.json("job", "list", "--all")[0]["name"] == "first"
     assert cluster.wait(cluster.submit("true")) == {"finished": 1}
@@ -216,3 +217,82 @@ def test_submit_without_a_server_gives_a_hint(cluster):
     assert "towline server start" in error
     assert "towline run" in error
     assert not cluster.dir.exists()
+
+
+def test_what_a_task_says_on_being_interrupted_is_shown(staffed):
+    script = "trap 'sleep 0.2; echo last words; exit' INT; echo ready; while :; do sleep 0.02; done"
+    run = staffed.spawn("run", "sh", "-c", script, **PIPED)
+    assert run.stdout.readline() == "ready\n"
+    run.send_signal(signal.SIGINT)
+    assert run.stdout.read() == "last words\n"
+
+
+def test_tasks_that_only_wait_for_their_reader_free_their_cpus(staffed):
+    run = staffed.spawn("run", "--array=1-500", "head", "-c", "100000", "/dev/zero", **PIPED)
+    run.stdout.read(1)
+    assert staffed.wait(staffed.submit_script("true", "--array=1-20")) == {"finished": 20}
+    assert staffed.counts(1)["waiting"] > 0
+    assert len(run.stdout.read()) == 500 * 100000 - 1
+
+
+def test_a_killed_run_cancels_no_job_of_another_run(served):
+    run = served.spawn("run", "true")
+    eventually(lambda: served.json("job", "list"))
+    (keeper,) = children_of(run.pid)
+    run.send_signal(signal.SIGSTOP)
+    served.run("server", "stop")
+    served.start_server()
+    job = served.submit("true")
+    run.kill()
+    eventually(lambda: not is_alive(keeper))
+    assert served.counts(job) == {"waiting": 1}
+
+
+def test_its_job_does_not_come_back_when_a_stopped_run_is_resumed(served):
+    run = served.spawn("run", "true")
+    eventually(lambda: served.json("job", "list"))
+    served.run("server", "stop")
+    assert run.wait(30) == 1
+    served.start_server("--resume")
+    assert served.counts(1) == {"canceled": 1}
+
+
+def test_the_background_worker_keeps_nothing_of_its_first_caller(cluster):
+    show = ("sh", "-c", "echo ${CUDA_VISIBLE_DEVICES-unset} $(umask)")
+    assert (
+        cluster.run("run", *show, env={"CUDA_VISIBLE_DEVICES": "0"}, umask=0o22).stdout
+        == "0 0022\n"
+    )
+    assert (
+        cluster.run("run", *show, env={"CUDA_VISIBLE_DEVICES": "1"}, umask=0o77).stdout
+        == "1 0077\n"
+    )
+    cluster.env.pop("CUDA_VISIBLE_DEVICES", None)
+    job = cluster.submit("--wait", *show, umask=0o27)
+    assert cluster.run("job", "cat", job, "stdout").stdout == "unset 0027\n"
+
+
+def test_a_real_worker_knows_its_machine_better_than_the_caller(served):
+    served.start_worker(env={"SLURM_JOB_ID": "worker"})
+    assert (
+        served.run("run", "printenv", "SLURM_JOB_ID", env={"SLURM_JOB_ID": "x"}).stdout
+        == "worker\n"
+    )
+
+
+def test_server_start_relieves_a_background_server_unless_it_is_at_work(cluster):
+    job = cluster.spawn("run", "sh", "-c", "echo >> started; until [ -e go ]; do sleep 0.02; done")
+    cluster.await_lines("started", 1)
+    assert "is at work" in cluster.run("server", "start", "--host=127.0.0.1", status=1).stderr
+    (cluster.work / "go").touch()
+    assert job.wait(30) == 0
+    cluster.start_server()
+    assert (cluster.counts(1), cluster.worker_states()) == ({"finished": 1}, ["stopped"])
+
+
+def test_the_bar_of_submit_fits_the_terminal(staffed):
+    _, written = run_on_terminal(
+        staffed, "submit", "--progress", "--array=1-6", "sleep", "0.1", columns=60
+    )
+    drawn = re.sub(r"\x1b\[\d+m", "", written).split("\r\x1b[2K")[1:]
+    assert max(len(line.strip()) for line in drawn) == 59

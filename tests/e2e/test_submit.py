@@ -161,6 +161,8 @@ def test_progress(staffed):
     [
         (["--stdout=%{TASKID}"], "%{TASKID} in '%{TASKID}' is not a placeholder"),
         (["--array=1-2", "--stdout=log"], "Every task will overwrite 'log'"),
+        (["--stdout=%{ENTRY}"], "only in the arguments of `run`"),
+        (["echo", "%{TASK_ID}"], "leaves placeholders in arguments alone"),
         (["--env=A=1", "--env=A=2"], "sets A more than once"),
     ],
 )

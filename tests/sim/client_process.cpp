@@ -47,8 +47,9 @@ void ClientProcess::step() {
 void ClientProcess::on_answer(const Result<pb::Reply>& reply) {
   if (!reply) {
     timeline.trace("client of job {}: {}", raw(job_), reply.error().message);
-    if (reply.error().message.starts_with("the job was not accepted"))
+    if (reply.error().message.starts_with("the job was not accepted")) {
       timeline.probe("submit refused");
+    }
     return timeline.after(timeline.random.between(100ms, 1s), [this] { post([this] { ask(); }); });
   }
   if (asked_ == pb::Request::kStopWorkers) errand_.worker_to_stop.reset();
@@ -79,15 +80,16 @@ void ClientProcess::on_output(pb::Output output) {
   const int pieces = output.pieces_size();
   core::PieceFilter::Delivery delivery = filter_.accept(std::move(output));
   if (std::cmp_less(delivery.pieces.size(), pieces)) timeline.probe("output sent again");
-  for (const pb::Piece& piece : delivery.pieces)
+  for (const pb::Piece& piece : delivery.pieces) {
     printed_[core::attempt_from(piece.attempt())] += piece.data();
+  }
   node::send_receipts(uplink_, std::move(delivery.receipts));
 }
 
 void ClientProcess::check_job() const {
   const core::TaskTable& tasks = referee_.durable().jobs().at(job_).tasks;
-  require(is_cancel_due_ || tasks.count(pb::CANCELED) == 0, "job {} was canceled unasked",
-          raw(job_));
+  require(referee_.may_be_canceled(job_) || tasks.count(pb::CANCELED) == 0,
+          "job {} was canceled unasked", raw(job_));
   if (!core::is_relayed(errand_.job.task())) return;
   for (std::uint64_t position = 0; position < tasks.touched(); ++position) {
     if (tasks.at(position).state != pb::FINISHED) continue;

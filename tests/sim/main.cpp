@@ -17,7 +17,8 @@ constexpr std::uint32_t kSeedsForAllProbes = 1000;
 constexpr std::array kProbes{"crash during a write", "journal compacted", "lease ran out",
                              "output sent again",    "submit refused",    "task ran again",
                              "tasks adopted",        "tasks given back",  "watchdog fired",
-                             "write refused"};
+                             "write refused",        "output paused",     "results parked",
+                             "no room for a task"};
 constexpr std::uint32_t kReplayEvery = 20;
 
 int run_campaign(std::uint64_t first, std::uint32_t count) {

@@ -185,8 +185,9 @@ void Network::reset_one() {
 }
 
 void Network::stall_one(Duration span) {
-  if (const auto socket = pick())
+  if (const auto socket = pick()) {
     (*socket->first)[socket->second].stalled_until = timeline.now() + span;
+  }
 }
 
 std::optional<Network::Socket> Network::pick() {

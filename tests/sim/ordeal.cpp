@@ -25,6 +25,8 @@ class Ordeal {
       if (!random_.one_in(3)) continue;
       sprinkle(1 + random_.below(5), length, [this, name, inflict] {
         cluster_.timeline.trace("fault: {}", name);
+        has_faulted_ = true;
+        for (const auto& worker : cluster_.workers) worker->on_fault();
         inflict();
       });
     }
@@ -43,35 +45,29 @@ class Ordeal {
   using Fault = std::pair<const char*, std::function<void()>>;
 
   std::vector<Fault> faults() {
+    const auto on_worker = [this](auto inflict) { return on_any(cluster_.workers, inflict); };
+    const auto on_client = [this](auto inflict) { return on_any(cluster_.clients, inflict); };
     return {
-        {"server crash", [this] { cluster_.server().kill(random_.one_in(4)), restart_soon(); }},
-        {"server crash within its next write",
-         [this] { cluster_.disk.on_next_write = [this] { crash_soon(); }; }},
-        {"server suspended",
-         [this] { cluster_.server().shut_down(core::Shutdown::suspend), restart_soon(); }},
+        {"server crash", [this] { crash_after(0s); }},
+        {"server crash in a write", [this] { crash_in_next_write(); }},
+        {"server suspended", [this] { end_server(core::Shutdown::suspend); }},
         {"server stopped and resumed", [this] { stop_server(); }},
         {"server frozen", [this] { cluster_.server().freeze(outage()); }},
         {"server cut off", [this] { partition(cluster_.server()); }},
         {"disk full", [this] { cluster_.disk.full_until = timeline().now() + outage(); }},
+        {"disk hung", [this] { cluster_.disk.hung_until = timeline().now() + outage(); }},
         {"compaction", [this] { cluster_.disk.compact(); }},
         {"all connections reset", [this] { cluster_.network.reset_all(); }},
         {"connection reset", [this] { cluster_.network.reset_one(); }},
         {"connection stalled", [this] { cluster_.network.stall_one(outage()); }},
-        {"worker cut off",
-         on_any(cluster_.workers, [this](WorkerProcess& each) { partition(each); })},
-        {"worker frozen",
-         on_any(cluster_.workers, [this](WorkerProcess& each) { each.freeze(outage()); })},
-        {"worker killed",
-         on_any(cluster_.workers,
-                [this](WorkerProcess& each) { each.kill(random_.one_in(8)), add_worker(); })},
-        {"worker interrupted",
-         on_any(cluster_.workers, [this](WorkerProcess& each) { each.interrupt(), add_worker(); })},
-        {"worker stopped",
-         on_any(cluster_.workers, [this](WorkerProcess& each) { stop_worker(each); })},
-        {"client cut off",
-         on_any(cluster_.clients, [this](ClientProcess& each) { partition(each); })},
-        {"client frozen",
-         on_any(cluster_.clients, [this](ClientProcess& each) { each.freeze(outage()); })},
+        {"worker cut off", on_worker([this](auto& each) { partition(each); })},
+        {"worker frozen", on_worker([this](auto& each) { each.freeze(outage()); })},
+        {"worker out of room", on_worker([this](auto& each) { each.exhaust(outage()); })},
+        {"worker killed", on_worker([this](auto& each) { kill_worker(each); })},
+        {"worker signalled", on_worker([this](auto& each) { signal_worker(each); })},
+        {"worker stopped", on_worker([this](auto& each) { stop_worker(each); })},
+        {"client cut off", on_client([this](auto& each) { partition(each); })},
+        {"client frozen", on_client([this](auto& each) { each.freeze(outage()); })},
     };
   }
 
@@ -80,12 +76,13 @@ class Ordeal {
         worker_config(1 + static_cast<std::uint32_t>(random_.below(kMostCpus)));
     if (random_.one_in(3)) {
       config.set_reconnect_timeout(random_.between(1s, 8s).count());
-    } else if (random_.one_in(6)) {
-      config.set_on_server_lost(pb::WorkerConfig::STOP);
+    } else if (random_.one_in(4)) {
+      config.set_on_server_lost(any_of({pb::WorkerConfig::STOP, pb::WorkerConfig::FINISH_RUNNING}));
       config.set_heartbeat(random_.between(200ms, 3s).count());
     }
     WorkerProcess& worker = cluster_.add_worker(config);
     if (is_stopping_) worker.excuse();
+    if (has_faulted_) worker.on_fault();
   }
 
   void add_client(Duration length) {
@@ -105,6 +102,18 @@ class Ordeal {
     cluster_.add_client(std::move(errand));
   }
 
+  void kill_worker(WorkerProcess& worker) {
+    const bool with_its_machine = random_.one_in(4);
+    worker.kill(with_its_machine);
+    if (with_its_machine && random_.one_in(2)) cluster_.server().hear_of_death(worker.id());
+    add_worker();
+  }
+
+  void signal_worker(WorkerProcess& worker) {
+    random_.one_in(2) ? worker.interrupt() : worker.signal_node();
+    add_worker();
+  }
+
   void stop_worker(WorkerProcess& worker) {
     worker.excuse();
     cluster_.add_client({.job = array_job(1, 1ms), .worker_to_stop = worker.id()});
@@ -112,14 +121,27 @@ class Ordeal {
 
   void stop_server() {
     for (const auto& worker : cluster_.workers) worker->excuse();
+    cluster_.referee.on_server_stopped();
     is_stopping_ = cluster_.server().is_alive();
-    cluster_.server().shut_down(core::Shutdown::stop);
+    end_server(core::Shutdown::stop);
+  }
+
+  void end_server(core::Shutdown how) {
+    cluster_.server().shut_down(how);
     restart_soon();
   }
 
-  void crash_soon() {
-    timeline().after(random_.between(0s, cluster_.disk.latency),
-                     [this] { cluster_.server().kill(), restart_soon(); });
+  void crash_in_next_write() {
+    cluster_.disk.on_next_write = [this] {
+      crash_after(random_.between(0s, cluster_.disk.latency));
+    };
+  }
+
+  void crash_after(Duration delay) {
+    timeline().after(delay, [this] {
+      cluster_.server().kill(random_.one_in(4));
+      restart_soon();
+    });
   }
 
   void restart_soon() {
@@ -159,6 +181,7 @@ class Ordeal {
 
   Cluster cluster_;
   Random& random_;
+  bool has_faulted_ = false;
   bool is_stopping_ = false;
 };
 

@@ -33,6 +33,11 @@ void Referee::on_durable(pb::Fact fact) {
           fact.has_joined() ? durable_.worker_with(Token{fact.joined().token()}) : nullptr) {
     require(before->departure.has_value(), "one process made two workers");
   }
+  for (const std::uint32_t task : fact.assigned().tasks()) {
+    Truth& truth = tasks_[{JobId{fact.assigned().job()}, TaskId{task}}];
+    require(++truth.assignments_on_disk <= truth.assignments_allowed,
+            "task {} is assigned without end", task);
+  }
   std::vector<TaskKey> reported;
   for (const pb::Progress& progress : fact.reported().progress()) {
     reported.push_back(core::attempt_from(progress.attempt()).key());
@@ -51,9 +56,13 @@ void Referee::check_result(TaskKey key) {
           "promise 3: the result of {}@{} changed", raw(key.job), raw(key.task));
   const bool claims_own_end = task.state() == pb::FINISHED ||
                               (task.has_failure() && task.failure().kind() == pb::Outcome::EXITED);
-  require(!claims_own_end || (truth.outcome && truth.instance == task.instance() &&
-                              truth.outcome->code() == task.failure().code()),
+  const Run* run = find_in(truth.runs, task.instance());
+  require(!claims_own_end ||
+              (run != nullptr && run->outcome && run->outcome->code() == task.failure().code()),
           "promise 3: the result of {}@{} is not what happened", raw(key.job), raw(key.task));
+  require(task.failure().kind() != pb::Outcome::SIGNALED &&
+              task.failure().kind() != pb::Outcome::NO_ROOM,
+          "{}@{} failed through no fault of its own", raw(key.job), raw(key.task));
 }
 
 void Referee::on_server_sends(const core::Outgoing& outgoing) {
@@ -71,16 +80,10 @@ void Referee::on_server_sends(const core::Outgoing& outgoing) {
   if (message.has_recorded() && workers_by_peer_.contains(outgoing.peer)) {
     check_recorded(workers_by_peer_.at(outgoing.peer), message.recorded());
   }
-  const core::Job* job = find_in(durable_.jobs(), JobId{message.assign().job()});
   for (const auto& task : message.assign().tasks()) {
-    const auto record = job != nullptr ? job->tasks.find(TaskId{task.id()}) : std::nullopt;
-    // Facts later in the same batch may already have taken the assignment back.
-    const bool is_superseded =
-        !workers_by_peer_.contains(outgoing.peer) || job == nullptr || job->cancel_reason;
-    require(is_superseded || job->tasks.ids().count_below(task.id()) < job->tasks.touched(),
+    Truth& truth = tasks_[{JobId{message.assign().job()}, TaskId{task.id()}}];
+    require(++truth.assignments_sent <= truth.assignments_on_disk,
             "promise 1: task {} was assigned but that is not on disk", task.id());
-    require(is_superseded || record->instance >= task.instance(),
-            "promise 1: an instance is not on disk");
   }
 }
 
@@ -96,9 +99,10 @@ void Referee::check_recorded(WorkerId worker, std::uint64_t number) {
 
 void Referee::on_worker_sends(Token worker, const pb::FromWorker& message) {
   for (const pb::Progress& progress : message.report().progress()) {
-    if (progress.has_outcome())
+    if (progress.has_outcome()) {
       unrecorded_[worker].emplace(message.report().number(),
                                   core::attempt_from(progress.attempt()));
+    }
   }
 }
 
@@ -107,36 +111,42 @@ void Referee::on_said_to_be_over(JobId job) const {
           "promise 1: job {} is said to be over, but not on disk", raw(job));
 }
 
+bool Referee::may_be_canceled(JobId job) const {
+  const core::Job* stored = find_in(durable_.jobs(), job);
+  return cancels_.contains(job) ||
+         (was_server_stopped_ && (stored == nullptr || core::is_relayed(stored->spec.task())));
+}
+
 void Referee::on_launch(Token worker, const Attempt& attempt) {
   Truth& truth = tasks_[attempt.key()];
   const std::string name = fmt::format("{}@{}", raw(attempt.job), raw(attempt.task));
-  require(!truth.is_alive, "promise 3: {} is alive twice", name);
-  if (truth.launches > 0) {
-    require(attempt.instance > truth.instance, "promise 3: {} ran again as the same instance",
-            name);
+  for (const auto& [instance, earlier] : truth.runs) {
+    require(attempt.instance != instance, "promise 3: {} ran again as the same instance", name);
+    if (unleashed_.contains(earlier.worker) || unleashed_.contains(worker)) continue;
+    require(!earlier.is_alive, "promise 3: {} is alive twice", name);
     // A cancel that a full disk and a crash have undone has stopped the task in vain.
-    require(gone_.contains(truth.worker) || cancels_.contains(attempt.job),
+    require(gone_.contains(earlier.worker) || may_be_canceled(attempt.job),
             "promise 2: {} ran again, though its worker lives", name);
   }
-  truth = {truth.launches + 1, worker, attempt.instance, true, std::nullopt, truth.recorded};
+  truth.runs[attempt.instance] = {worker};
   ++alive_;
 }
 
 void Referee::on_stop(const Attempt& attempt, bool is_excused) const {
-  require(is_excused || cancels_.contains(attempt.job),
-          "promise 2: {}@{} was stopped without cause", raw(attempt.job), raw(attempt.task));
+  require(is_excused || may_be_canceled(attempt.job), "promise 2: {}@{} was stopped without cause",
+          raw(attempt.job), raw(attempt.task));
 }
 
 void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome) {
-  Truth& truth = tasks_.at(attempt.key());
-  truth.is_alive = false;
-  truth.outcome = std::move(outcome);
+  Run& run = tasks_.at(attempt.key()).runs.at(attempt.instance);
+  run.is_alive = false;
+  run.outcome = std::move(outcome);
   --alive_;
 }
 
 int Referee::launches_of(TaskKey task) const {
   const Truth* truth = find_in(tasks_, task);
-  return truth != nullptr ? truth->launches : 0;
+  return truth != nullptr ? static_cast<int>(truth->runs.size()) : 0;
 }
 
 }  // namespace towline::sim

@@ -27,11 +27,17 @@ class Referee {
   void on_worker_sends(Token worker, const pb::FromWorker& message);
 
   void on_cancel_requested(JobId job) { cancels_.insert(job); }
+  // Which cancels the jobs of `towline run`.
+  void on_server_stopped() { was_server_stopped_ = true; }
+  [[nodiscard]] bool may_be_canceled(JobId job) const;
   void on_said_to_be_over(JobId job) const;
   void on_launch(Token worker, const Attempt& attempt);
+  void on_no_room(const Attempt& attempt) { tasks_[attempt.key()].assignments_allowed += 2; }
   void on_stop(const Attempt& attempt, bool is_excused) const;
   // With an outcome if it ran to its own end.
   void on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome);
+  // It may go on running tasks that the server has given to others.
+  void on_worker_unleashed(Token worker) { unleashed_.insert(worker); }
   void on_worker_gone(Token worker) { gone_.insert(worker); }
 
   [[nodiscard]] const core::State& durable() const { return durable_; }
@@ -39,12 +45,17 @@ class Referee {
   [[nodiscard]] bool is_anything_alive() const { return alive_ > 0; }
 
  private:
-  struct Truth {
-    int launches = 0;
+  struct Run {
     Token worker{};
-    std::uint32_t instance = 0;
-    bool is_alive = false;
+    bool is_alive = true;
     std::optional<pb::Outcome> outcome;
+  };
+
+  struct Truth {
+    std::map<std::uint32_t, Run> runs;  // By instance.
+    int assignments_on_disk = 0;
+    int assignments_sent = 0;
+    int assignments_allowed = 60;  // More would mean that the task is bouncing.
     std::optional<std::string> recorded;
   };
 
@@ -55,7 +66,9 @@ class Referee {
   std::map<TaskKey, Truth> tasks_;
   int alive_ = 0;
   std::set<JobId> cancels_;
+  bool was_server_stopped_ = false;
   std::set<Token> gone_;
+  std::set<Token> unleashed_;
   std::set<std::uint64_t> job_tokens_;
   std::map<core::PeerId, WorkerId> workers_by_peer_;
   std::map<Token, std::multimap<std::uint64_t, Attempt>> unrecorded_;

@@ -63,6 +63,10 @@ void ServerProcess::shut_down(core::Shutdown how) {
   post([this, how] { server_.shut_down(now(), how); });
 }
 
+void ServerProcess::hear_of_death(WorkerId worker) {
+  post([this, worker] { server_.on_worker_dead(now(), worker); });
+}
+
 void ServerProcess::step() {
   core::ServerEffects effects = node::step_server(now(), endpoint, server_);
   for (const Note& note : effects.notes) timeline.trace("server: {}", note.text);
@@ -71,7 +75,8 @@ void ServerProcess::step() {
   if (!effects.write) return;
 
   disk_.write(*std::move(effects.write));
-  timeline.after(timeline.random.between(disk_.latency / 4, disk_.latency), [this] {
+  const Instant starts_at = std::max(timeline.now(), disk_.hung_until);
+  timeline.at(starts_at + timeline.random.between(disk_.latency / 4, disk_.latency), [this] {
     if (!is_alive()) return;
     if (disk_.sync()) return post([this] { server_.on_written(now()); });
     timeline.probe("write refused");

@@ -25,6 +25,7 @@ class Disk {
 
   Duration latency = 1ms;
   Instant full_until;
+  Instant hung_until;
   bool keeps_unsynced_writes = true;
   std::function<void()> on_next_write;
 
@@ -42,6 +43,7 @@ class ServerProcess : public Process {
   ServerProcess(Network& network, Disk& disk, Referee& referee);
 
   void shut_down(core::Shutdown how);
+  void hear_of_death(WorkerId worker);
   [[nodiscard]] const core::State& state() const { return server_.state(); }
 
  private:

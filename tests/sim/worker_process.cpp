@@ -8,6 +8,12 @@
 #include "node/roles.hpp"
 
 namespace towline::sim {
+namespace {
+
+// More than a worker holds before it pauses a task.
+constexpr std::size_t kBytesPerRead = 530'000;
+
+}  // namespace
 
 void set_program(pb::TaskSpec& task, Duration longest, int exit_code) {
   task.add_args(std::to_string(longest / 1us));
@@ -17,10 +23,11 @@ void set_program(pb::TaskSpec& task, Duration longest, int exit_code) {
 }
 
 std::string output_of(const Attempt& attempt) {
-  return raw(attempt.task) % 5 == 4
-             ? ""
-             : fmt::format("task {} of job {}, instance {}\n", raw(attempt.task), raw(attempt.job),
-                           attempt.instance);
+  if (raw(attempt.task) % 5 == 4) return "";
+  const bool is_verbose = raw(attempt.job) == 2 && raw(attempt.task) == 3;
+  return fmt::format("task {} of job {}, instance {}\n", raw(attempt.task), raw(attempt.job),
+                     attempt.instance) +
+         std::string(is_verbose ? 2 * kBytesPerRead : 0, 'x');
 }
 
 WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config)
@@ -29,9 +36,11 @@ WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::Worke
       referee_(referee),
       token_(Token{timeline.random.nonzero()}),
       worker_(now().instant, token_, config, "towline"),
-      uplink_(now().instant, endpoint, node::dial_options_for(config)),
-      // No outage lasts as long as the default lease. A shorter one is a licence to give up.
-      is_excused_(core::lease_of(config) != 0s) {}
+      uplink_(now().instant, endpoint, node::dial_options_for(config)) {
+  if (config.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING) {
+    referee_.on_worker_unleashed(token_);
+  }
+}
 
 WorkerProcess::WorkerProcess(Network& network, Referee& referee, Token token)
     : Process(network, node::kWorkerRole),
@@ -48,12 +57,25 @@ void WorkerProcess::interrupt() {
   post([this] { worker_.shut_down(now().instant, "interrupted", false); });
 }
 
+void WorkerProcess::signal_node() {
+  while (!tasks_.empty()) {
+    end_task(Attempt{tasks_.begin()->first}, core::make_outcome(pb::Outcome::SIGNALED, 15));
+  }
+  timeline.after(timeline.random.between(0s, 200ms), [this] { interrupt(); });
+}
+
+void WorkerProcess::on_fault() {
+  const Duration lease = core::lease_of(worker_.config());
+  if (lease != 0s && lease < core::kDefaultReconnectTimeout) excuse();
+}
+
 void WorkerProcess::step() {
   const core::WorkerEffects effects = node::step_worker(now(), uplink_, worker_);
   for (const pb::FromWorker& message : effects.send) {
     referee_.on_worker_sends(token_, message);
     if (message.has_leave()) referee_.on_worker_gone(token_);
     if (!message.report().returned().empty()) timeline.probe("tasks given back");
+    if (message.has_parked()) timeline.probe("results parked");
     if (message.registration().held_size() > 0) timeline.probe("tasks adopted");
   }
   id_ = effects.registered.value_or(id_);
@@ -62,10 +84,15 @@ void WorkerProcess::step() {
   for (const Attempt& attempt : effects.stop) {
     const Task* task = find_in(tasks_, attempt);
     if (task == nullptr) continue;
-    referee_.on_stop(attempt, is_excused_ || task->has_time_limit);
+    referee_.on_stop(attempt, is_excused_ || is_due(task->time_limit, timeline.now()));
     timeline.after(timeline.random.between(0s, core::kStopGrace), [this, attempt] {
       end_task(attempt, core::make_outcome(pb::Outcome::SIGNALED, 2));
     });
+  }
+  for (const Attempt& attempt : effects.resume_output) {
+    timeline.probe("output paused");
+    if (Task* task = find_in(tasks_, attempt)) task->is_paused = false;
+    write_output(attempt, kBytesPerRead);
   }
   if (!effects.exit) return;
   timeline.trace("worker {} exits: {}", raw(id_), effects.exit->reason);
@@ -79,6 +106,13 @@ void WorkerProcess::step() {
 void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
   timeline.trace("worker {} starts {}@{}.{}", raw(id_), raw(attempt.job), raw(attempt.task),
                  attempt.instance);
+  if (timeline.now() < exhausted_until_) {
+    timeline.probe("no room for a task");
+    referee_.on_no_room(attempt);
+    return post([this, attempt] {
+      worker_.on_exit(now().instant, attempt, core::make_outcome(pb::Outcome::NO_ROOM));
+    });
+  }
   referee_.on_launch(token_, attempt);
   if (attempt.instance > 0) timeline.probe("task ran again");
   const auto cpus =
@@ -86,8 +120,10 @@ void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
   busy_cpus_ += cpus;
   require(std::cmp_less_equal(busy_cpus_, worker_.config().cpus_size()),
           "a cpu was given out twice");
-  tasks_[attempt] = {cpus, launch.args(2) != "0",
-                     launch.out().kind() == pb::Sink::RELAY ? output_of(attempt) : ""};
+  tasks_[attempt] = {
+      cpus,
+      launch.args(2) != "0" ? timeline.now() + Duration{std::stoll(launch.args(2))} : Deadline{},
+      launch.out().kind() == pb::Sink::RELAY ? output_of(attempt) : ""};
 
   // One task in ten takes far longer than its siblings, which the planner cannot foresee.
   const Duration longest = std::stoll(launch.args(0)) * 1us;
@@ -95,16 +131,26 @@ void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
       timeline.random.between(0s, timeline.random.one_in(10) ? longest : longest / 20);
   timeline.after(runs_for / 2, [this, attempt] { write_output(attempt, 9); });
   timeline.after(runs_for, [this, attempt, code = std::stoi(launch.args(1))] {
-    write_output(attempt, SIZE_MAX);
-    end_task(attempt, core::make_outcome(pb::Outcome::EXITED, code));
+    if (Task* task = find_in(tasks_, attempt)) task->exit_code = code;
+    write_output(attempt, kBytesPerRead);
   });
 }
 
 void WorkerProcess::write_output(const Attempt& attempt, std::size_t bytes) {
   Task* task = find_in(tasks_, attempt);
-  if (task == nullptr || task->unwritten.empty()) return;
+  if (task == nullptr || task->is_paused) return;
+  if (task->unwritten.empty()) {
+    if (task->exit_code) {
+      end_task(attempt, core::make_outcome(pb::Outcome::EXITED, *task->exit_code));
+    }
+    return;
+  }
+  task->is_paused = true;  // Until the worker has read this.
   post([this, attempt, data = task->unwritten.substr(0, bytes)] {
-    worker_.on_output(attempt, pb::Piece::OUT, data);
+    Task* reading = find_in(tasks_, attempt);
+    if (!worker_.on_output(attempt, pb::Piece::OUT, data) || reading == nullptr) return;
+    reading->is_paused = false;
+    if (reading->exit_code) write_output(attempt, kBytesPerRead);
   });
   task->unwritten.erase(0, bytes);
 }
@@ -130,8 +176,9 @@ void WorkerProcess::arm_watchdog(Instant deadline) {
 }
 
 void WorkerProcess::on_death(bool silently) {
-  while (!tasks_.empty())
+  while (!tasks_.empty()) {
     end_task(Attempt{tasks_.begin()->first}, core::make_outcome(pb::Outcome::SIGNALED, 9));
+  }
   referee_.on_worker_gone(token_);
   if (owes_notice_ && !silently) keeper_.reset(new WorkerProcess{network_, referee_, token_});
 }

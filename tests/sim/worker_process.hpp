@@ -21,6 +21,12 @@ class WorkerProcess : public Process {
   WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config);
 
   void interrupt();
+  // As at a manager's time limit: its tasks are signalled, and a moment later so is it.
+  void signal_node();
+  // A worker with a lease shorter than the default may give up, but only once something has failed.
+  void on_fault();
+  // For a while, the machine has no room for new processes.
+  void exhaust(Duration span) { exhausted_until_ = timeline.now() + span; }
   // From now on the worker may leave and stop its tasks, because somebody wants it to.
   void excuse() { is_excused_ = true; }
   [[nodiscard]] WorkerId id() const { return id_; }
@@ -28,8 +34,10 @@ class WorkerProcess : public Process {
  private:
   struct Task {
     std::uint32_t cpus = 0;
-    bool has_time_limit = false;
+    Deadline time_limit;
     std::string unwritten;
+    bool is_paused = false;
+    std::optional<int> exit_code;  // Once it has only its output left to write.
   };
 
   // The keeper, once the worker is dead.
@@ -53,6 +61,7 @@ class WorkerProcess : public Process {
   std::map<Attempt, Task> tasks_;
   std::uint32_t busy_cpus_ = 0;
   Instant watchdog_ = Instant::max();
+  Instant exhausted_until_;
   bool is_excused_ = false;
   bool owes_notice_ = true;
   std::unique_ptr<WorkerProcess> keeper_;

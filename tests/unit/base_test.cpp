@@ -35,8 +35,9 @@ TEST(IdSet, AgreesWithAPlainSet) {
       range.first = base + *rc::gen::inRange(0U, 150U);
       range.last = range.first + *rc::gen::inRange(0U, 52U);
       range.step = *rc::gen::inRange(1U, 9U);
-      for (std::uint64_t id = range.first; id <= range.last; id += range.step)
+      for (std::uint64_t id = range.first; id <= range.last; id += range.step) {
         ids.insert(static_cast<std::uint32_t>(id));
+      }
     }
     const auto set = IdSet::of(ranges);
     RC_ASSERT(set.has_value() == (std::ranges::adjacent_find(ids) == ids.end()));

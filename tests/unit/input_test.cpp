@@ -32,8 +32,9 @@ TEST(Entries, AreTheLinesWhateverEndsThem) {
       text += each + line_end;
       block += each + '\0';
     }
-    if (!lines.empty() && !lines.back().empty() && *rc::gen::arbitrary<bool>())
+    if (!lines.empty() && !lines.back().empty() && *rc::gen::arbitrary<bool>()) {
       text.resize(text.size() - line_end.size());
+    }
     const Entries entries = entries_from_lines(text, "file").value();
     RC_ASSERT(entries.block == block && entries.count == lines.size());
   });
@@ -53,8 +54,9 @@ TEST(Entries, AreCompactJsonWithSortedKeys) {
   const Entries entries =
       entries_from_json(R"([ [], [1, [2]], {"b": {}, "a": "é\u0000"}, null ])", "file").value();
   EXPECT_EQ(entries.block, "[]\0[1,[2]]\0{\"a\":\"é\\u0000\",\"b\":{}}\0null\0"s);
-  for (const char* text : {"", "3", "{}", "[1", "[1] 2", "[1e999]"})
+  for (const char* text : {"", "3", "{}", "[1", "[1] 2", "[1e999]"}) {
     EXPECT_FALSE(entries_from_json(text, "file")) << text;
+  }
 }
 
 TEST(Entries, ThatMayNotBeMeantAreDoubted) {

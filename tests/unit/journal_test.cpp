@@ -54,8 +54,9 @@ void expect_consistent(const State& state) {
   }
   for (const auto& [id, worker] : state.workers()) {
     EXPECT_TRUE(!worker.departure || worker.held.empty());
-    for (const auto& [key, holding] : worker.held)
+    for (const auto& [key, holding] : worker.held) {
       active -= state.find_active({key.job, key.task, holding.instance}) ? 1 : 0;
+    }
   }
   EXPECT_EQ(active, 0U) << "each active task is held by one worker";
   EXPECT_EQ(sim::snapshot_of(sim::replay(sim::snapshot_of(state))), sim::snapshot_of(state));
@@ -108,8 +109,9 @@ TEST(Journal, GivesAConsistentStateAroundAnyRunsOfZeros) {
 TEST(Journal, GivesAConsistentStateFromFactsInAnyOrder) {
   std::vector<std::string> facts = load(sample_journal()).facts;
   for (std::string& fact :
-       load(sim::snapshot_of(load(sample_journal().substr(0, 1500)).state)).facts)
+       load(sim::snapshot_of(load(sample_journal().substr(0, 1500)).state)).facts) {
     facts.push_back(fact);
+  }
   for_all([&](std::uint64_t seed) {
     Random random{seed};
     State state;

@@ -33,8 +33,9 @@ class Pair {
     for (Side* side : {&dialer, &acceptor}) {
       Side& other = side == &dialer ? acceptor : dialer;
       turn(*side);
-      if (bytes > 0 && !side->in_flight.empty())
+      if (bytes > 0 && !side->in_flight.empty()) {
         other.endpoint.on_bytes(now, other.lane, side->in_flight.substr(0, bytes));
+      }
       side->in_flight.erase(0, bytes);
     }
   }
@@ -85,8 +86,9 @@ TEST(Link, DeliversOnceAndInOrderAcrossResets) {
     std::vector<std::string> sent;
     for (char letter = 'a'; letter <= 'z'; ++letter) {
       sent.emplace_back(random.below(random.one_in(8) ? 3 * kMaxChunkBytes : 50), letter);
-      for (Pair::Side* side : {&pair.dialer, &pair.acceptor})
+      for (Pair::Side* side : {&pair.dialer, &pair.acceptor}) {
         side->endpoint.send(side->link, sent.back());
+      }
       pair.run_for(10ms, random.below(random.one_in(2) ? 100 : 100'000));
       if (random.one_in(3)) pair.reset();
     }
@@ -120,14 +122,16 @@ TEST(Link, HoldsBackWhatASlowReaderHasNoRoomFor) {
   Pair pair;
   pair.run_for(20ms);
   pair.acceptor.reads = false;
-  for (int sent = 0; sent < 100; ++sent)
+  for (int sent = 0; sent < 100; ++sent) {
     pair.dialer.endpoint.send(pair.dialer.link, std::string(100'000, 'x'));
+  }
   pair.run_for(1min);
   EXPECT_EQ(pair.dialer.count(Kind::interrupted), 0);  // Heartbeats get past a full window.
 
   std::size_t buffered = 0;
-  while (const auto message = pair.acceptor.endpoint.receive(pair.now, pair.acceptor.link))
+  while (const auto message = pair.acceptor.endpoint.receive(pair.now, pair.acceptor.link)) {
     buffered += message->size();
+  }
   EXPECT_LE(buffered, kWindowBytes);
   pair.acceptor.reads = true;
   pair.run_for(1s);
@@ -191,8 +195,9 @@ TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {
     for (int round = 0; round < 10; ++round) {
       pair.run_for(500ms, random.below(30));
       for (Pair::Side* side : {&pair.dialer, &pair.acceptor}) {
-        if (!side->in_flight.empty())
+        if (!side->in_flight.empty()) {
           side->in_flight[random.below(side->in_flight.size())] = static_cast<char>(random.next());
+        }
       }
     }
     RC_ASSERT(
@@ -209,8 +214,9 @@ std::expected<std::string, Fault> handshake(const Credential& offered, const Cre
   for (int flight = 0; flight < 3; ++flight) {
     TRY(dialer.decrypt(std::exchange(wire, {}), plain));
     dialer.take_for_wire(wire);
-    if (acceptor.decrypt(std::exchange(wire, {}), plain) && acceptor.is_established())
+    if (acceptor.decrypt(std::exchange(wire, {}), plain) && acceptor.is_established()) {
       acceptor.encrypt("hello");
+    }
     acceptor.take_for_wire(wire);
     EXPECT_FALSE(wire.contains("hello"));
   }

@@ -53,6 +53,20 @@ TEST_F(Planning, EmptiesOnlyTheNearestWorkerForAJobThatWouldStarve) {
   EXPECT_EQ(placed_on({{kFirst, 4, 3}, {kSecond, 4, 1}}), (Placements{{kFirst, small, 1}}));
 }
 
+TEST_F(Planning, EmptiesAWorkerForEachBlockedTask) {
+  const JobId wide = submit(3, 4, 9);
+  const JobId small = submit(100, 1);
+  EXPECT_EQ(placed_on({{kFirst, 4}, {kSecond, 4, 1}, {WorkerId{3}, 4, 3}, {WorkerId{4}, 4, 2}}),
+            (Placements{{kFirst, wide, 1}, {WorkerId{3}, small, 1}}));
+}
+
+TEST_F(Planning, PassesOverAJobWhoseReaderIsBehind) {
+  const JobId stalled = submit(100, 1);
+  const JobId next = submit(100, 1);
+  EXPECT_EQ(placed_on({{.worker = kFirst, .cpus = 2, .parked_jobs = {stalled}}}),
+            (Placements{{kFirst, next, 2}}));
+}
+
 TEST_F(Planning, FillsInAroundAJobThatRunsOrCouldNeverRun) {
   submit(10, 64, 9);
   const JobId pairs = submit(10, 2, 5);

@@ -38,8 +38,9 @@ const CommandSyntax* split_off_program(std::vector<std::string>& words, const Sy
       words.insert(here + 1, "");
       ++at;
     } else if (is_option) {
-      if (takes_value(global, word) || (command != nullptr && takes_value(command->syntax, word)))
+      if (takes_value(global, word) || (command != nullptr && takes_value(command->syntax, word))) {
         ++at;
+      }
     } else if (command != nullptr && command->syntax.program != nullptr) {
       command->syntax.program->assign(word == "--" ? here + 1 : here, words.end());
       words.erase(here, words.end());
@@ -72,8 +73,9 @@ void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
 
 Result<> accept_all(const std::vector<Binding>& bindings) {
   for (const auto& [parameter, option] : bindings) {
-    if (option->count() > 1 && !parameter->is_repeatable)
+    if (option->count() > 1 && !parameter->is_repeatable) {
       return fail("{} is given more than once", parameter->name);
+    }
     for (const std::string& value : option->results()) {
       if (const Result<> accepted = parameter->accept(value); !accepted) {
         return fail("{}: {}", parameter->name, accepted.error().message);
@@ -89,8 +91,9 @@ std::string footer_of(const CommandSyntax& command, const std::string& program) 
     footer = "The options are followed by [--] PROGRAM [ARGS...]. No shell is involved.\n";
   }
   footer += fmt::format("The options of `{} --help` work here too.", program);
-  if (!command.example.empty())
+  if (!command.example.empty()) {
     footer += fmt::format("\n\nExample:\n  {} {}", program, command.example);
+  }
   return footer;
 }
 
@@ -131,13 +134,18 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   } catch (const CLI::CallForVersion& version) {
     return std::unexpected(ParseExit{0, fmt::format("{}\n", version.what())});
   } catch (const CLI::ParseError& error) {
-    return misused(error.what());
+    std::string names;
+    for (const CLI::App* each : chosen_app->get_subcommands({})) names += " " + each->get_name();
+    return misused(error.what() + (names.empty() ? "" : "\nThe commands here are:" + names));
   }
-  if (!chosen_app->get_subcommands({}).empty())
+  if (!chosen_app->get_subcommands({}).empty()) {
     return std::unexpected(ParseExit{kUsageError, root.help()});
-  if (const Result<> accepted = accept_all(bindings); !accepted)
+  }
+  if (const Result<> accepted = accept_all(bindings); !accepted) {
     return misused(accepted.error().message);
-  if (chosen->syntax.program != nullptr && chosen->syntax.program->empty()) {
+  }
+  if (chosen->syntax.program != nullptr &&
+      (chosen->syntax.program->empty() || chosen->syntax.program->front().empty())) {
     return misused("the program to run is missing");
   }
   return static_cast<std::size_t>(chosen - commands.data());

@@ -2,6 +2,7 @@
 
 #include "app/client/wake.hpp"
 #include "core/model/messages.hpp"
+#include "io/log.hpp"
 #include "io/system.hpp"
 #include "node/roles.hpp"
 
@@ -36,6 +37,9 @@ Result<pb::Reply> Client::call(pb::Request request, Duration patience) {
   caller_.call(io::instant(), std::move(request), patience);
   while (true) {
     node::Answers answers = node::step_client(io::instant(), uplink_, caller_);
+    for (const pb::Reply& reply : answers.interim) {
+      io::log(Level::warn, "Still waiting, because {}", reply.status().waits_for());
+    }
     if (answers.final) return *std::move(answers.final);
     transport_.wait(caller_.next_deadline());
   }
@@ -54,9 +58,16 @@ Result<> Client::stop_server() {
   return {};
 }
 
+Result<> Client::send_to_sleep() {
+  pb::Request request;
+  request.mutable_shutdown()->set_how(pb::Request::Shutdown::SLEEP);
+  TRY(call(request));
+  return {};
+}
+
 Result<> Client::restart_server() {
   pb::Request request;
-  request.mutable_shutdown()->set_restart(true);
+  request.mutable_shutdown()->set_how(pb::Request::Shutdown::RESTART);
   TRY(call(request));
   request.mutable_describe();
   TRY(call(request, kRestartTimeout));
@@ -65,7 +76,7 @@ Result<> Client::restart_server() {
 
 Result<JobId> Client::submit(pb::JobSpec spec) {
   pb::Request request;
-  spec.set_token(io::random_number() | 1U);
+  if (spec.token() == 0) spec.set_token(raw(make_token()));
   *request.mutable_submit() = std::move(spec);
   return JobId{TRY(call(std::move(request), kRestartTimeout)).submitted()};
 }
@@ -123,6 +134,14 @@ Result<Client::Counts> Client::cancel(const std::vector<JobId>& jobs, const std:
   return change(std::move(request), jobs.size());
 }
 
+Result<> Client::cancel(Token job, const std::string& reason) {
+  pb::Request request;
+  request.mutable_cancel()->set_token(raw(job));
+  request.mutable_cancel()->set_reason(reason);
+  TRY(call(request));
+  return {};
+}
+
 Result<Client::Counts> Client::forget(const std::vector<JobId>& jobs) {
   pb::Request request;
   add_ids(*request.mutable_forget()->mutable_jobs(), jobs);
@@ -145,8 +164,9 @@ Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Wa
   while (true) {
     node::Answers answers = node::step_client(io::instant(), uplink_, caller_);
     for (pb::Reply& reply : answers.interim) {
-      if (reply.has_output() && watcher.on_output)
+      if (reply.has_output() && watcher.on_output) {
         watcher.on_output(std::move(*reply.mutable_output()));
+      }
       if (reply.has_status()) status = reply.status();
       if (reply.has_status() && watcher.on_status) watcher.on_status(status);
     }
@@ -163,6 +183,8 @@ void Client::pause(Duration span) {
     transport_.wait(end);
   }
 }
+
+Token make_token() { return Token{io::random_number() | 1U}; }
 
 pb::Selector select_all() {
   pb::Selector selector;

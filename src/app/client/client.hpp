@@ -39,9 +39,12 @@ class Client {
 
   Result<pb::ServerInfo> describe_server();
   Result<> stop_server();
+  // Only a background server does, and only if it has nothing to do.
+  Result<> send_to_sleep();
   // Returns once the new server answers.
   Result<> restart_server();
 
+  // The spec is given a token unless it has one.
   Result<JobId> submit(pb::JobSpec spec);
   Result<JobList> list_jobs(const pb::Selector& jobs, bool details);
   Result<> for_each_task(pb::Request::ListTasks request,
@@ -52,6 +55,7 @@ class Client {
   // Each gives, for each id, how many tasks, jobs or workers it affected.
   using Counts = std::vector<std::uint64_t>;
   Result<Counts> cancel(const std::vector<JobId>& jobs, const std::string& reason);
+  Result<> cancel(Token job, const std::string& reason);
   Result<Counts> forget(const std::vector<JobId>& jobs);
   Result<Counts> stop_workers(const std::vector<WorkerId>& workers);
 
@@ -71,6 +75,8 @@ class Client {
   node::Uplink uplink_;
   core::Caller caller_;
 };
+
+Token make_token();
 
 pb::Selector select_all();
 pb::Selector select_ids(const IdSet& ids);

@@ -1,6 +1,8 @@
 #include "app/client/locator.hpp"
 
+#include <future>
 #include <mutex>
+#include <thread>
 
 #include "app/client/wake.hpp"
 #include "io/files.hpp"
@@ -17,16 +19,16 @@ class Finder {
       : dir_(std::move(dir)), role_(role), wake_(wake) {}
 
   Result<link::Target> find() {
-    const std::scoped_lock lock{mutex_};  // An abandoned attempt may still be in here.
     if (run_ && run_->has(host::RunDir::Mark::stopped)) return fail("the server was stopped");
     if (wake_ == Wake::if_asleep) TRY(wake_if_asleep(dir_));
 
     const host::RunDir run = dir_.run_to_join();
     const Result<host::Access> access = host::read_access_file(run.access_file());
-    // A network file system that does not answer says nothing about the server.
+    // A network file system that gives an error says nothing about the server.
     if (!access && run_) return last_known_;
-    if (!access)
+    if (!access) {
       return io::exists(run.access_file()) ? std::unexpected(access.error()) : explain_absence();
+    }
     if (run_ && access->server_uid != server_uid_) return fail("the server has started a new run");
 
     const auto& door = role_ == node::kClientRole ? access->client : access->worker;
@@ -53,13 +55,43 @@ class Finder {
         dir_.path());
   }
 
-  std::mutex mutex_;
   host::ServerDir dir_;
   link::Role role_;
   Wake wake_;
   std::optional<host::RunDir> run_;
   std::string server_uid_;
   link::Target last_known_;
+};
+
+// Keeps a hung file system from standing between a worker and a server that is just where it was.
+class ImpatientFinder : public std::enable_shared_from_this<ImpatientFinder> {
+ public:
+  explicit ImpatientFinder(Finder finder) : finder_(std::move(finder)) {}
+
+  Result<link::Target> find() {
+    const std::scoped_lock lock{mutex_};  // An abandoned attempt may still be in here.
+    if (!last_known_) return remember(finder_.find());
+    if (!lookup_.valid()) {
+      std::packaged_task task{[self = shared_from_this()] { return self->finder_.find(); }};
+      lookup_ = task.get_future();
+      std::thread{std::move(task)}.detach();
+    }
+    if (lookup_.wait_for(kPatience) != std::future_status::ready) return *last_known_;
+    return remember(lookup_.get());
+  }
+
+ private:
+  static constexpr Duration kPatience = 250ms;
+
+  Result<link::Target> remember(Result<link::Target> target) {
+    if (target) last_known_ = *target;
+    return target;
+  }
+
+  std::mutex mutex_;
+  Finder finder_;
+  std::future<Result<link::Target>> lookup_;
+  std::optional<link::Target> last_known_;
 };
 
 }  // namespace
@@ -69,8 +101,8 @@ link::Credential credential_for(link::Role role, const host::Door& door) {
 }
 
 link::Locator make_locator(host::ServerDir dir, link::Role role, Wake wake) {
-  return [finder = std::make_shared<Finder>(std::move(dir), role,
-                                            wake)]() -> std::expected<link::Target, link::Fault> {
+  const auto finder = std::make_shared<ImpatientFinder>(Finder{std::move(dir), role, wake});
+  return [finder]() -> std::expected<link::Target, link::Fault> {
     auto target = finder->find();
     if (target) return *std::move(target);
     return std::unexpected(link::Fault{link::Fault::Kind::withdrawn, target.error().message});

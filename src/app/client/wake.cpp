@@ -50,13 +50,14 @@ bool has_background_run(const host::ServerDir& dir) {
   return run && run->has(host::RunDir::Mark::background);
 }
 
+bool is_asleep(const host::ServerDir& dir) {
+  return has_background_run(dir) && !host::LockFile::is_held(dir.server_lock());
+}
+
 Result<> wake_if_asleep(const host::ServerDir& dir) {
-  const auto is_asleep = [&] {
-    return has_background_run(dir) && !host::LockFile::is_held(dir.server_lock());
-  };
-  if (!is_asleep()) return {};
+  if (!is_asleep(dir)) return {};
   const host::LockFile turn = TRY(host::LockFile::wait_for(dir.wake_lock()));
-  return is_asleep() ? start_background_server(dir) : Result<>{};
+  return is_asleep(dir) ? start_background_server(dir) : Result<>{};
 }
 
 Result<> ensure_server(const host::ServerDir& dir) {

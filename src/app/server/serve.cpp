@@ -101,9 +101,10 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   static std::list<StartedServer> until_exit;
   StartedServer& started = until_exit.emplace_back(TRY(start_up(dir, settings, journal)));
   const pb::ServerInfo info = describe(started);
-  core::Server server{io::now(),
-                      std::move(started.state),
-                      {info, settings.reconnect_timeout, settings.sleep_after}};
+  core::Server server{
+      io::now(),
+      std::move(started.state),
+      {info, settings.reconnect_timeout, settings.sleep_after, journal.was_damaged()}};
 
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
@@ -115,6 +116,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
                    credential_for(node::kWorkerRole, started.worker));
   if (settings.sleep_after) TRY(announce_awake(dir));
   on_ready(info);
+  const io::BackgroundLog log;
 
   Caretaker caretaker{server, dir};
   const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker);

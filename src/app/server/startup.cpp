@@ -1,5 +1,7 @@
 #include "app/server/startup.hpp"
 
+#include <unistd.h>
+
 #include "app/version.hpp"
 #include "base/text.hpp"
 #include "io/files.hpp"
@@ -15,12 +17,15 @@ using Mark = host::RunDir::Mark;
 Result<std::optional<host::RunDir>> run_to_resume(const host::ServerDir& dir,
                                                   const ServerSettings& settings) {
   if (settings.fresh && settings.journal && io::exists(*settings.journal)) {
-    return fail("--fresh would discard the journal {}; remove it yourself, or name another",
+    return fail("--fresh needs a journal that does not exist yet, and {} does; name another",
                 *settings.journal);
   }
   if (settings.fresh) return std::nullopt;
   auto run = dir.current_run();
   if (!run && settings.resume) run = dir.newest_run();
+  if (!run && settings.resume && !settings.journal) {
+    io::log(Level::warn, "{} has no run to resume; starting a new one", dir.path());
+  }
   if (run && settings.journal && io::resolved(run->journal()) != io::resolved(*settings.journal)) {
     return std::nullopt;
   }
@@ -48,8 +53,9 @@ Result<std::pair<host::Door, io::Fd>> open_door(const std::string& host,
                                                 bool loopback_only) {
   auto listener = io::listen_on(port.value_or(before ? before->port : 0), loopback_only);
   if (!listener && !port) listener = io::listen_on(0, loopback_only);
-  if (!listener)
+  if (!listener) {
     return fail("{}; choose another, or leave the choice to Towline", listener.error().message);
+  }
   return std::pair{host::Door{host, listener->port, before ? before->key : host::make_key()},
                    std::move(listener->socket)};
 }
@@ -59,8 +65,9 @@ Result<> publish(const host::ServerDir& dir, const StartedServer& server,
                  const host::Access& before, bool is_background) {
   const host::Access access{std::string{kVersion}, server.server_uid, server.client, server.worker};
   if (access != before) TRY(host::write_access_file(server.run.access_file(), access));
-  if (!io::exists(server.run.journal()))
+  if (!io::exists(server.run.journal())) {
     TRY(io::replace_symlink(server.run.journal(), server.journal_path));
+  }
   TRY(server.run.set(Mark::background, is_background));
 
   const auto interrupted = dir.current_run();
@@ -90,11 +97,16 @@ Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings&
   auto worker = TRY(open_door(host, settings.worker_port, before.worker, is_background));
   directory_lock.name_holder(dir.path(), client.first.port);
 
-  const host::RunDir run = resumed ? *resumed : TRY(dir.make_run());
-  const std::string path = io::resolved(settings.journal.value_or(run.journal()));
+  // A journal of the user's is opened first, so that refusing it leaves no empty run behind.
+  std::optional<host::RunDir> run = resumed;
+  if (!run && !settings.journal) run = TRY(dir.make_run());
+  const std::string path = io::resolved(settings.journal ? *settings.journal : run->journal());
   auto journal_lock = TRY(host::LockFile::acquire(path + ".lock", "the journal " + path));
   journal_lock.name_holder(dir.path(), client.first.port);
-  core::State state = TRY(journal.open(path));
+  auto opened = journal.open(path);
+  if (!opened) ::unlink((path + ".lock").c_str());
+  core::State state = TRY(std::move(opened));
+  if (!run) run = TRY(dir.make_run());
   if (!state.jobs().empty() && !is_background) {
     io::log(Level::info, "Resuming {}, {} unfinished", counted(state.jobs().size(), "job"),
             state.unfinished_jobs().size());
@@ -102,10 +114,16 @@ Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings&
 
   std::string uid = state.server_uid().empty() ? before.server_uid : state.server_uid();
   if (uid.empty()) uid = host::make_server_uid();
-  StartedServer server{
-      std::move(directory_lock), std::move(journal_lock), run,          path,
-      std::move(state),          std::move(uid),          client.first, worker.first,
-      std::move(client.second),  std::move(worker.second)};
+  StartedServer server{.directory_lock = std::move(directory_lock),
+                       .journal_lock = std::move(journal_lock),
+                       .run = *run,
+                       .journal_path = path,
+                       .state = std::move(state),
+                       .server_uid = std::move(uid),
+                       .client = client.first,
+                       .worker = worker.first,
+                       .client_listener = std::move(client.second),
+                       .worker_listener = std::move(worker.second)};
   TRY(publish(dir, server, before, is_background));
   return server;
 }

@@ -7,7 +7,7 @@
 namespace towline::app {
 namespace {
 
-std::string make_will(const host::ServerDir& dir, Token worker, JobId job) {
+std::string make_will(const host::ServerDir& dir, Token worker, Token job) {
   std::string will;
   put(will, worker, job);
   return will += dir.path();
@@ -19,18 +19,18 @@ std::string will_of_worker(const host::ServerDir& dir, Token worker) {
   return make_will(dir, worker, {});
 }
 
-std::string will_of_run(const host::ServerDir& dir, JobId job) { return make_will(dir, {}, job); }
+std::string will_of_run(const host::ServerDir& dir, Token job) { return make_will(dir, {}, job); }
 
 void execute_will(std::string_view will) {
   Token worker{};
-  JobId job{};
+  Token job{};
   if (!take(will, worker, job)) return;
   const host::ServerDir dir{std::string{will}};
   if (worker != Token{}) return report_death(dir, worker);
 
   // If this fails, the server gives the job up by itself, only later.
   io::EventLoop loop;
-  std::ignore = Client{loop, dir, Wake::never}.cancel({job}, "its `towline run` was killed");
+  std::ignore = Client{loop, dir, Wake::never}.cancel(job, "its `towline run` was killed");
 }
 
 }  // namespace towline::app

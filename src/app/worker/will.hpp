@@ -10,7 +10,7 @@
 namespace towline::app {
 
 std::string will_of_worker(const host::ServerDir& dir, Token worker);
-std::string will_of_run(const host::ServerDir& dir, JobId job);
+std::string will_of_run(const host::ServerDir& dir, Token job);
 
 // An empty will asks for nothing.
 void execute_will(std::string_view will);

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "app/client/locator.hpp"
+#include "app/client/client.hpp"
 #include "app/worker/will.hpp"
 #include "host/machine.hpp"
 #include "host/process/task_runner.hpp"
@@ -45,7 +45,7 @@ pb::WorkerInfo describe(WorkerId id, const pb::WorkerConfig& config) {
 
 Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
               const std::function<void(const pb::WorkerInfo&)>& on_registered) {
-  const Token token{io::random_number() | 1U};
+  const Token token = make_token();
   host::Keeper keeper = TRY(host::Keeper::start());
   keeper.bequeath(will_of_worker(dir, token));
   io::raise_open_file_limit();  // Only now, so that tasks have the limit that the user set.
@@ -59,6 +59,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
   loop.on_signals({SIGINT, SIGTERM, SIGHUP, SIGTSTP}, [&](int signal) {
     worker.shut_down(io::instant(), fmt::format("it got signal {}", signal), false);
   });
+  const io::BackgroundLog log;
   io::Watch keeper_watch{loop, keeper.socket(), io::Watch::For::reading, [&] {
                            keeper_watch.want(io::Watch::For::nothing);
                            worker.shut_down(io::instant(), "its keeper process was killed", true);

@@ -18,8 +18,7 @@ void release(WorkerRecord& worker, TaskKey key) {
 }
 
 void release(WorkerRecord& worker, const Attempt& attempt) {
-  const auto* holding = find_in(worker.held, attempt.key());
-  if (holding != nullptr && holding->instance == attempt.instance) release(worker, attempt.key());
+  if (worker.holds(attempt)) release(worker, attempt.key());
 }
 
 TaskRecord waiting_again(const TaskRecord& record, bool may_have_started) {
@@ -46,12 +45,7 @@ void State::apply(pb::Fact fact) {
     case pb::Fact::kAssigned:
       return on_assigned(fact.assigned());
     case pb::Fact::kReported:
-      if (WorkerRecord* worker = mention(WorkerId{fact.reported().worker()})) {
-        for (const auto& progress : fact.reported().progress()) on_progress(*worker, progress);
-        for (const auto& back : fact.reported().returned())
-          on_returned(*worker, attempt_from(back));
-      }
-      return;
+      return on_reported(fact.reported(), time);
     case pb::Fact::kCanceled:
       return on_canceled(fact.canceled(), time);
     case pb::Fact::kForgotten:
@@ -95,6 +89,23 @@ void State::on_assigned(const pb::Fact::Assigned& fact) {
   }
 }
 
+void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
+  const WorkerId id{fact.worker()};
+  if (mention(id) ==
+      nullptr) {  // Damage has lost the worker, which is no reason to lose its results.
+    pb::Fact::Joined stand_in;
+    stand_in.set_worker(fact.worker());
+    stand_in.mutable_config()->set_hostname("unknown");
+    on_joined(stand_in, time);
+    pb::Fact::Left left;
+    left.set_worker(fact.worker());
+    on_left(left, time);
+  }
+  WorkerRecord& worker = workers_.at(id);
+  for (const pb::Progress& progress : fact.progress()) on_progress(worker, progress);
+  for (const pb::Attempt& attempt : fact.returned()) on_returned(worker, attempt_from(attempt));
+}
+
 void State::on_progress(WorkerRecord& worker, const pb::Progress& progress) {
   const Attempt attempt = attempt_from(progress.attempt());
   if (progress.has_outcome()) release(worker, attempt);
@@ -102,7 +113,8 @@ void State::on_progress(WorkerRecord& worker, const pb::Progress& progress) {
   auto record = job != nullptr ? job->tasks.find(attempt.task) : std::nullopt;
   if (!record || has_ended(record->state) || attempt.instance < record->instance) return;
   // A task that still waits has lost the fact of its assignment, but its result is good.
-  if (worker.departure || (is_active(record->state) && record->worker != worker.id)) return;
+  if (is_active(record->state) && record->worker != worker.id) return;
+  if (worker.departure && !progress.has_outcome()) return;
 
   record->state = pb::RUNNING;
   record->worker = worker.id;
@@ -132,15 +144,14 @@ void State::on_canceled(const pb::Fact::Canceled& fact, WallTime time) {
   job->last_ended_at = std::max(job->last_ended_at, time);
   job->tasks.cancel_waiting();
   reindex(*job);
-  for (auto worker = workers_.begin(); worker != workers_.end() && !job->has_ended(); ++worker) {
-    const auto& held = worker->second.held;
-    for (auto entry = held.lower_bound({job->id, {}});
-         entry != held.end() && entry->first.job == job->id; ++entry) {
-      auto record = find_active({job->id, entry->first.task, entry->second.instance});
+  for (auto worker = live_workers_.begin(); worker != live_workers_.end() && !job->has_ended();
+       ++worker) {
+    for (const Attempt& attempt : workers_.at(*worker).attempts_of(job->id)) {
+      auto record = find_active(attempt);
       if (!record) continue;
       record->state = pb::CANCELED;
       record->ended_at = time;
-      update(*job, entry->first.task, *record);
+      update(*job, attempt.task, *record);
     }
   }
 }
@@ -158,6 +169,7 @@ void State::on_joined(const pb::Fact::Joined& fact, WallTime time) {
   if (mention(id) != nullptr) return;
   workers_[id] = {
       .id = id, .token = Token{fact.token()}, .config = fact.config(), .joined_at = time};
+  live_workers_.insert(id);
   worker_tokens_[Token{fact.token()}] = id;
   retained_bytes_ += (2 * kSnapshotBytesPerFact) + fact.config().ByteSizeLong();
 }
@@ -168,6 +180,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   worker->departure = fact.reason();
   worker->left_at = time;
   worker->load = 0;
+  live_workers_.erase(worker->id);
   for (const auto& [key, holding] : std::exchange(worker->held, {})) {
     auto record = find_active({key.job, key.task, holding.instance});
     if (!record) continue;

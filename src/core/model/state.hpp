@@ -11,33 +11,10 @@
 #include <string>
 
 #include "core/model/job.hpp"
+#include "core/model/worker_record.hpp"
 #include "journal.pb.h"
 
 namespace towline::core {
-
-struct WorkerRecord {
-  struct Holding {
-    std::uint32_t instance = 0;
-    std::uint32_t cpus = 0;
-  };
-
-  [[nodiscard]] std::uint32_t cpus() const {
-    return static_cast<std::uint32_t>(config.cpus_size());
-  }
-
-  WorkerId id{};
-  Token token{};
-  pb::WorkerConfig config;
-  WallTime joined_at;
-  WallTime left_at;
-  std::optional<pb::Departure> departure;
-  bool dismissed = false;
-  // Until the worker says that they are gone. A canceled task stays here while it is dying.
-  std::map<TaskKey, Holding> held;
-  std::uint64_t load = 0;  // The cpus of all that it holds.
-  TaskKey last_started;
-  WallTime last_started_at;
-};
 
 // A job's place in the queue: by priority, and then first come, first served.
 struct Rank {
@@ -74,6 +51,7 @@ class State {
  private:
   void on_submitted(pb::Fact::Submitted& fact, WallTime time);
   void on_assigned(const pb::Fact::Assigned& fact);
+  void on_reported(const pb::Fact::Reported& fact, WallTime time);
   void on_progress(WorkerRecord& worker, const pb::Progress& progress);
   void on_returned(WorkerRecord& worker, const Attempt& attempt);
   void on_canceled(const pb::Fact::Canceled& fact, WallTime time);
@@ -98,6 +76,7 @@ class State {
 
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;
+  std::set<WorkerId> live_workers_;
   ReadyQueue ready_;
   std::set<JobId> unfinished_jobs_;
   std::uint64_t retained_bytes_ = 0;

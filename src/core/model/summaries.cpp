@@ -12,8 +12,9 @@ namespace {
 std::string describe_signal(int signal) {
   constexpr std::array kNames{"HUP",  "INT",  "QUIT", "ILL",  "TRAP", "ABRT", "BUS", "FPE",
                               "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"};
-  if (signal < 1 || std::cmp_greater(signal, kNames.size()))
+  if (signal < 1 || std::cmp_greater(signal, kNames.size())) {
     return fmt::format("signal {}", signal);
+  }
   return fmt::format("signal {} (SIG{})", signal, kNames.at(static_cast<std::size_t>(signal - 1)));
 }
 
@@ -53,7 +54,7 @@ std::string explain(const pb::Outcome& failure) {
       return fmt::format("lost {} while running, which is its --crash-limit",
                          counted(static_cast<std::uint64_t>(failure.code()), "worker"));
     case pb::Outcome::UNSUPERVISED:
-      return "its parent process was killed, or could not be started";
+      return "its parent process was killed";
     default:
       return failure.message();
   }

@@ -20,14 +20,21 @@ bool is_out_on_workers(const Job& job) {
 
 class Planner {
  public:
-  Planner(const std::vector<Seat>& seats, const Paces& paces) : paces_(paces) {
-    for (const Seat& seat : seats) seats_.push_back({seat});
+  Planner(const State& state, const std::vector<Seat>& seats, const Paces& paces)
+      : state_(state), paces_(paces) {
+    for (const bool is_congested : {false, true}) {
+      for (const Seat& seat : seats) {
+        if (seat.is_congested != is_congested) continue;
+        seats_.push_back({seat});
+        parked_jobs_.insert(seat.parked_jobs.begin(), seat.parked_jobs.end());
+      }
+    }
   }
 
-  // True if all the job's waiting tasks were placed.
+  // False if the job is blocked, and with it all those behind it in its class.
   bool place(const Job& job) {
-    const std::uint64_t waiting = job.tasks.count(pb::WAITING);
-    std::uint64_t left = waiting;
+    if (parked_jobs_.contains(job.id)) return true;
+    std::uint64_t left = job.tasks.count(pb::WAITING);
     for (PlannedSeat& seat : seats_) {
       if (!seat.reserved) left -= fill(seat, job, left, 0);
     }
@@ -35,7 +42,7 @@ class Planner {
     for (PlannedSeat& seat : seats_) {
       if (ahead > 0 && !seat.contested && !seat.is_congested) left -= fill(seat, job, left, ahead);
     }
-    if (left > 0) block(job, left == waiting && !is_out_on_workers(job));
+    if (left > 0) block(job, left);
     return left == 0;
   }
 
@@ -45,7 +52,8 @@ class Planner {
  private:
   struct PlannedSeat : Seat {
     bool contested = false;  // A blocked job could use it, so nothing may queue there.
-    bool reserved = false;   // It is being emptied for a job that would otherwise starve.
+    bool reserved = false;   // It is being emptied for a blocked job.
+    JobId last_placed{};
   };
 
   std::uint64_t fill(PlannedSeat& seat, const Job& job, std::uint64_t wanted, std::uint64_t ahead) {
@@ -54,32 +62,36 @@ class Planner {
     const std::uint64_t capacity = seat.cpus + (queue_length * cpus);
     const std::uint64_t room = capacity > seat.load ? (capacity - seat.load) / cpus : 0;
     const std::uint64_t tasks = std::min({wanted, room, budget_});
+    if (tasks > 0) seat.last_placed = job.id;
     if (tasks > 0) placements_.push_back({seat.worker, job.id, tasks});
     seat.load += tasks * cpus;
     budget_ -= tasks;
     return tasks;
   }
 
-  // A job with tasks out needs no reservation: each that ends frees just the room for the next.
-  void block(const Job& job, bool is_starving) {
-    PlannedSeat* nearest = nullptr;
-    std::uint64_t least_missing = UINT64_MAX;
+  // Empties a worker for each task that is left, those nearest to having room first. Where the job
+  // has a task already there is no need: its end frees just the room for the next.
+  void block(const Job& job, std::uint64_t left) {
+    std::vector<std::pair<std::uint64_t, PlannedSeat*>> by_missing_cpus;
     for (PlannedSeat& seat : seats_) {
       const std::uint64_t cpus = cpus_taken(job.spec.task(), seat.cpus);
       if (cpus > seat.cpus || seat.reserved) continue;
       seat.contested = true;
-      const std::uint64_t missing =
-          std::max<std::uint64_t>(seat.load + cpus, seat.cpus) - seat.cpus;
-      if (missing < least_missing) {
-        least_missing = missing;
-        nearest = &seat;
-      }
+      if (cpus == 1 || seat.last_placed == job.id) continue;
+      const WorkerRecord* worker = find_in(state_.workers(), seat.worker);
+      if (worker != nullptr && worker->holds_any_of(job.id)) continue;
+      by_missing_cpus.emplace_back(std::max<std::uint64_t>(seat.load + cpus, seat.cpus) - seat.cpus,
+                                   &seat);
     }
-    if (is_starving && nearest != nullptr) nearest->reserved = true;
+    std::ranges::sort(by_missing_cpus);
+    by_missing_cpus.resize(std::min<std::uint64_t>(by_missing_cpus.size(), left));
+    for (const auto& [missing, seat] : by_missing_cpus) seat->reserved = true;
   }
 
+  const State& state_;
   const Paces& paces_;
   std::vector<PlannedSeat> seats_;
+  std::set<JobId> parked_jobs_;
   std::vector<Placement> placements_;
   std::uint64_t budget_ = kMostTasksPerPlan;
 };
@@ -99,13 +111,12 @@ std::uint64_t Paces::ahead_per_slot(JobId job) const {
   return std::min(in_horizon, kMostAheadPerSlot);
 }
 
-// Once a job is blocked, so are those behind it in its class. So the cost follows the number of
-// classes and of jobs placed, however many wait.
+// The cost follows the number of classes and of jobs placed, however many wait.
 Plan plan(const State& state, const std::vector<Seat>& seats, const Paces& paces) {
   std::map<Rank, const std::set<Rank>*> heads;
   for (const auto& [cpus, jobs] : state.ready()) heads[*jobs.begin()] = &jobs;
 
-  Planner planner{seats, paces};
+  Planner planner{state, seats, paces};
   while (!heads.empty() && planner.has_budget()) {
     const auto [rank, jobs] = *heads.begin();
     heads.erase(heads.begin());

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,8 @@ struct Seat {
   WorkerId worker{};
   std::uint32_t cpus = 0;
   std::uint64_t load = 0;
-  bool is_congested = false;  // It gave tasks back, and has ended none since.
+  bool is_congested = false;    // It gave tasks back, and has ended none since.
+  std::set<JobId> parked_jobs;  // Their reader is behind, so they should get no more tasks started.
 };
 
 struct Placement {

@@ -10,6 +10,7 @@ namespace towline::core {
 namespace {
 
 constexpr Duration kRetryInterval = 500ms;
+constexpr Duration kStallTimeout = 5s;
 
 template <class T>
 void move_append(std::vector<T>& from, std::vector<T>& to) {
@@ -21,6 +22,7 @@ void move_append(std::vector<T>& from, std::vector<T>& to) {
 void CommitQueue::record(const pb::Fact& fact) { journal::append_record(fact, open_.records); }
 
 void CommitQueue::propose(Submission submission) {
+  if (writing_ && !stalls_at_) explain_delay(submission);
   open_.submissions.push_back(std::move(submission));
 }
 
@@ -65,6 +67,7 @@ std::optional<std::string> CommitQueue::start_write(Instant now) {
   const bool is_resting = retry_at_ && now < *retry_at_ && open_.submissions.empty();
   if (writing_ || open_.empty() || is_resting) return std::nullopt;
   writing_ = std::exchange(open_, {});
+  stalls_at_ = now + kStallTimeout;
   std::string bytes = writing_->records;
   for (const Submission& each : writing_->submissions) journal::append_record(each.fact, bytes);
   return bytes;
@@ -74,6 +77,7 @@ std::vector<CommitQueue::Submission> CommitQueue::on_written() {
   TOWLINE_CHECK(writing_.has_value());
   Batch written = *std::exchange(writing_, std::nullopt);
   trouble_.reset();
+  last_complaint_.clear();
   retry_at_.reset();
   move_append(written.held, released_);
   return std::move(written.submissions);
@@ -87,14 +91,39 @@ void CommitQueue::on_write_failed(Instant now, const std::string& reason) {
       send_now(asker.refuse(fmt::format("the job was not accepted: {}", reason)));
     }
   }
-  if (failed.records.empty()) return;
-
-  trouble_ = reason;
+  last_complaint_ = reason;
+  if (failed.records.empty()) {
+    if (open_.records.empty()) trouble_.reset();
+    return;
+  }
   retry_at_ = now + kRetryInterval;
   open_.records.insert(0, failed.records);
-  move_append(open_.held, failed.held);
+  declare_trouble(reason, std::move(failed.held));
+}
+
+bool CommitQueue::notice_stall(Instant now) {
+  if (!writing_ || !is_due(stalls_at_, now)) return false;
+  stalls_at_.reset();
+  last_complaint_ = "the journal's disk does not answer";
+  declare_trouble(last_complaint_, std::exchange(writing_->held, {}));
+  for (const Batch* batch : {&*writing_, &open_}) {
+    for (const Submission& submission : batch->submissions) explain_delay(submission);
+  }
+  return true;
+}
+
+void CommitQueue::declare_trouble(const std::string& reason, std::vector<Outgoing> oldest_held) {
+  trouble_ = reason;
+  move_append(open_.held, oldest_held);
   open_.held.clear();
-  for (Outgoing& message : failed.held) send_when_durable(std::move(message));
+  for (Outgoing& message : oldest_held) send_when_durable(std::move(message));
+}
+
+void CommitQueue::explain_delay(const Submission& submission) {
+  pb::Reply reply;
+  reply.set_interim(true);
+  reply.mutable_status()->set_waits_for(last_complaint_);
+  for (const Asker& asker : submission.askers) send_now(asker.answer(reply));
 }
 
 }  // namespace towline::core

@@ -39,10 +39,16 @@ class CommitQueue {
   // Nothing of the batch may be left in the file. Refuses the submissions in it.
   void on_write_failed(Instant now, const std::string& reason);
 
+  // True, once, when a write has taken so long that it counts as trouble. A hung mount gives no
+  // error.
+  bool notice_stall(Instant now);
+
   [[nodiscard]] bool is_settled() const { return !writing_ && open_.empty(); }
-  // Why facts are waiting for the disk, if it has refused them.
+  // Why facts are waiting for the disk, if it has refused them or hangs.
   [[nodiscard]] const std::optional<std::string>& trouble() const { return trouble_; }
-  [[nodiscard]] Deadline next_deadline() const { return writing_ ? Deadline{} : retry_at_; }
+  // What went wrong with the last write, even if it held nothing but a submission.
+  [[nodiscard]] const std::string& last_complaint() const { return last_complaint_; }
+  [[nodiscard]] Deadline next_deadline() const { return writing_ ? stalls_at_ : retry_at_; }
 
  private:
   struct Batch {
@@ -53,11 +59,16 @@ class CommitQueue {
     [[nodiscard]] bool empty() const { return records.empty() && submissions.empty(); }
   };
 
+  void declare_trouble(const std::string& reason, std::vector<Outgoing> oldest_held);
+  void explain_delay(const Submission& submission);
+
   std::optional<Batch> writing_;
   Batch open_;
   std::vector<Outgoing> released_;
   std::optional<std::string> trouble_;
+  std::string last_complaint_;
   Deadline retry_at_;
+  Deadline stalls_at_;
 };
 
 }  // namespace towline::core

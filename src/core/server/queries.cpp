@@ -109,6 +109,7 @@ pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs) const {
   for (const JobId id : jobs) {
     const Job* job = find_in(state_.jobs(), id);
     if (job != nullptr) add_counts(job->tasks, *status.mutable_counts());
+    if (job == nullptr) status.set_unknown_jobs(status.unknown_jobs() + 1);
     if (job == nullptr || job->has_ended()) {
       status.set_ended_jobs(status.ended_jobs() + 1);
     } else if (first_unfinished == nullptr) {
@@ -121,6 +122,12 @@ pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs) const {
     status.set_waits_for(waits_for(*first_unfinished).value_or(""));
   }
   return status;
+}
+
+bool Queries::may_say_more(JobId job) const {
+  return std::ranges::any_of(roster_.contacts(), [&](const auto& entry) {
+    return entry.second.is_reachable() && state_.workers().at(entry.first).holds_any_of(job);
+  });
 }
 
 pb::JobInfo Queries::describe(const Job& job, bool details) const {

@@ -22,6 +22,8 @@ class Queries {
 
   // Jobs that the server does not know count as ended.
   [[nodiscard]] pb::Reply::Status status_of(const std::vector<JobId>& jobs) const;
+  // Whether any of its tasks is still on a worker that we can hear, if only to die there.
+  [[nodiscard]] bool may_say_more(JobId job) const;
 
  private:
   [[nodiscard]] pb::JobInfo describe(const Job& job, bool details) const;

@@ -36,12 +36,11 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
     case pb::Request::kDescribe: {
       pb::Reply reply;
       *reply.mutable_server() = options_.info;
-      reply.mutable_server()->set_journal_trouble(commits_.trouble().value_or(""));
-      return send(asker.answer(std::move(reply)));
+      reply.mutable_server()->set_journal_trouble(commits_.last_complaint());
+      return commits_.send_now(asker.answer(std::move(reply)));
     }
     case pb::Request::kShutdown:
-      shut_down(now, request.shutdown().restart() ? Shutdown::restart : Shutdown::stop);
-      return ending_.value().askers.push_back(asker);
+      return on_shutdown(now, asker, request.shutdown().how());
     case pb::Request::kSubmit:
       return on_submit(now, asker, std::move(*request.mutable_submit()));
     case pb::Request::kListJobs:
@@ -51,13 +50,7 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
     case pb::Request::kListWorkers:
       return send(answer(asker, queries().list(request.list_workers())));
     case pb::Request::kCancel:
-      if (request.cancel().reason().size() > limits::kCancelReasonBytes) {
-        return send(asker.refuse(
-            fmt::format("the reason is over the limit of {} bytes", limits::kCancelReasonBytes)));
-      }
-      return send(change_each(asker, request.cancel().jobs(), [&](std::uint32_t id) {
-        return cancel(now, JobId{id}, request.cancel().reason());
-      }));
+      return on_cancel(now, asker, request.cancel());
     case pb::Request::kForget:
       return send(change_each(asker, request.forget().jobs(),
                               [&](std::uint32_t id) { return forget(now, JobId{id}); }));
@@ -74,6 +67,30 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
                       "run `towline server restart`",
                       options_.info.version())));
   }
+}
+
+void Server::on_shutdown(Now now, Asker asker, pb::Request::Shutdown::How how) {
+  using Wish = pb::Request::Shutdown;
+  if (how == Wish::SLEEP && (!options_.sleep_after || !state_.unfinished_jobs().empty() ||
+                             commits_.last_proposed_job() != 0)) {
+    return commits_.send_now(asker.refuse(std::string{kHasWork}));
+  }
+  const Shutdown unless_asleep = how == Wish::STOP ? Shutdown::stop : Shutdown::restart;
+  shut_down(now, how == Wish::SLEEP ? Shutdown::sleep : unless_asleep);
+  ending_.value().askers.push_back(asker);
+}
+
+void Server::on_cancel(Now now, Asker asker, const pb::Request::Cancel& request) {
+  if (request.reason().size() > limits::kCancelReasonBytes) {
+    return commits_.send_now(asker.refuse(
+        fmt::format("the reason is over the limit of {} bytes", limits::kCancelReasonBytes)));
+  }
+  if (const Job* job = state_.job_with(Token{request.token()})) {
+    cancel(now, job->id, request.reason());
+  }
+  commits_.send_when_durable(change_each(asker, request.jobs(), [&](std::uint32_t id) {
+    return cancel(now, JobId{id}, request.reason());
+  }));
 }
 
 void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
@@ -110,11 +127,8 @@ std::uint64_t Server::cancel(Now now, JobId id, const std::string& reason) {
 
   for (const auto& [worker, contact] : roster_.contacts()) {
     pb::ToWorker message;
-    const auto& held = state_.workers().at(worker).held;
-    for (auto entry = held.lower_bound({id, {}}); entry != held.end() && entry->first.job == id;
-         ++entry) {
-      write_to(*message.mutable_stop()->add_attempts(),
-               {id, entry->first.task, entry->second.instance});
+    for (const Attempt& attempt : state_.workers().at(worker).attempts_of(id)) {
+      write_to(*message.mutable_stop()->add_attempts(), attempt);
     }
     if (message.has_stop()) tell(worker, std::move(message), IfStuck::go_and_repeat);
   }
@@ -150,9 +164,7 @@ void Server::on_watch(Asker asker, const pb::Request::Watch& watch) {
     pb::ToWorker message;
     message.set_resend_output(raw(job));
     for (const auto& [worker, contact] : roster_.contacts()) {
-      const auto& held = state_.workers().at(worker).held;
-      const auto first = held.lower_bound({job, {}});
-      if (first != held.end() && first->first.job == job) tell(worker, message, IfStuck::go);
+      if (state_.workers().at(worker).holds_any_of(job)) tell(worker, message, IfStuck::go);
     }
   }
 }
@@ -160,8 +172,11 @@ void Server::on_watch(Asker asker, const pb::Request::Watch& watch) {
 void Server::on_receipts(const pb::Receipts& receipts) {
   std::map<PeerId, pb::ToWorker> messages;
   for (const pb::Receipts::Receipt& receipt : receipts.receipts()) {
-    const auto task = state_.find_active(attempt_from(receipt.attempt()));
-    const auto peer = task ? roster_.contacts().at(task->worker).peer : std::nullopt;
+    const Attempt attempt = attempt_from(receipt.attempt());
+    const Job* job = find_in(state_.jobs(), attempt.job);
+    const auto task = job != nullptr ? job->tasks.find(attempt.task) : std::nullopt;
+    const Roster::Contact* contact = task ? find_in(roster_.contacts(), task->worker) : nullptr;
+    const auto peer = contact != nullptr ? contact->peer : std::nullopt;
     if (peer) *messages[*peer].mutable_receipts()->add_receipts() = receipt;
   }
   for (auto& [peer, message] : messages) commits_.send_now({peer, std::move(message)});

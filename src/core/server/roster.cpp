@@ -37,8 +37,13 @@ std::vector<Seat> Roster::seats(const State& state) const {
   std::vector<Seat> seats;
   for (const auto& [id, contact] : contacts_) {
     const WorkerRecord& worker = state.workers().at(id);
-    if (contact.is_reachable() && !worker.dismissed)
-      seats.push_back({id, worker.cpus(), worker.load, contact.is_congested});
+    if (!contact.is_reachable() || contact.is_draining || worker.dismissed) continue;
+    seats.push_back({id, worker.cpus(), worker.load, contact.is_congested});
+    for (const Attempt& attempt : contact.parked) {
+      if (!worker.holds(attempt)) continue;
+      seats.back().load -= worker.held.at(attempt.key()).cpus;
+      seats.back().parked_jobs.insert(attempt.job);
+    }
   }
   return seats;
 }

@@ -20,7 +20,9 @@ class Roster {
     std::optional<PeerId> peer;
     bool interrupted = false;   // Its link waits for a new connection.
     bool is_congested = false;  // See Seat.
+    bool is_draining = false;
     std::uint64_t epoch = 0;
+    std::set<Attempt> parked;
     std::set<JobId> known_jobs;  // Whose specs were sent on this link.
 
     [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }

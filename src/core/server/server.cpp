@@ -11,6 +11,8 @@ namespace {
 
 // For workers to leave and for the journal to be written.
 constexpr Duration kEndingTimeout = 5s;
+// For workers to come back and say what they run, before it is given to others as well.
+constexpr Duration kSalvagePause = 3s;
 
 // The jobs that a fact can bring to their end.
 std::set<JobId> jobs_at_stake(const State& state, const pb::Fact& fact) {
@@ -41,6 +43,7 @@ Server::Server(Now now, State state, ServerOptions options)
     if (!worker.departure) roster_.renew(now.instant, worker);
   }
   for (const JobId job : state_.unfinished_jobs()) await_follower(now.instant, job);
+  if (options_.is_salvaged) dispatch_from_ = now.instant + kSalvagePause;
 }
 
 void Server::record(Now now, pb::Fact fact) {
@@ -111,6 +114,10 @@ void Server::shut_down(Now now, Shutdown how) {
   if (ending_ && ending_->how >= how) return;
   if (!ending_) ending_ = {.give_up_at = now.instant + kEndingTimeout};
   ending_->how = how;
+  // A `towline run` ends with the run, so its job must not come back with --resume.
+  for (const JobId job : how == Shutdown::stop ? state_.unfinished_jobs() : std::set<JobId>{}) {
+    if (is_relayed(state_.jobs().at(job).spec.task())) cancel(now, job, "the server was stopped");
+  }
   for (const auto& [worker, contact] : roster_.contacts()) dismiss_if_due(worker);
 }
 
@@ -122,6 +129,15 @@ ServerEffects Server::settle(Now now) {
     cancel(now, *job, "the `towline run` that took its output did not come back");
   }
   if (is_due(bedtime(), now.instant)) shut_down(now, Shutdown::sleep);
+  if (is_due(dispatch_from_, now.instant)) {
+    dispatch_from_.reset();
+    should_plan_ = true;
+  }
+  if (commits_.notice_stall(now.instant)) {
+    note(Level::error,
+         fmt::format("No task is started, because {}", commits_.trouble().value_or("")));
+    watchers_.on_change();
+  }
   if (std::exchange(should_plan_, false)) dispatch(now);
   for (Outgoing& update : watchers_.take_updates(now.instant, state_, queries())) {
     commits_.send_when_durable(std::move(update));
@@ -165,7 +181,7 @@ Deadline Server::next_deadline() const {
   if (ending_ && ending_->announced) return std::nullopt;
   return earliest({should_plan_ ? Instant{} : Deadline{}, roster_.next_deadline(),
                    unfollowed_.next(), watchers_.next_deadline(), commits_.next_deadline(),
-                   bedtime(), ending_ ? ending_->give_up_at : Deadline{}});
+                   bedtime(), dispatch_from_, ending_ ? ending_->give_up_at : Deadline{}});
 }
 
 std::vector<WorkerId> Server::unreachable_workers() const {

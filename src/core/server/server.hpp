@@ -20,12 +20,16 @@
 
 namespace towline::core {
 
+// Why a server will not go to sleep.
+inline constexpr std::string_view kHasWork = "the server has work to do";
+
 struct ServerOptions {
   pb::ServerInfo info;
   // For workers that set none, and for the follower of a job's output.
   Duration reconnect_timeout = kDefaultReconnectTimeout;
   // With no job to do and no request for this long, the server goes to sleep.
   std::optional<Duration> sleep_after;
+  bool is_salvaged = false;  // The state comes from a damaged journal.
 };
 
 enum class Shutdown : std::uint8_t {
@@ -86,6 +90,8 @@ class Server {
   void note(Level level, std::string text) { notes_.push_back({level, std::move(text)}); }
 
   // requests.cpp: clients.
+  void on_shutdown(Now now, Asker asker, pb::Request::Shutdown::How how);
+  void on_cancel(Now now, Asker asker, const pb::Request::Cancel& request);
   void on_submit(Now now, Asker asker, pb::JobSpec spec);
   void on_watch(Asker asker, const pb::Request::Watch& watch);
   void on_receipts(const pb::Receipts& receipts);
@@ -116,6 +122,7 @@ class Server {
   Paces paces_;
   Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.
   std::deque<Token> left_unregistered_;
+  Deadline dispatch_from_;
   bool should_plan_ = false;
   bool has_met_a_worker_ = false;
   Instant last_busy_;

@@ -1,5 +1,7 @@
 #include "core/server/watchers.hpp"
 
+#include <algorithm>
+
 #include "base/containers.hpp"
 
 namespace towline::core {
@@ -14,7 +16,7 @@ void Watchers::add(Asker asker, std::vector<JobId> jobs, bool follows_output) {
   if (follows_output) {
     for (const JobId job : jobs) followers_[job] = asker;
   }
-  watches_[asker.peer] = {asker, std::move(jobs), {}};
+  watches_[asker.peer] = {asker, std::move(jobs), follows_output};
   has_news_ = is_urgent_ = true;
 }
 
@@ -48,10 +50,15 @@ std::vector<Outgoing> Watchers::take_updates(Instant now, const State& state,
   std::vector<Outgoing> updates;
   for (auto next = watches_.begin(); next != watches_.end();) {
     Watch& watch = (next++)->second;
+    const auto awaits_output = [&](JobId job) {
+      return watch.follows_output && queries.may_say_more(job);
+    };
     std::size_t& ended = watch.known_ended;
-    while (ended < watch.jobs.size() && !state.unfinished_jobs().contains(watch.jobs[ended]))
+    while (ended < watch.jobs.size() && !state.unfinished_jobs().contains(watch.jobs[ended])) {
       ++ended;
-    const bool is_over = ended == watch.jobs.size();
+    }
+    const bool is_over =
+        ended == watch.jobs.size() && std::ranges::none_of(watch.jobs, awaits_output);
     if (!is_over && !tells_progress) continue;
 
     pb::Reply reply;

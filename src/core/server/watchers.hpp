@@ -31,6 +31,7 @@ class Watchers {
   struct Watch {
     Asker asker;
     std::vector<JobId> jobs;
+    bool follows_output = false;
     std::string last_told;
     std::size_t known_ended = 0;  // Of `jobs`, from the first.
   };

@@ -14,10 +14,10 @@ constexpr std::size_t kRememberedLeavers = 1024;
 // Entries can be large, and one message holds up the others on its link.
 constexpr std::size_t kEntryBytesPerMessage = limits::kMiB;
 
-pb::ToWorker dismissal(std::string reason, bool by_request) {
+pb::ToWorker dismissal(std::string reason, bool is_routine) {
   pb::ToWorker message;
   message.mutable_dismiss()->set_reason(std::move(reason));
-  message.mutable_dismiss()->set_by_request(by_request);
+  message.mutable_dismiss()->set_is_routine(is_routine);
   return message;
 }
 
@@ -44,6 +44,13 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
     on_report(now, *worker, std::move(*message.mutable_report()));
   } else if (message.has_output()) {
     on_output(*worker, std::move(*message.mutable_output()));
+  } else if (message.has_draining()) {
+    roster_.contacts().at(*worker).is_draining = true;
+  } else if (message.has_parked()) {
+    for (const pb::Attempt& attempt : message.parked().attempts()) {
+      roster_.contacts().at(*worker).parked.insert(attempt_from(attempt));
+    }
+    should_plan_ = true;
   }
 }
 
@@ -64,7 +71,7 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   welcome.set_server_uid(state_.server_uid());
   welcome.set_reconnect_timeout(worker.config.reconnect_timeout());
   welcome.set_stamp(request.stamp());
-  const bool is_on_disk = request.worker() != 0;  // It has been welcomed before.
+  const bool is_on_disk = request.worker() == raw(*id);  // It has been welcomed before.
   tell(*id, std::move(message), is_on_disk ? IfStuck::go : IfStuck::wait);
 
   reconcile(now, worker, request);
@@ -80,10 +87,11 @@ Result<WorkerId> Server::admit(Now now, const pb::FromWorker::Register& request)
   if (request.worker() != 0 && request.server_uid() != state_.server_uid()) {
     return fail("the server has started a new run");
   }
-  // One that was never welcomed has run nothing, and can start afresh if it timed out.
-  const bool said_goodbye = known != nullptr ? known->departure != pb::HEARTBEAT_LOST
-                                             : std::ranges::count(left_unregistered_, token) > 0;
-  if (request.worker() != 0 || said_goodbye) return fail("the server has given this worker up");
+  // One that timed out before it was ever welcomed has run nothing, and can start afresh.
+  const bool is_over = known != nullptr
+                           ? known->departure != pb::HEARTBEAT_LOST || request.worker() != 0
+                           : std::ranges::count(left_unregistered_, token) > 0;
+  if (is_over) return fail("the server has given this worker up");
 
   pb::Fact fact;
   pb::Fact::Joined& joined = *fact.mutable_joined();
@@ -141,15 +149,16 @@ void Server::recover_lost_facts(Now now, WorkerId worker, const Attempt& held) {
 }
 
 void Server::on_report(Now now, WorkerId worker, pb::Report report) {
+  Roster::Contact& contact = roster_.contacts().at(worker);
   bool has_results = false;
   for (const pb::Progress& progress : report.progress()) {
     if (!progress.has_outcome()) continue;
     has_results = true;
     const Attempt attempt = attempt_from(progress.attempt());
+    contact.parked.erase(attempt);
     if (state_.find_active(attempt)) paces_.observe(attempt.job, Duration{progress.ran_for()});
   }
-  bool& is_congested = roster_.contacts().at(worker).is_congested;
-  is_congested = !report.returned().empty() || (is_congested && !has_results);
+  contact.is_congested = !report.returned().empty() || (contact.is_congested && !has_results);
 
   pb::Fact fact;
   fact.mutable_reported()->set_worker(raw(worker));
@@ -167,8 +176,7 @@ void Server::on_output(WorkerId worker, pb::Output output) {
   std::map<JobId, pb::Reply> replies;
   for (pb::Piece& piece : *output.mutable_pieces()) {
     const Attempt attempt = attempt_from(piece.attempt());
-    const auto task = state_.find_active(attempt);
-    if (!task || task->worker != worker) continue;
+    if (!state_.workers().at(worker).holds(attempt)) continue;
     *replies[attempt.job].mutable_output()->add_pieces() = std::move(piece);
   }
   for (auto& [job, reply] : replies) {
@@ -214,12 +222,14 @@ void Server::dismiss_if_due(WorkerId worker) {
   if (state_.workers().at(worker).dismissed) {
     tell(worker, dismissal("it was asked to stop", true), IfStuck::go);
   } else if (ending_ && ending_->dismisses_workers()) {
-    tell(worker, dismissal("the server was stopped", false), IfStuck::go);
+    const bool sleeps = ending_->how == Shutdown::sleep;
+    tell(worker, dismissal(sleeps ? "the server went to sleep" : "the server was stopped", sleeps),
+         IfStuck::go);
   }
 }
 
 void Server::dispatch(Now now) {
-  if (state_.ready().empty() || commits_.trouble() || ending_) return;
+  if (state_.ready().empty() || commits_.trouble() || ending_ || dispatch_from_) return;
   const Plan next = plan(state_, roster_.seats(state_), paces_);
   for (const Placement& placement : next.placements) assign(now, placement);
   should_plan_ = next.cut_short;

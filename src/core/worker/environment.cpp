@@ -44,7 +44,7 @@ std::vector<char*> merge_environment(char* const* workers, pb::Launch& launch) {
     if (!is_stale(name) && std::ranges::count(decided, name) == 0) merged.push_back(variable);
   };
 
-  if (launch.has_submitter_env()) {
+  if (launch.has_submitter_env() && !launch.is_local()) {
     for (char* const* each = workers; *each != nullptr; ++each) {
       if (describes_the_machine(name_of(*each))) decide(*each);
     }

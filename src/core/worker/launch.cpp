@@ -23,8 +23,9 @@ std::string make_environment(const Assignment& task, std::span<const std::uint32
                              const LaunchSite& site) {
   const pb::TaskSpec& spec = *task.spec;
   std::string cpu_list;
-  for (const std::uint32_t cpu : cpus)
+  for (const std::uint32_t cpu : cpus) {
     cpu_list += (cpu_list.empty() ? "" : ",") + std::to_string(cpu);
+  }
 
   std::string env;
   add_variable(env, "", "OMP_NUM_THREADS", std::to_string(cpus.size()));
@@ -56,6 +57,8 @@ pb::Launch make_launch(const Assignment& task, std::span<const std::uint32_t> cp
                                        : arg);
   }
   if (spec.has_submitter_env()) launch.set_submitter_env(spec.submitter_env());
+  if (spec.has_umask()) launch.set_umask(spec.umask());
+  launch.set_is_local(spec.is_local());
   launch.set_env(make_environment(task, cpus, site));
   launch.set_cwd(text.cwd());
   *launch.mutable_out() = text.sink(spec.out());

@@ -8,6 +8,8 @@ namespace towline::core {
 namespace {
 
 constexpr std::size_t kWindowBytes = 512 * limits::kKiB;
+constexpr std::size_t kExitedBytes = 16 * limits::kMiB;
+constexpr Duration kParkAfter = 500ms;
 constexpr std::size_t kBytesPerMessage = 256 * limits::kKiB;
 
 std::size_t weight_of(const pb::Piece& piece) { return piece.data().size() + 128; }
@@ -22,7 +24,7 @@ bool Relay::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string 
   return !stream.paused;
 }
 
-void Relay::on_exit(pb::Progress result) {
+void Relay::on_exit(Instant now, pb::Progress result) {
   const Attempt attempt = attempt_from(result.attempt());
   Stream* stream = find_in(streams_, attempt);
   if (stream == nullptr || stream->discarded) {
@@ -32,13 +34,18 @@ void Relay::on_exit(pb::Progress result) {
   }
   stream->result = std::move(result);
   push(attempt, *stream, pb::Piece::END, {});
+  exited_weight_ += stream->weight;
+  park_at_.set(attempt, now + kParkAfter);
 }
+
+bool Relay::has_room() const { return exited_weight_ < kExitedBytes; }
 
 void Relay::on_receipts(const pb::Receipts& receipts) {
   for (const pb::Receipts::Receipt& receipt : receipts.receipts()) {
     const Attempt attempt = attempt_from(receipt.attempt());
-    if (Stream* stream = find_in(streams_, attempt))
+    if (Stream* stream = find_in(streams_, attempt)) {
       drop_before(attempt, *stream, receipt.pieces());
+    }
   }
 }
 
@@ -63,7 +70,9 @@ void Relay::push(const Attempt& attempt, Stream& stream, pb::Piece::Kind kind, s
 
 void Relay::drop_before(const Attempt& attempt, Stream& stream, std::uint64_t number) {
   for (; stream.received < number && !stream.pieces.empty(); ++stream.received) {
-    stream.weight -= weight_of(stream.pieces.front());
+    const std::size_t weight = weight_of(stream.pieces.front());
+    stream.weight -= weight;
+    if (stream.result) exited_weight_ -= weight;
     stream.pieces.pop_front();
     if (stream.sent > 0) --stream.sent;
   }
@@ -74,14 +83,16 @@ void Relay::drop_before(const Attempt& attempt, Stream& stream, std::uint64_t nu
   if (stream.sent == stream.pieces.size()) unsent_.erase(attempt);
   if (stream.result && stream.pieces.empty()) {
     results_.push_back(*std::move(stream.result));
+    park_at_.erase(attempt);
     streams_.erase(attempt);
   }
 }
 
-void Relay::rewind(std::optional<JobId> job) {
+void Relay::rewind(Instant now, std::optional<JobId> job) {
   for (auto& [attempt, stream] : streams_) {
     if (stream.pieces.empty() || (job && attempt.job != *job)) continue;
     stream.sent = 0;
+    if (stream.result) park_at_.set(attempt, now + kParkAfter);
     unsent_.insert(attempt);
   }
 }

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/agenda.hpp"
 #include "base/ids.hpp"
 #include "relay.pb.h"
 
@@ -20,18 +21,24 @@ class Relay {
  public:
   // False if the attempt has so much waiting that reading should pause until take_resumed().
   bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
-  void on_exit(pb::Progress result);
+  void on_exit(Instant now, pb::Progress result);
   void on_receipts(const pb::Receipts& receipts);
   // Nobody wants this attempt's output any more.
   void discard(const Attempt& attempt);
 
   // Sends again what has no receipt, of one job or of all.
-  void rewind(std::optional<JobId> job);
+  void rewind(Instant now, std::optional<JobId> job);
   std::optional<pb::Output> take_unsent();
 
   std::vector<pb::Progress> take_results() { return std::exchange(results_, {}); }
   std::vector<Attempt> take_resumed() { return std::exchange(resumed_, {}); }
   [[nodiscard]] std::vector<Attempt> results_held() const;
+
+  // An attempt whose result has waited so long that the server should use its cpus for other jobs.
+  std::optional<Attempt> take_parked(Instant now) { return park_at_.take_due(now); }
+  [[nodiscard]] Deadline next_deadline() const { return park_at_.next(); }
+  // Whether there is room for the output of another task.
+  [[nodiscard]] bool has_room() const;
 
  private:
   struct Stream {
@@ -49,6 +56,8 @@ class Relay {
 
   std::map<Attempt, Stream> streams_;
   std::set<Attempt> unsent_;
+  std::size_t exited_weight_ = 0;  // Of the streams that have a result.
+  Agenda<Attempt> park_at_;
   std::vector<pb::Progress> results_;
   std::vector<Attempt> resumed_;
 };

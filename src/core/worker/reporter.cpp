@@ -16,6 +16,7 @@ void Reporter::add(Instant now, pb::Progress progress) {
 }
 
 void Reporter::add_returned(Instant now, const std::vector<Attempt>& attempts) {
+  for (const Attempt& attempt : attempts) unsent_.erase(attempt);  // A start that found no room.
   returned_.insert(returned_.end(), attempts.begin(), attempts.end());
   if (!attempts.empty()) oldest_news_ = oldest_news_.value_or(now);
 }

@@ -69,7 +69,7 @@ void Worker::on_outage(Instant now, const Outage& outage) {
 
 void Worker::send_registration(Instant now) {
   specs_.clear();
-  relay_.rewind(std::nullopt);
+  relay_.rewind(now, std::nullopt);
   reporter_.rewind(now);
   reporter_.forget_returned();
   for (pb::Progress& start : pool_.starts()) reporter_.add(now, std::move(start));
@@ -104,10 +104,10 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
     case pb::ToWorker::kReceipts:
       return relay_.on_receipts(message.receipts());
     case pb::ToWorker::kResendOutput:
-      return relay_.rewind(JobId{message.resend_output()});
+      return relay_.rewind(now, JobId{message.resend_output()});
     case pb::ToWorker::kDismiss:
       return leave(now,
-                   {.exit = {message.dismiss().reason(), !message.dismiss().by_request(), true},
+                   {.exit = {message.dismiss().reason(), !message.dismiss().is_routine(), true},
                     .departure = pb::STOPPED,
                     .patience = kFarewellTimeout});
     case pb::ToWorker::kFarewell:
@@ -131,11 +131,11 @@ void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
       return send_registration(now);
     }
     config_ = agreed;
-    id_ = WorkerId{welcome.worker()};
     site_.server_uid = welcome.server_uid();
-    effects_.registered = id_;
+    effects_.registered = WorkerId{welcome.worker()};
     lease_end_ = {};
   }
+  id_ = WorkerId{welcome.worker()};  // It changes only if damage to the journal lost the old one.
   welcomed_ = true;
   extend_lease(welcome.stamp());
 }
@@ -167,7 +167,7 @@ void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
   std::set<Attempt> attempts;
   for (const pb::Attempt& attempt : stop.attempts()) attempts.insert(attempt_from(attempt));
   reporter_.add_returned(now, pool_.stop(attempts));
-  for (const Attempt& attempt : attempts) relay_.discard(attempt);
+  for (const Attempt& attempt : attempts) last_words_.set(attempt, now + (2 * kStopGrace));
 }
 
 bool Worker::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data) {
@@ -175,12 +175,12 @@ bool Worker::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string
 }
 
 void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
-  pb::Progress result = pool_.on_exit(now, attempt, std::move(outcome));
-  const bool was_stopped = result.outcome().kind() == pb::Outcome::STOPPED;
-  if (was_stopped) relay_.discard(attempt);
-  // Such a task is still running as far as the server goes, so that our leaving counts against it.
-  if (was_stopped && leaving_) return;
-  relay_.on_exit(std::move(result));
+  if (outcome.kind() == pb::Outcome::NO_ROOM && now >= complain_of_room_at_) {
+    effects_.notes.push_back(
+        {Level::warn, fmt::format("Tasks wait for room on this machine: {}", outcome.message())});
+    complain_of_room_at_ = now + 1min;
+  }
+  pool_.on_exit(now, attempt, std::move(outcome));
 }
 
 void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
@@ -202,10 +202,10 @@ void Worker::lose_server(Instant now, std::string reason) {
 }
 
 void Worker::leave(Instant now, Leaving leaving, bool lets_tasks_finish) {
+  if (!leaving_ && welcomed_) effects_.send.emplace_back().mutable_draining();
   if (!leaving_) leaving_ = std::move(leaving);
-  reporter_.add_returned(now, pool_.clear_queue());
+  pool_.stop_running(lets_tasks_finish);  // One whose output has nowhere to go could never finish.
   if (lets_tasks_finish) return;
-  pool_.stop_running();
   leaving_->give_up_at = leaving_->give_up_at.value_or(now + kStopTimeout);
 }
 
@@ -220,18 +220,37 @@ WorkerEffects Worker::settle(Now now) {
     complain_at_.reset();
     complained_ = true;
   }
-  reporter_.add_returned(now.instant, pool_.on_deadline(now.instant));
-  for (pb::Progress& result : relay_.take_results()) reporter_.add(now.instant, std::move(result));
-  while (auto start = pool_.start_next(now, site_)) {
-    reporter_.add(now.instant, make_progress(start->attempt, now.wall));
-    effects_.start.push_back(*std::move(start));
-  }
+  settle_tasks(now);
   if (can_talk()) send_news(now.instant);
   if (leaving_) settle_leaving(now.instant);
 
   effects_.stop = pool_.take_stops();
   effects_.resume_output = relay_.take_resumed();
   return std::exchange(effects_, {});
+}
+
+void Worker::settle_tasks(Now now) {
+  const Instant instant = now.instant;
+  reporter_.add_returned(instant, pool_.on_deadline(instant));
+  if (leaving_) reporter_.add_returned(instant, pool_.clear_queue());
+  while (auto result = pool_.take_result(instant)) {
+    // It is still running as far as the server goes, so that our leaving counts against it.
+    if (leaving_ && result->outcome().kind() == pb::Outcome::STOPPED) continue;
+    relay_.on_exit(instant, *std::move(result));
+  }
+  while (const auto attempt = last_words_.take_due(instant)) {
+    relay_.discard(*attempt);
+    if (pool_.is_running(*attempt)) last_words_.set(*attempt, instant + kStopGrace);
+  }
+  for (pb::Progress& result : relay_.take_results()) {
+    last_words_.erase(attempt_from(result.attempt()));
+    reporter_.add(instant, std::move(result));
+  }
+  while (auto start = pool_.start_next(now, site_, relay_.has_room())) {
+    last_words_.erase(start->attempt);
+    reporter_.add(instant, make_progress(start->attempt, now.wall));
+    effects_.start.push_back(*std::move(start));
+  }
 }
 
 void Worker::send_news(Instant now) {
@@ -242,6 +261,11 @@ void Worker::send_news(Instant now) {
   while (auto output = relay_.take_unsent()) {
     *effects_.send.emplace_back().mutable_output() = *std::move(output);
   }
+  pb::FromWorker parked;
+  while (const auto attempt = relay_.take_parked(now)) {
+    write_to(*parked.mutable_parked()->add_attempts(), *attempt);
+  }
+  if (parked.has_parked()) effects_.send.push_back(std::move(parked));
   if (is_due(reporter_.due_at(pool_.has_backlog()), now)) {
     *effects_.send.emplace_back().mutable_report() = reporter_.take_report();
   }
@@ -268,9 +292,10 @@ void Worker::settle_leaving(Instant now) {
 
 Deadline Worker::next_deadline() const {
   if (leaving_ && leaving_->announced) return std::nullopt;
+  const Deadline news =
+      earliest({renew_at_, relay_.next_deadline(), reporter_.due_at(pool_.has_backlog())});
   return earliest({leaving_ ? leaving_->give_up_at : lease_end_, complain_at_,
-                   pool_.next_deadline(), can_talk() ? renew_at_ : Deadline{},
-                   can_talk() ? reporter_.due_at(pool_.has_backlog()) : Deadline{}});
+                   pool_.next_deadline(), last_words_.next(), can_talk() ? news : Deadline{}});
 }
 
 }  // namespace towline::core

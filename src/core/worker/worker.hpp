@@ -79,6 +79,7 @@ class Worker {
   void extend_lease(std::int64_t stamp);
   void lose_server(Instant now, std::string reason);
   void leave(Instant now, Leaving leaving, bool lets_tasks_finish = false);
+  void settle_tasks(Now now);
   void settle_leaving(Instant now);
   void send_news(Instant now);
   [[nodiscard]] bool is_registered() const { return id_ != WorkerId{}; }
@@ -102,6 +103,8 @@ class Worker {
   std::map<JobId, std::shared_ptr<const pb::TaskSpec>> specs_;
   TaskPool pool_;
   Relay relay_;
+  Agenda<Attempt> last_words_;  // Until when a stopped task's output is still worth relaying.
+  Instant complain_of_room_at_;
   Reporter reporter_;
   std::optional<Leaving> leaving_;
   WorkerEffects effects_;

@@ -16,8 +16,9 @@ namespace {
 void close_inherited(posix_spawn_file_actions_t& actions) {
   for (const std::string& name : io::names_in("/proc/self/fd")) {
     const int fd = static_cast<int>(parse_uint(name).value_or(0));
-    if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) == 0)
+    if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) == 0) {
       ::posix_spawn_file_actions_addclose(&actions, fd);
+    }
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -35,7 +34,6 @@ class Watchman {
  public:
   Watchman() : worker_(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)) {
     ::dup2(STDOUT_FILENO, STDIN_FILENO);  // All three are now /dev/null, for tasks to inherit.
-    ::prctl(PR_SET_NAME, kKeeperName.data());
     adopt_orphans();
     // Whoever signals everything at once, as Slurm does, must not end the clean-up crew first.
     sigset_t signals;
@@ -49,8 +47,9 @@ class Watchman {
   std::string run() {
     while (true) {
       std::array<pollfd, 2> events{{{worker_.get(), POLLIN, 0}, {child_exits_.get(), POLLIN, 0}}};
-      ::poll(events.data(), events.size(), io::milliseconds_until(kill_worker_at_));
-      if (events[1].revents != 0) reap();
+      ::poll(events.data(), events.size(),
+             io::milliseconds_until(earliest({kill_worker_at_, sweep_at_})));
+      if (events[1].revents != 0 || is_due(sweep_at_, io::instant())) reap();
       if (events[0].revents != 0) {
         if (!take_order()) break;
       } else if (is_due(kill_worker_at_, io::instant())) {
@@ -80,7 +79,6 @@ class Watchman {
     return true;
   }
 
-  // If the fork fails, the worker sees the socket close.
   void hire(const io::Fd& socket) {
     const pid_t pid = ::fork();
     if (pid == 0) {
@@ -88,19 +86,21 @@ class Watchman {
       child_exits_ = {};
       run_shepherd(socket);
     }
-    if (pid > 0) shepherds_.insert(pid);
+    if (pid < 0) return decline(socket, errno);
+    shepherds_.insert(pid);
   }
 
   // Whatever else is ours was a task of a shepherd that somebody killed.
   void reap() {
     signalfd_siginfo ignored{};
     std::ignore = ::read(child_exits_.get(), &ignored, sizeof ignored);
-    bool may_have_strays = false;
+    bool may_have_strays = sweep_at_.has_value();
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
       may_have_strays |= shepherds_.erase(pid) == 0 || status != 0;
     }
-    if (may_have_strays) signal_descendants(SIGKILL, shepherds_);
+    const bool found_strays = may_have_strays && signal_descendants(SIGKILL, shepherds_) > 0;
+    sweep_at_ = found_strays ? io::instant() + kKillInterval : Deadline{};
   }
 
   pid_t worker_pid_ = ::getppid();
@@ -108,6 +108,7 @@ class Watchman {
   io::Fd child_exits_;
   std::set<pid_t> shepherds_;
   Deadline kill_worker_at_;
+  Deadline sweep_at_;
   std::string will_;
 };
 

@@ -22,8 +22,9 @@ std::optional<std::string> find_program(std::string_view name, std::string_view 
                                         std::span<char* const> environment) {
   std::string_view search = "/bin:/usr/bin";
   for (const char* variable : environment) {
-    if (variable != nullptr && std::string_view{variable}.starts_with("PATH="))
+    if (variable != nullptr && std::string_view{variable}.starts_with("PATH=")) {
       search = variable + 5;
+    }
   }
   for (const std::string_view directory : split(name.contains('/') ? "." : search, ':')) {
     std::string path = core::join_path(core::join_path(cwd, directory), name);
@@ -39,8 +40,9 @@ std::string explain_missing_interpreter(const std::string& path) {
   if (file) std::ignore = ::read(file->get(), start.data(), start.size() - 1);
   const std::string_view line = split(start.data(), '\n').front();
   if (!line.starts_with("#!")) return "it needs a loader that this machine lacks";
-  if (line.ends_with('\r'))
+  if (line.ends_with('\r')) {
     return "its #! line ends in a carriage return, as on Windows; convert it with dos2unix";
+  }
   return fmt::format("its interpreter is missing: {}", trim(line.substr(2)));
 }
 
@@ -50,10 +52,11 @@ std::pair<int, std::string> explain_exec(const Mishap& mishap, std::string_view 
   // A directory in PATH that cannot be searched turns "not found" into "permission denied".
   const bool may_be_missing =
       mishap.error == ENOENT || (mishap.error == EACCES && !name.contains('/'));
-  if (!may_be_missing) return {kCannotStart, io::error_text(mishap.error)};
+  const std::string plain =
+      io::error_text(mishap.error) + (mishap.error == EACCES ? " (it may need chmod +x)" : "");
+  if (!may_be_missing) return {kCannotStart, plain};
   if (const auto path = find_program(name, cwd, environment)) {
-    return {kCannotStart, mishap.error == ENOENT ? explain_missing_interpreter(*path)
-                                                 : io::error_text(mishap.error)};
+    return {kCannotStart, mishap.error == ENOENT ? explain_missing_interpreter(*path) : plain};
   }
 
   std::string why = io::error_text(ENOENT);
@@ -68,9 +71,17 @@ std::pair<int, std::string> explain_exec(const Mishap& mishap, std::string_view 
 
 }  // namespace
 
+pb::Outcome no_room(int error) {
+  return core::make_outcome(pb::Outcome::NO_ROOM, 0,
+                            fmt::format("cannot start a process: {}", io::error_text(error)));
+}
+
 pb::Outcome explain(const Mishap& mishap, std::string_view cwd,
                     std::span<char* const> environment) {
-  constexpr std::array kVerbs{"", "work in", "write to", "run"};
+  constexpr std::array kVerbs{"", "", "work in", "write to", "run"};
+  const bool lacks_room =
+      mishap.error == EAGAIN || mishap.error == EMFILE || mishap.error == ENFILE;
+  if (lacks_room || mishap.step == Mishap::Step::fork) return no_room(mishap.error);
   const auto [status, why] = mishap.step == Mishap::Step::run
                                  ? explain_exec(mishap, cwd, environment)
                                  : std::pair{kCannotStart, io::error_text(mishap.error)};

@@ -10,12 +10,14 @@ namespace towline::host {
 
 // What the child leaves behind, in the memory that it shares with its shepherd.
 struct Mishap {
-  enum class Step : std::uint8_t { none, work_in, write_to, run };
+  enum class Step : std::uint8_t { none, fork, work_in, write_to, run };
 
   Step step = Step::none;
   const char* path = nullptr;
   int error = 0;
 };
+
+pb::Outcome no_room(int error);
 
 // The system's own words for a failed exec mislead, so this looks at the program itself.
 pb::Outcome explain(const Mishap& mishap, std::string_view cwd, std::span<char* const> environment);

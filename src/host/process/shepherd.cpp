@@ -12,6 +12,7 @@
 #include "base/bytes.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
+#include "host/process/mishap.hpp"
 #include "host/process/task_process.hpp"
 #include "host/process/tree.hpp"
 #include "io/system.hpp"
@@ -23,6 +24,15 @@ namespace {
 constexpr Duration kStragglerGrace = 200ms;
 constexpr Duration kKillInterval = 20ms;
 
+// All our signals are blocked, so one that was sent is still pending.
+bool take_termination_signal() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) ::sigaddset(&signals, signal);
+  const timespec now{};
+  return ::sigtimedwait(&signals, nullptr, &now) > 0;
+}
+
 class Shepherd {
  public:
   explicit Shepherd(const io::Fd& worker) : worker_(worker) {}
@@ -30,9 +40,10 @@ class Shepherd {
   void serve() {
     pb::Launch launch;
     for (std::vector<io::Fd> pipes; receive(launch, pipes); pipes.clear()) {
-      const pb::Outcome outcome =
+      pb::Outcome outcome =
           is_stopping_ ? core::make_outcome(pb::Outcome::STOPPED) : run_task_process(launch, pipes);
       end_stragglers();
+      outcome.set_hit_bystander(take_termination_signal());
       for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
         const bool has_finished = core::is_success(outcome) && !is_stopping_;
         if (has_finished && sink->remove_if_finished()) ::unlink(sink->path().c_str());
@@ -91,9 +102,17 @@ void run_shepherd(const io::Fd& worker) {
   ::prctl(PR_SET_NAME, "tl-shepherd");
   adopt_orphans();
   Shepherd shepherd{worker};
-  std::thread{&Shepherd::guard, &shepherd}.detach();
-  shepherd.serve();
+  try {
+    std::thread{&Shepherd::guard, &shepherd}.detach();
+    shepherd.serve();
+  } catch (const std::system_error& error) {
+    decline(worker, error.code().value());
+  }
   ::_exit(0);
+}
+
+void decline(const io::Fd& worker, int error) {
+  std::ignore = io::write_all(worker.get(), frame_message(no_room(error)));
 }
 
 std::string frame_message(const google::protobuf::MessageLite& message) {

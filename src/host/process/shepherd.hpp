@@ -20,6 +20,8 @@ class MessageLite;
 namespace towline::host {
 
 [[noreturn]] void run_shepherd(const io::Fd& worker);
+// Answers in place of a shepherd for which the machine had no room.
+void decline(const io::Fd& worker, int error);
 
 std::string frame_message(const google::protobuf::MessageLite& message);
 // True if `bytes` is one whole frame, which is then in `message`.

@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "core/model/messages.hpp"
@@ -19,7 +20,7 @@
 namespace towline::host {
 namespace {
 
-using enum Mishap::Step;
+using Step = Mishap::Step;
 
 // Everything is made beforehand. The child may be killed at any point, so it must take no lock and
 // allocate nothing.
@@ -29,6 +30,7 @@ struct Recipe {
   char* cwd = nullptr;
   std::array<char*, 2> paths{};  // For stdout and stderr, where they go to files.
   std::array<int, 2> pipes{-1, -1};
+  std::optional<mode_t> umask;
   Mishap mishap;
 };
 
@@ -62,21 +64,22 @@ int open_output(char* path) {
   sigset_t no_signals;
   ::sigemptyset(&no_signals);
   ::sigprocmask(SIG_SETMASK, &no_signals, nullptr);
+  if (recipe.umask) ::umask(*recipe.umask);
 
   if (::chdir(recipe.cwd) != 0) {
     make_parents(recipe.cwd);
     const bool is_there = ::mkdir(recipe.cwd, 0777) == 0 || errno == EEXIST;
-    if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, work_in, recipe.cwd);
+    if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, Step::work_in, recipe.cwd);
   }
   for (std::size_t channel = 0; channel < recipe.paths.size(); ++channel) {
     char* path = recipe.paths[channel];
     const int fd = path != nullptr ? open_output(path) : recipe.pipes[channel];
-    if (fd < 0 && path != nullptr) give_up(recipe, write_to, path);
+    if (fd < 0 && path != nullptr) give_up(recipe, Step::write_to, path);
     if (fd >= 0) ::dup2(fd, STDOUT_FILENO + static_cast<int>(channel));
   }
   environ = recipe.envp.data();  // So that the program is sought in the task's PATH, not in ours.
   ::execvp(recipe.argv.front(), recipe.argv.data());
-  give_up(recipe, run, recipe.argv.front());
+  give_up(recipe, Step::run, recipe.argv.front());
 }
 
 // Not fork, which copies page tables for every task, and not posix_spawn, which can neither make
@@ -88,7 +91,7 @@ pid_t start(Recipe& recipe) {
   if (pid == 0) become_task(recipe);
   // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
   environ = own_environment;
-  if (pid < 0) recipe.mishap = {run, recipe.argv.front(), errno};
+  if (pid < 0) recipe.mishap = {Step::fork, recipe.argv.front(), errno};
   return pid;
 }
 
@@ -99,11 +102,13 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes) 
   for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
   recipe.argv.push_back(nullptr);
   recipe.envp = core::merge_environment(environ, launch);
+  if (launch.has_umask()) recipe.umask = launch.umask();
   recipe.cwd = launch.mutable_cwd()->data();
   const std::array sinks{launch.mutable_out(), launch.mutable_err()};
   for (std::size_t channel = 0; channel < sinks.size(); ++channel) {
-    if (sinks[channel]->kind() == pb::Sink::FILE)
+    if (sinks[channel]->kind() == pb::Sink::FILE) {
       recipe.paths[channel] = sinks[channel]->mutable_path()->data();
+    }
     if (sinks[channel]->kind() == pb::Sink::RELAY && !pipes.empty()) {
       recipe.pipes[channel] = pipes.front().get();
       pipes = pipes.subspan(1);
@@ -112,9 +117,10 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes) 
 
   const pid_t pid = start(recipe);
   int status = 0;
-  for (pid_t reaped = 0; pid > 0 && reaped != pid;)
+  for (pid_t reaped = 0; pid > 0 && reaped != pid;) {
     reaped = ::waitpid(-1, &status, __WALL);  // Orphans too.
-  if (recipe.mishap.step != none) return explain(recipe.mishap, launch.cwd(), recipe.envp);
+  }
+  if (recipe.mishap.step != Step::none) return explain(recipe.mishap, launch.cwd(), recipe.envp);
   if (WIFSIGNALED(status)) return core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status));
   return core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
 }

@@ -25,7 +25,7 @@ void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch) {
   io::log(Level::debug, "Task {}@{} starts", raw(attempt.job), raw(attempt.task));
   if (const Result<> started = try_start(attempt, launch); !started) {
     loop_.mailbox()->post([this, attempt, error = started.error()] {
-      listener_.on_exit(attempt, core::make_outcome(pb::Outcome::NOT_STARTED, 126, error.message));
+      listener_.on_exit(attempt, core::make_outcome(pb::Outcome::NO_ROOM, 0, error.message));
     });
   }
 }
@@ -134,7 +134,9 @@ void TaskRunner::finish(Shepherd& shepherd, pb::Outcome outcome) {
   shepherd.pipes.clear();
   shepherd.received.clear();
   auto entry = busy_.extract(attempt);
-  if (!shepherd.is_dismissed) idle_.push_back(std::move(entry.mapped()));
+  if (!shepherd.is_dismissed && outcome.kind() != pb::Outcome::NO_ROOM) {
+    idle_.push_back(std::move(entry.mapped()));
+  }
   listener_.on_exit(attempt, std::move(outcome));
 }
 

@@ -20,8 +20,9 @@ std::optional<std::string> key_from_hex(std::string_view hex) {
   std::string key;
   for (; !hex.empty(); hex.remove_prefix(2)) {
     unsigned char byte = 0;
-    if (std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr != hex.data() + 2)
+    if (std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr != hex.data() + 2) {
       return std::nullopt;
+    }
     key += static_cast<char>(byte);
   }
   return key;
@@ -65,8 +66,9 @@ std::string make_server_uid() {
 
 Result<Access> read_access_file(const std::string& path) {
   const Json file = Json::parse(TRY(io::read_file(path, limits::kMiB)), nullptr, false);
-  if (!file.is_object())
+  if (!file.is_object()) {
     return fail("{} is not an access file; copy it from the server again", path);
+  }
   auto client = TRY(door_at(file, "client", path));
   auto worker = TRY(door_at(file, "worker", path));
   return Access{text_at(file, "version"), text_at(file, "server_uid"), std::move(client),

@@ -132,7 +132,8 @@ Result<core::State> JournalFile::open(const std::string& path) {
   ::unlink(draft_of(path).c_str());
 
   file_->size = found.scan.end;
-  if (!found.scan.damage.empty()) {
+  was_damaged_ = !found.scan.damage.empty();
+  if (was_damaged_) {
     report_damage(path, found.scan, TRY(keep_damaged(path, file_->fd, size)));
     TRY(write_draft(found.state, path));
     TRY(file_->adopt_draft(file_->size));

@@ -20,6 +20,8 @@ class JournalFile {
   // which it keeps and logs. It blocks. The caller holds the lock.
   Result<core::State> open(const std::string& path);
 
+  [[nodiscard]] bool was_damaged() const { return was_damaged_; }
+
   // One at a time. On success the bytes are on disk, and on failure none of them is in the file.
   void append(std::string bytes, std::function<void(Result<>)> done);
 
@@ -35,6 +37,7 @@ class JournalFile {
   std::shared_ptr<File> file_;  // After open(), only the writer's thread touches it.
   std::uint64_t synced_bytes_ = 0;
   core::journal::CompactionPolicy policy_;
+  bool was_damaged_ = false;
   bool is_compacting_ = false;
   io::Background writer_;
   io::Background compactor_;

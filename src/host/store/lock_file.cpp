@@ -61,8 +61,9 @@ Result<LockFile> LockFile::acquire(const std::string& path, const std::string& w
 
   const auto holder = read_holder(path);
   const bool lock_may_not_reach_it = holder && (error != 0 || holder->host != io::hostname());
-  if (!is_contended(error) && !(lock_may_not_reach_it && is_listening(holder)))
+  if (!is_contended(error) && !(lock_may_not_reach_it && is_listening(holder))) {
     return LockFile{std::move(fd)};
+  }
   if (!holder) return fail("{} is in use by another server, which is still starting", what);
   return fail(
       "{} is in use by the server with pid {} on {}; to end that one, run: towline "

@@ -35,8 +35,9 @@ Result<> RunDir::set(Mark mark, bool is_set) const {
 // Only the link's last part counts, so the directory works when moved or mounted elsewhere.
 std::optional<RunDir> ServerDir::current_run() const {
   std::array<char, PATH_MAX> target{};
-  if (::readlink(current_link().c_str(), target.data(), target.size() - 1) <= 0)
+  if (::readlink(current_link().c_str(), target.data(), target.size() - 1) <= 0) {
     return std::nullopt;
+  }
   const RunDir run{fmt::format("{}/{}", path_, split(target.data(), '/').back())};
   return io::exists(run.path()) ? std::optional{run} : std::nullopt;
 }
@@ -69,8 +70,9 @@ Result<> ServerDir::end_run(const RunDir& run) const {
 
 std::uint32_t ServerDir::newest_number() const {
   std::uint32_t newest = 0;
-  for (const std::string& name : io::names_in(path_))
+  for (const std::string& name : io::names_in(path_)) {
     newest = std::max(newest, parse_uint(name).value_or(0));
+  }
   return newest;
 }
 

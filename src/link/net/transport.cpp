@@ -158,8 +158,9 @@ void Transport::fail(ConnectionId id, const Fault& fault) {
   if (connections_.at(id).lane || unproven_.contains(id)) {
     io::log(Level::debug, "A connection failed: {}", fault.detail);
   }
-  if (const auto lane = connections_.at(id).lane)
+  if (const auto lane = connections_.at(id).lane) {
     endpoint_.on_lane_failed(io::instant(), *lane, fault);
+  }
   remove(id);
 }
 

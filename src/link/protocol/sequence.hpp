@@ -1,5 +1,5 @@
-// The two directions of a link: numbering, acknowledgement and flow control. They know nothing of
-// lanes, so whatever a broken lane lost is simply sent again under its old number.
+// The two directions of a link: numbering, acknowledgement and flow control. They outlive lanes,
+// and serve one at a time: whatever a broken one lost is sent again under its old number.
 #pragma once
 
 #include <cstdint>

@@ -142,8 +142,9 @@ class Cat : public Command {
   }
 
   Result<> run(Context& context) override {
-    if (!context.view.allows_raw_output())
+    if (!context.view.allows_raw_output()) {
       return fail("`job cat` has no JSON form; use --output-mode=cli");
+    }
     const auto reports = TRY(find_reports(context, jobs_, filter_));
     for (const JobReport& job : reports) TRY(print(context.console, job));
     return {};
@@ -161,18 +162,21 @@ class Cat : public Command {
     TRY(job.for_each_task([&](const pb::TaskInfo& task) {
       const auto paths = paths_of(job, task);
       if (!paths) ++unstarted;
-      if (paths && with_headers_)
+      if (paths && with_headers_) {
         console.line(fmt::format("# Job {}, task {}", job.info.id(), task.id()));
+      }
       const Result<> copied =
           paths ? copy((is_stderr_ ? paths->err : paths->out).path(), console) : Result<>{};
-      if (!copied)
+      if (!copied) {
         io::log(Level::warn, "Job {}, task {}: {}", job.info.id(), task.id(),
                 copied.error().message);
+      }
       return console.flush();
     }));
-    if (unstarted > 0)
+    if (unstarted > 0) {
       io::log(Level::warn, "Job {} has {} that never started", job.info.id(),
               counted(unstarted, "task"));
+    }
     return {};
   }
 

@@ -25,8 +25,9 @@ void TaskFilter::declare(Syntax& syntax) {
 }
 
 void log_missing(std::string_view noun, const pb::Selector& selected, const IdSet& found) {
-  if (selected.kind() == pb::Selector::LAST && found.empty())
+  if (selected.kind() == pb::Selector::LAST && found.empty()) {
     io::log(Level::error, "There is no last {}", noun);
+  }
   const IdSet wanted = core::id_set_from(selected.ids()).value_or(IdSet{});
   if (wanted.size() <= found.size()) return;
 
@@ -65,6 +66,7 @@ Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector
     JobReport& report = reports.emplace_back();
     report.for_each_task = source(filter.states);
     report.for_each_failed_task = source({pb::FAILED});
+    report.as_submitted = job.task();
     report.server_uid = list.server_uid;
     *job.mutable_task() = core::with_job_placeholders(job.task(), JobId{job.id()}, list.server_uid);
     report.info = std::move(job);

@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::size_t kCausesShown = 10;
 constexpr std::size_t kIdBytesShown = 60;
+constexpr Duration kLastWordsTimeout = 3s;
 
 void say(const std::string& text) {
   std::ignore = io::write_all(STDERR_FILENO, printable(text) + "\n");
@@ -50,8 +51,9 @@ void summarize_failures(const pb::JobInfo& job, const std::map<std::string, IdSe
   for (const auto& [cause, ids] : std::span{causes}.first(std::min(causes.size(), kCausesShown))) {
     say(fmt::format("  {} {}: {}", ids.size() == 1 ? "task" : "tasks", abridged(ids), cause));
   }
-  if (causes.size() > kCausesShown)
+  if (causes.size() > kCausesShown) {
     say(fmt::format("  and {}", counted(causes.size() - kCausesShown, "other cause")));
+  }
   say(fmt::format("For all of them: towline task list {} --task-status failed -v", job.id()));
 }
 
@@ -93,14 +95,16 @@ class Run : public Command {
     pb::JobSpec spec = TRY(flags_.build());
     const std::uint64_t tasks = TRY(core::id_set_from(spec.ids())).size();
     TRY(ensure_server(context.dir));
+    pass_on_environment(*spec.mutable_task(), has_background_run(context.dir));
+    spec.set_token(raw(token_));
 
     std::signal(SIGPIPE, SIG_IGN);
     context.loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [this](int signal) {
       if (std::exchange(interrupted_, signal) != 0) die_by(signal);
     });
     host::Keeper keeper = TRY(host::Keeper::start());
+    keeper.bequeath(will_of_run(context.dir, token_));
     const JobId job = TRY(context.client().submit(std::move(spec)));
-    keeper.bequeath(will_of_run(context.dir, job));
     const auto status = follow(context, job, tasks);
     keeper.dismiss();
 
@@ -113,27 +117,34 @@ class Run : public Command {
  private:
   Result<pb::Reply::Status> follow(Context& context, JobId job, std::uint64_t tasks) {
     Follower follower{context.loop, context.client(), tasks, context.console.has_colors()};
-    auto status = follower.follow(job, interrupted_);
-    const int write_error = follower.write_error();
-    const bool gives_up = status && (interrupted_ != 0 || write_error != 0);
-    const auto canceled =
-        gives_up ? context.client().cancel(
-                       {job}, write_error != 0 ? "its output could not be written" : "interrupted")
-                 : Client::Counts{};
+    auto status = follower.follow(job, [&] { return interrupted_ == 0; });
+    Result<> canceled;
+    if (status && interrupted_ != 0) {
+      // What a task says as it is stopped, such as a traceback, is often the point.
+      canceled = context.client().cancel(token_, "interrupted");
+      const Instant give_up_at = io::instant() + kLastWordsTimeout;
+      if (canceled) status = follower.follow(job, [&] { return io::instant() < give_up_at; });
+    } else if (status && follower.write_error() != 0) {
+      canceled = context.client().cancel(token_, "its output could not be written");
+    }
     follower.finish();
 
-    if (!canceled)
+    const int write_error = follower.write_error();
+    if (!canceled) {
       say(fmt::format("towline: job {} could not be canceled: {}", raw(job),
                       canceled.error().message));
-    if (canceled && gives_up && write_error == 0)
+    } else if (interrupted_ != 0) {
       say(fmt::format("towline: job {} was canceled", raw(job)));
+    }
     if (write_error == EPIPE) interrupted_ = SIGPIPE;
-    if (write_error != 0)
+    if (write_error != 0) {
       return fail("cannot write the tasks' output: {}", io::error_text(write_error));
+    }
     return status;
   }
 
   JobFlags flags_{JobFlags::Style::terminal};
+  Token token_ = make_token();
   bool ignored_ = false;
   int interrupted_ = 0;  // The signal.
 };

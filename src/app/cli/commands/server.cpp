@@ -23,6 +23,18 @@ Result<pb::ServerInfo> probe(Context& context) {
               context.dir.path());
 }
 
+// It would go to sleep by itself soon, and leave its run to us.
+Result<> relieve_background_server(const host::ServerDir& dir) {
+  if (!has_background_run(dir) || is_asleep(dir)) return {};
+  io::EventLoop loop;
+  const Result<> asleep = Client{loop, dir, Wake::never}.send_to_sleep();
+  if (asleep || asleep.error().message != core::kHasWork) return {};  // The lock decides.
+  return fail(
+      "the background server of `towline run` is at work in {}; wait for its jobs, or use another "
+      "--server-dir",
+      dir.path());
+}
+
 // With the program that is at our path now, so that a restart completes an upgrade.
 std::unexpected<Error> become_next_server(std::vector<std::string> args) {
   std::erase(args, "--fresh");
@@ -55,6 +67,7 @@ class Start : public Command {
       settings_.sleep_after =
           TRY(setting("SLEEP_AFTER", parse_timeout)).value_or(kDefaultSleepAfter);
     }
+    if (!is_background_) TRY(relieve_background_server(context.dir));
     const core::Shutdown how = TRY(serve(context.dir, settings_, [&](const pb::ServerInfo& info) {
       context.view.server(info, context.dir.path());
       std::ignore = context.console.flush();
@@ -103,8 +116,9 @@ class Wait : public Command {
       const auto info = probe(context);
       if (info) break;
       const Duration left = give_up_at - io::instant();
-      if (left <= 0s)
+      if (left <= 0s) {
         return fail("no answer within {}: {}", format_duration(timeout_), info.error().message);
+      }
       std::this_thread::sleep_for(std::min(pause, left));
     }
     io::log(Level::info, "The server answers");

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "app/cli/commands/lookup.hpp"
+#include "app/client/wake.hpp"
 #include "app/worker/work.hpp"
 #include "host/machine.hpp"
 #include "io/files.hpp"
@@ -45,6 +46,12 @@ class Start : public Command {
   }
 
   Result<> run(Context& context) override {
+    if (is_asleep(context.dir)) {
+      return fail(
+          "the background server in {} is asleep; for workers of your own, run `towline server "
+          "start` first",
+          context.dir.path());
+    }
     pb::WorkerConfig config;
     config.set_hostname(hostname_.value_or(io::hostname()));
     config.set_group("default");

@@ -72,8 +72,9 @@ bool has_long_integer(std::string_view text) {
        (start = text.find_first_of(kDigits, end)) != std::string_view::npos;) {
     end = std::min(text.find_first_not_of("0123456789.eE+-", start), text.size());
     const std::string_view number = text.substr(start, end - start);
-    if (number.size() >= 19 && number.find_first_not_of(kDigits) == std::string_view::npos)
+    if (number.size() >= 19 && number.find_first_not_of(kDigits) == std::string_view::npos) {
       return true;
+    }
   }
   return false;
 }

@@ -1,5 +1,6 @@
 #include "app/cli/input/job_flags.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,7 +29,10 @@ void warn_of_unknown_placeholders(std::string_view text, bool is_argument, bool 
     const bool looks_like_ours =
         name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == std::string_view::npos;
     if (std::ranges::count(known, name) > 0 || (is_argument && !looks_like_ours)) continue;
-    if (!is_argument || name != "ENTRY") {
+    if (name == "ENTRY" && !is_argument) {
+      io::log(Level::warn,
+              "%{{ENTRY}} works only in the arguments of `run`; in '{}', use %{{TASK_ID}}", text);
+    } else if (name != "ENTRY") {
       io::log(Level::warn, "%{{{}}} in '{}' is not a placeholder, and stays as it is", name, text);
     } else if (!has_entries) {
       io::log(Level::warn, "%{{ENTRY}} stays as it is without --each-line or --from-json");
@@ -51,6 +55,14 @@ void warn_of_likely_mistakes(const pb::JobSpec& spec, std::uint64_t tasks) {
   }
   for (const std::string& arg : task.args()) {
     if (task.expand_args()) warn_of_unknown_placeholders(arg, true, spec.has_entries());
+  }
+  const auto names_the_task = [](const std::string& arg) {
+    return mentions(arg, "TASK_ID") || mentions(arg, "ENTRY");
+  };
+  if (!task.expand_args() && std::ranges::any_of(task.args(), names_the_task)) {
+    io::log(
+        Level::warn,
+        "`submit` leaves placeholders in arguments alone; use $HQ_TASK_ID or $HQ_ENTRY in a shell");
   }
   std::set<std::string> names;
   for (const pb::Variable& variable : task.env()) {
@@ -119,12 +131,7 @@ Result<pb::TaskSpec> JobFlags::build_task() const {
   task.set_priority(priority_);
   task.set_time_limit(time_limit_.count());
   task.set_crash_limit(crash_limit_);
-  if (style_ == Style::terminal) {
-    task.set_expand_args(true);
-    std::string& block = *task.mutable_submitter_env();
-    for (char** variable = environ; *variable != nullptr; ++variable)
-      block.append(*variable).append(1, '\0');
-  }
+  task.set_expand_args(style_ == Style::terminal);
   return task;
 }
 
@@ -132,7 +139,9 @@ pb::Sink JobFlags::build_sink(const std::optional<pb::Sink>& given,
                               std::string_view extension) const {
   pb::Sink sink;
   sink.set_kind(style_ == Style::terminal ? pb::Sink::RELAY : pb::Sink::FILE);
-  sink = given.value_or(sink);
+  const bool names_our_own =
+      style_ == Style::terminal && given && given->path() == fmt::format("/dev/{}", extension);
+  if (given && !names_our_own) sink = *given;
   if (sink.kind() == pb::Sink::FILE && sink.path().empty()) {
     sink.set_path(fmt::format("%{{CWD}}/job-%{{JOB_ID}}/%{{TASK_ID}}.{}", extension));
   }
@@ -151,6 +160,16 @@ Result<IdSet> JobFlags::add_entries(pb::JobSpec& spec) const {
   if (array_) entries = pick(entries, ids);
   spec.set_entries(std::move(entries.block));
   return ids;
+}
+
+void pass_on_environment(pb::TaskSpec& task, bool is_background) {
+  std::string& block = *task.mutable_submitter_env();
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    block.append(*variable).append(1, '\0');
+  }
+  task.set_umask(::umask(0));
+  ::umask(task.umask());
+  task.set_is_local(is_background);
 }
 
 }  // namespace towline::app

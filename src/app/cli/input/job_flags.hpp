@@ -15,8 +15,8 @@ namespace towline::app {
 class JobFlags {
  public:
   enum class Style : std::uint8_t {
-    batch,     // Output to files, the worker's environment, arguments as they stand.
-    terminal,  // Output to the caller, the caller's environment, placeholders in arguments.
+    batch,     // Output to files, and arguments as they stand.
+    terminal,  // Output to the caller, and placeholders in arguments.
   };
 
   explicit JobFlags(Style style) : style_(style) {}
@@ -46,5 +46,9 @@ class JobFlags {
   std::optional<pb::Sink> out_;
   std::optional<pb::Sink> err_;
 };
+
+// Gives the tasks our environment and umask in place of the worker's. The worker of a background
+// server has only those of whichever command happened to wake it.
+void pass_on_environment(pb::TaskSpec& task, bool is_background);
 
 }  // namespace towline::app

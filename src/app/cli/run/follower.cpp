@@ -1,6 +1,5 @@
 #include "app/cli/run/follower.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "io/system.hpp"
@@ -9,12 +8,7 @@ namespace towline::app {
 namespace {
 
 constexpr Duration kRedrawInterval = 100ms;
-constexpr Duration kExplainAfter = 2s;
-
-std::size_t terminal_columns() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
+constexpr Duration kExplainAfter = 3s;
 
 }  // namespace
 
@@ -23,7 +17,6 @@ Follower::Follower(io::EventLoop& loop, Client& client, std::uint64_t tasks, boo
       client_(client),
       is_single_(tasks == 1),
       has_colors_(has_colors),
-      stderr_is_terminal_(::isatty(STDERR_FILENO) == 1),
       terminal_(std::make_shared<Terminal>(is_single_)),
       writer_(loop),
       meter_(io::instant()),
@@ -31,14 +24,14 @@ Follower::Follower(io::EventLoop& loop, Client& client, std::uint64_t tasks, boo
   status_.mutable_counts()->set_waiting(tasks);
 }
 
-Result<pb::Reply::Status> Follower::follow(JobId job, const int& interrupted) {
+Result<pb::Reply::Status> Follower::follow(JobId job, const std::function<bool()>& goes_on) {
   return client_.watch({job},
                        {.on_status = [&](const pb::Reply::Status& status) { status_ = status; },
                         .on_output = [&](pb::Output output) { on_output(std::move(output)); },
                         .on_turn =
                             [&] {
                               show_progress();
-                              return interrupted == 0 && write_error_ == 0;
+                              return goes_on() && write_error_ == 0;
                             }});
 }
 
@@ -48,7 +41,7 @@ void Follower::finish() {
   while (!is_done) loop_.wait(std::nullopt);
 }
 
-// Receipts wait for the terminal, so a slow reader slows the tasks and nothing piles up here.
+// Receipts wait for the terminal, so a slow reader slows the tasks.
 void Follower::on_output(pb::Output output) {
   core::PieceFilter::Delivery delivery = filter_.accept(std::move(output));
   on_terminal(
@@ -60,22 +53,26 @@ void Follower::on_output(pb::Output output) {
 
 void Follower::show_progress() {
   const Instant now = io::instant();
-  const std::string why = obstacle(now);
-  if (std::exchange(last_obstacle_, why) != why && !why.empty()) {
-    on_terminal(
-        [why](Terminal& terminal) { return terminal.say("towline: waiting, because " + why); });
-  }
-  if (!stderr_is_terminal_ || is_single_ || !is_due(redraw_at_, now)) return;
+  explain_delay(now);
+  if (is_single_ || !is_due(redraw_at_, now)) return;
   redraw_at_.reset();
-  on_terminal([line = meter_.line(now, status_.counts(), terminal_columns(), has_colors_)](
+  const auto columns = io::terminal_columns(STDERR_FILENO);
+  if (!columns) return;
+  on_terminal([line = meter_.line(now, status_.counts(), *columns, has_colors_)](
                   Terminal& terminal) { return terminal.show_status(line); },
               [this, now] { redraw_at_ = now + kRedrawInterval; });
 }
 
-std::string Follower::obstacle(Instant now) {
+// Only of a reason that lasts.
+void Follower::explain_delay(Instant now) {
   const std::string why = client_.outage() ? client_.outage()->detail : status_.waits_for();
-  held_up_since_ = why.empty() ? std::nullopt : std::optional{held_up_since_.value_or(now)};
-  return held_up_since_ && now - *held_up_since_ >= kExplainAfter ? why : "";
+  if (std::exchange(obstacle_, why) != why) {
+    explain_at_ = why.empty() ? Deadline{} : now + kExplainAfter;
+  }
+  if (!is_due(explain_at_, now)) return;
+  explain_at_.reset();
+  on_terminal(
+      [why](Terminal& terminal) { return terminal.say("towline: waiting, because " + why); });
 }
 
 void Follower::on_terminal(std::function<int(Terminal&)> action, io::Callback done) {

@@ -15,8 +15,8 @@ class Follower {
  public:
   Follower(io::EventLoop& loop, Client& client, std::uint64_t tasks, bool has_colors);
 
-  // Ends early once `interrupted` is set, or output cannot be written.
-  Result<pb::Reply::Status> follow(JobId job, const int& interrupted);
+  // Ends early once `goes_on` says no, or output cannot be written.
+  Result<pb::Reply::Status> follow(JobId job, const std::function<bool()>& goes_on);
   // Returns when all that was received has been printed.
   void finish();
 
@@ -26,22 +26,20 @@ class Follower {
  private:
   void on_output(pb::Output output);
   void show_progress();
-  // Empty unless the job has been held up for a while.
-  std::string obstacle(Instant now);
+  void explain_delay(Instant now);
   void on_terminal(std::function<int(Terminal&)> action, io::Callback done = {});
 
   io::EventLoop& loop_;
   Client& client_;
   bool is_single_;
   bool has_colors_;
-  bool stderr_is_terminal_;
   std::shared_ptr<Terminal> terminal_;
   io::Background writer_;
   core::PieceFilter filter_;
   Meter meter_;
   pb::Reply::Status status_;
-  std::optional<Instant> held_up_since_;
-  std::string last_obstacle_;
+  std::string obstacle_;
+  Deadline explain_at_;
   Deadline redraw_at_;  // None while the terminal has yet to draw the last line.
   int write_error_ = 0;
 };

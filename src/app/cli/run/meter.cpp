@@ -49,7 +49,10 @@ std::string Meter::line(Instant now, const pb::TaskCounts& counts, std::size_t c
   const std::size_t fixed =
       words.size() + 3;  // The brackets, and the last column, which would wrap.
   if (columns < fixed + 5) return words.substr(1, columns - 1);
-  const Text bar = progress_bar(counts, std::min(columns - fixed, kWidestBar));
+  pb::TaskCounts done = counts;  // A running task is no progress yet.
+  done.set_waiting(left);
+  done.clear_running();
+  const Text bar = progress_bar(done, std::min(columns - fixed, kWidestBar));
   return (has_colors ? bar.colored() : without_colors(bar.colored())) + words;
 }
 

@@ -1,7 +1,10 @@
 #include "app/cli/run/terminal.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <thread>
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -13,6 +16,13 @@ namespace {
 
 constexpr std::size_t kHeldInMemory = 256 * limits::kKiB;
 
+constexpr Duration kEchoDelay = 20ms;
+
+bool is_pipe(int fd) {
+  struct stat status{};
+  return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 io::Fd make_temporary_file() {
   std::string path = io::environment_variable("TMPDIR").value_or("/tmp") + "/towline-XXXXXX";
   io::Fd file{::mkostemp(path.data(), O_CLOEXEC)};
@@ -23,7 +33,9 @@ io::Fd make_temporary_file() {
 }  // namespace
 
 Terminal::Terminal(bool is_live)
-    : is_live_(is_live), stdout_is_terminal_(::isatty(STDOUT_FILENO) == 1) {}
+    : is_live_(is_live),
+      stdout_is_terminal_(::isatty(STDOUT_FILENO) == 1),
+      stdout_is_pipe_(is_pipe(STDOUT_FILENO)) {}
 
 int Terminal::print(std::span<const pb::Piece> pieces) {
   for (const pb::Piece& piece : pieces) accept(piece);
@@ -79,6 +91,7 @@ void Terminal::release(TaskOutput& output) {
 int Terminal::show_status(std::string line) {
   erase_status();
   status_ = std::move(line);
+  if (!status_.empty()) std::this_thread::sleep_for(echo_over_at_ - io::instant());
   return redraw();
 }
 
@@ -98,15 +111,19 @@ void Terminal::write(int fd, std::string_view bytes) {
     erase_status();
     is_mid_line_ = !bytes.ends_with('\n');
   }
+  if (fd == STDOUT_FILENO && stdout_is_pipe_) erase_status();
   if (!io::write_all(fd, bytes)) error_ = errno;
+  if (fd == STDOUT_FILENO && stdout_is_pipe_) echo_over_at_ = io::instant() + kEchoDelay;
 }
 
 void Terminal::erase_status() {
-  if (std::exchange(status_is_drawn_, false))
+  if (std::exchange(status_is_drawn_, false)) {
     std::ignore = io::write_all(STDERR_FILENO, "\r\x1b[2K");
+  }
 }
 
 int Terminal::redraw() {
+  if (io::instant() < echo_over_at_) return error_;
   // A live task may be about to finish its line.
   if (status_is_drawn_ || status_.empty() || (is_live_ && is_mid_line_)) return error_;
   std::ignore =

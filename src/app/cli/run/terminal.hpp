@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/ids.hpp"
+#include "base/time.hpp"
 #include "io/fd.hpp"
 #include "relay.pb.h"
 
@@ -47,6 +48,8 @@ class Terminal {
 
   bool is_live_;
   bool stdout_is_terminal_;
+  bool stdout_is_pipe_;
+  Instant echo_over_at_;  // When `| tee` and the like should have passed on what we last wrote.
   std::map<TaskId, TaskOutput> tasks_;
   std::string status_;
   bool status_is_drawn_ = false;

@@ -35,8 +35,9 @@ void Console::write_colored(std::string_view colored) {
 }
 
 Result<> Console::flush() {
-  if (status_ && !io::write_all(STDOUT_FILENO, buffer_))
+  if (status_ && !io::write_all(STDOUT_FILENO, buffer_)) {
     status_ = io::fail_with_errno("cannot write to stdout");
+  }
   buffer_.clear();
   return status_;
 }

@@ -21,8 +21,9 @@ Json time(std::int64_t ns) { return or_null(ns != 0, timestamp(ns)); }
 
 std::string snake_case(std::string_view name) {
   std::string lower;
-  for (const char letter : name)
+  for (const char letter : name) {
     lower += letter == ' ' ? '_' : static_cast<char>(letter - 'A' + 'a');
+  }
   return lower;
 }
 

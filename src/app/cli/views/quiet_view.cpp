@@ -25,8 +25,9 @@ class QuietView : public View {
   }
 
   void worker_list(Workers workers) override {
-    for (const pb::WorkerInfo& worker : workers)
+    for (const pb::WorkerInfo& worker : workers) {
       console_.line(fmt::format("{} {}", worker.id(), state_of(worker)));
+    }
   }
 
  private:

@@ -71,8 +71,9 @@ std::string worker(const pb::TaskInfo& task, const Hostnames& hosts) {
 }
 
 Text worker_state(const pb::WorkerInfo& worker) {
-  if (!worker.has_departure())
+  if (!worker.has_departure()) {
     return {state_of(worker), worker.in_contact() ? Color::green : Color::yellow};
+  }
   return {state_of(worker), worker.departure() == pb::STOPPED ? Color::magenta : Color::red};
 }
 
@@ -85,8 +86,9 @@ std::string last_started(const pb::WorkerInfo& worker) {
 
 std::string load(const pb::WorkerInfo& worker) {
   std::string text = fmt::format("assigned tasks: {}", worker.assigned_tasks());
-  if (worker.running_tasks() > 0)
+  if (worker.running_tasks() > 0) {
     text += fmt::format("; running tasks: {}", worker.running_tasks());
+  }
   return text;
 }
 
@@ -106,8 +108,9 @@ std::string command(const pb::TaskSpec& task) {
 std::string environment(const pb::TaskSpec& task) {
   std::map<std::string, std::string> lines;
   for (const pb::Variable& variable : task.env()) {
-    if (!variable.name().starts_with("HQ_"))
+    if (!variable.name().starts_with("HQ_")) {
       lines[variable.name()] = variable.name() + "=" + variable.value();
+    }
   }
   std::string text;
   for (const auto& [name, line] : lines) text += (text.empty() ? "" : "\n") + line;

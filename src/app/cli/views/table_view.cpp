@@ -114,8 +114,9 @@ class TableView : public View {
     table.field("Pid", to_string(info.pid()));
     table.field("Start date", cells::utc_date(info.started_at()));
     table.field("Journal path", info.journal_path());
-    if (!info.journal_trouble().empty())
+    if (!info.journal_trouble().empty()) {
       table.field("Trouble", {info.journal_trouble(), Color::red});
+    }
     table.print(console_);
   }
 
@@ -136,9 +137,10 @@ class TableView : public View {
       table.add(row);
     }
     table.print(console_);
-    if (hidden > 0)
+    if (hidden > 0) {
       console_.line(
           fmt::format("{} in all; --all shows every one.", counted(jobs.size() + hidden, "job")));
+    }
   }
 
   Result<> job_info(Jobs jobs, const Hostnames& hosts) override {
@@ -214,8 +216,9 @@ class TableView : public View {
     Table table{{">Task ID", "Worker", "Error"}};
     std::uint64_t seen = 0;
     TRY(job.for_each_failed_task([&](const pb::TaskInfo& task) {
-      if (++seen <= kFailuresShown)
+      if (++seen <= kFailuresShown) {
         table.add({to_string(task.id()), cells::worker(task, hosts), error_of(task, SIZE_MAX)});
+      }
       return Result<>{};
     }));
     table.print(console_);

@@ -19,6 +19,7 @@ struct JobReport {
   using Visit = std::function<Result<>(const pb::TaskInfo&)>;
 
   pb::JobInfo info;  // With the job's own placeholders filled in.
+  pb::TaskSpec as_submitted;
   std::string server_uid;
   std::function<Result<>(const Visit&)> for_each_task;
   std::function<Result<>(const Visit&)> for_each_failed_task;
