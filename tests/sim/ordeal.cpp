@@ -110,7 +110,7 @@ class Ordeal {
   }
 
   void signal_worker(WorkerProcess& worker) {
-    random_.one_in(2) ? worker.interrupt() : worker.signal_node();
+    random_.one_in(2) ? worker.interrupt() : worker.signal_node(random_.between(0s, 200ms));
     add_worker();
   }
 

@@ -104,6 +104,17 @@ TEST_F(Scenario, ALostMachinesTaskMovesOnlyAfterTheWholeLease) {
   EXPECT_EQ(cluster.referee.launches_of({kJob, {}}), 2);
 }
 
+TEST_F(Scenario, AWorkerThatThawsStillDoubtsATaskThatWasSignalled) {
+  WorkerProcess& worker = cluster.add_worker(worker_config(1));
+  cluster.add_client({array_job(1, 1000h)});
+  cluster.run_until([&] { return count(pb::RUNNING) == 1; });
+  worker.signal_node(3100ms);
+  cluster.run_for(10ms);
+  worker.freeze(3s);
+  cluster.run_for(10s);
+  EXPECT_EQ(count(pb::WAITING), 1U);
+}
+
 TEST_F(Scenario, AJobWhoseFollowerIsLostIsGivenUp) {
   pb::JobSpec job = array_job(4, 1s);
   job.mutable_task()->mutable_out()->set_kind(pb::Sink::RELAY);

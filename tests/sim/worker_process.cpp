@@ -57,11 +57,11 @@ void WorkerProcess::interrupt() {
   post([this] { worker_.shut_down(now().instant, "interrupted", false); });
 }
 
-void WorkerProcess::signal_node() {
+void WorkerProcess::signal_node(Duration moment) {
   while (!tasks_.empty()) {
     end_task(Attempt{tasks_.begin()->first}, core::make_outcome(pb::Outcome::SIGNALED, 15));
   }
-  timeline.after(timeline.random.between(0s, 200ms), [this] { interrupt(); });
+  timeline.after(moment, [this] { interrupt(); });
 }
 
 void WorkerProcess::on_fault() {

@@ -22,7 +22,7 @@ class WorkerProcess : public Process {
 
   void interrupt();
   // As at a manager's time limit: its tasks are signalled, and a moment later so is it.
-  void signal_node();
+  void signal_node(Duration moment);
   // A worker with a lease shorter than the default may give up, but only once something has failed.
   void on_fault();
   // For a while, the machine has no room for new processes.

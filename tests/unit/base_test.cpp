@@ -51,8 +51,8 @@ TEST(IdSet, AgreesWithAPlainSet) {
       RC_ASSERT(set->contains(id) == ids.contains(id));
       if (ids.contains(id)) RC_ASSERT(set->at(below++) == id);
     }
-    RC_ASSERT(set->empty() ||
-              std::ranges::equal(IdSet::parse(set->to_string())->ranges(), set->ranges()));
+    if (set->empty()) return;
+    RC_ASSERT(std::ranges::equal(IdSet::parse(set->to_string())->ranges(), set->ranges()));
   });
 }
 

@@ -79,6 +79,11 @@ void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome)
 }
 
 std::optional<pb::Progress> TaskPool::take_result(Instant now) {
+  // A worker that was frozen has not been listening, so its doubts start over.
+  while (const auto overdue = certain_at_.take_due(now - (kDoubt / 2))) {
+    certain_at_.set(*overdue,
+                    is_doubtful(running_.at(*overdue).outcome.value()) ? now + kDoubt : now);
+  }
   const auto attempt = certain_at_.take_due(now);
   if (!attempt) return std::nullopt;
   const Running ended = release(*attempt);
