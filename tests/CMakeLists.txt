@@ -1,6 +1,8 @@
 include(GoogleTest)
 
 add_library(hanging_sync MODULE lab/hanging_sync.cpp)
+add_library(no_threads MODULE lab/no_threads.cpp)
+target_link_libraries(no_threads PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(towline_sim STATIC
   sim/client_process.cpp sim/cluster.cpp sim/network.cpp sim/ordeal.cpp sim/referee.cpp

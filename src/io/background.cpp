@@ -5,27 +5,31 @@
 
 namespace towline::io {
 
-void start_thread(std::function<void()> body) {
+bool start_thread(std::function<void()> body) {
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_BLOCK, &all, &before);
-  std::thread{std::move(body)}.detach();
+  bool has_started = true;
+  try {
+    std::thread{std::move(body)}.detach();
+  } catch (const std::system_error&) {
+    has_started = false;
+  }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return has_started;
 }
 
 Background::~Background() {
-  if (!queue_) return;
   const std::scoped_lock lock{queue_->mutex};
   queue_->abandoned = true;
   queue_->changed.notify_one();
 }
 
 void Background::enqueue(Chore chore) {
-  if (!queue_) {
-    queue_ = std::make_shared<Queue>();
-    start_thread([queue = queue_, mailbox = mailbox_] { serve(queue, mailbox); });
-  }
+  has_thread_ =
+      has_thread_ || start_thread([queue = queue_, mailbox = mailbox_] { serve(queue, mailbox); });
+  if (!has_thread_) return report(queue_, *mailbox_, chore());  // Better to block than to fail.
   {
     const std::scoped_lock lock{queue_->mutex};
     queue_->chores.push_back(std::move(chore));
@@ -42,11 +46,15 @@ void Background::serve(const std::shared_ptr<Queue>& queue,
     const Chore chore = std::move(queue->chores.front());
     queue->chores.pop_front();
     lock.unlock();
-    mailbox->post([weak = std::weak_ptr{queue}, done = chore()] {
-      const auto alive = weak.lock();
-      if (alive && !alive->abandoned) done();
-    });
+    report(queue, *mailbox, chore());
   }
+}
+
+void Background::report(const std::weak_ptr<Queue>& queue, Mailbox& mailbox, Callback done) {
+  mailbox.post([queue, done = std::move(done)] {
+    const auto alive = queue.lock();
+    if (alive && !alive->abandoned) done();
+  });
 }
 
 }  // namespace towline::io

@@ -10,8 +10,9 @@
 
 namespace towline::io {
 
-// Detached, and deaf to signals, which are the event loop's to take.
-void start_thread(std::function<void()> body);
+// Detached, and deaf to signals, which are the event loop's to take. False if the machine has
+// no room for one.
+[[nodiscard]] bool start_thread(std::function<void()> body);
 
 // Chores run one at a time and in order. The thread is never joined, since a hung mount could hold
 // it for ever: a chore must own all that it uses, and its `done` is dropped once this is destroyed.
@@ -42,10 +43,12 @@ class Background {
   };
 
   void enqueue(Chore chore);
+  static void report(const std::weak_ptr<Queue>& queue, Mailbox& mailbox, Callback done);
   static void serve(const std::shared_ptr<Queue>& queue, const std::shared_ptr<Mailbox>& mailbox);
 
   std::shared_ptr<Mailbox> mailbox_;
-  std::shared_ptr<Queue> queue_;  // Made with the thread, on first use.
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
+  bool has_thread_ = false;
 };
 
 }  // namespace towline::io

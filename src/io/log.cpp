@@ -94,10 +94,12 @@ void log(const Note& note) {
 
 BackgroundLog::BackgroundLog() {
   spool = std::make_shared<Spool>();
-  start_thread([own = spool] { own->write_until_closed(); });
+  if (!start_thread([own = spool] { own->write_until_closed(); })) spool.reset();
 }
 
-BackgroundLog::~BackgroundLog() { std::exchange(spool, nullptr)->close(); }
+BackgroundLog::~BackgroundLog() {
+  if (spool) std::exchange(spool, nullptr)->close();
+}
 
 std::string format_utc(WallTime time, const char* pattern) {
   return format_time(time, pattern, ::gmtime_r);

@@ -9,7 +9,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from lab.cluster import ROOT, eventually, is_alive
+from lab.cluster import ROOT, children_of, eventually, is_alive
 
 HANGING_SYNC = ROOT / "build/release/tests/libhanging_sync.so"
 
@@ -139,6 +139,21 @@ def test_a_hung_disk_is_named_and_stops_no_cancel(cluster):
     hang.unlink()
     assert submitter.wait(30) == 0
     assert (cluster.wait(job), cluster.wait(job + 1)) == ({"canceled": 1}, {"finished": 1})
+
+
+def test_a_run_that_is_killed_before_its_job_is_on_disk_runs_nothing(cluster):
+    hang = cluster.work / "hang"
+    cluster.start_server(env={"LD_PRELOAD": str(HANGING_SYNC), "HANG_WHILE_THERE_IS": str(hang)})
+    cluster.start_worker()
+    hang.touch()
+    run = cluster.spawn("run", "true")
+    eventually(lambda: "disk does not answer" in run.log.read_text())
+    (keeper,) = children_of(run.pid)
+    run.kill()
+    eventually(lambda: not is_alive(keeper))
+    hang.unlink()
+    eventually(lambda: job_ids(cluster))
+    assert cluster.tasks(1) == [{"id": 0, "state": "canceled"}]
 
 
 def test_another_file_is_never_taken_for_a_journal(cluster):

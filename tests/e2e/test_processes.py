@@ -1,6 +1,7 @@
 """No process is left behind, and no task holds up another."""
 
 import os
+import resource
 import signal
 
 import pytest
@@ -142,7 +143,7 @@ def test_a_task_that_blocks_on_opening_its_output_holds_up_nothing(staffed):
 
 @pytest.mark.parametrize("on_term", ["-", "'exit 0'"])
 def test_tasks_that_are_signalled_just_before_their_worker_run_again(staffed, on_term):
-    script = f"[ $HQ_INSTANCE_ID = 0 ] || exit 0; trap {on_term} TERM; echo $$ >> pids; sleep 1000 & wait"
+    script = f"trap {on_term} TERM; echo $$ >> pids; sleep 1000 & wait"
     job = staffed.submit_script(script, "--array=1-2")
     pids = staffed.await_lines("pids", 2)
     keeper, shepherds = helpers_of(staffed.worker)
@@ -158,3 +159,13 @@ def test_a_machine_out_of_descriptors_delays_tasks_and_fails_none(served):
     worker = served.start_worker(cpus=24, prefix=["prlimit", "--nofile=24"])
     assert served.wait(served.submit_script("sleep 0.1", "--array=1-100")) == {"finished": 100}
     assert "Too many open files" in worker.log.read_text()
+
+
+def test_a_task_that_finds_no_room_says_why_and_keeps_its_instance(staffed):
+    limits = resource.prlimit(staffed.worker.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(staffed.worker.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    run = staffed.spawn("run", "echo", "instance %{INSTANCE_ID}")
+    eventually(lambda: "no room for more tasks: cannot make a pipe" in run.log.read_text())
+    resource.prlimit(staffed.worker.pid, resource.RLIMIT_NOFILE, limits)
+    assert run.wait(30) == 0
+    assert run.log.read_text().endswith("instance 0\n")

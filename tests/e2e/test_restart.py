@@ -6,7 +6,7 @@ import socket
 import time
 
 import pytest
-from lab.cluster import eventually, is_alive
+from lab.cluster import ROOT, eventually, is_alive
 
 UNTIL_GO = "echo $$ >> pids; until [ -e go ]; do sleep 0.05; done"
 
@@ -174,3 +174,17 @@ def test_fresh_overrides_a_resume_and_ends_the_old_workers(staffed):
     assert not is_alive(pid)
     assert (staffed.json("job", "list", "--all"), staffed.worker_states()) == ([], [])
     assert old_journal.stat().st_size > 0
+
+
+def test_a_worker_that_can_start_no_thread_still_comes_back(served):
+    full = served.work / "full"
+    shim = ROOT / "build/release/tests/libno_threads.so"
+    served.start_worker(env={"LD_PRELOAD": str(shim), "NO_THREADS_WHILE_THERE_IS": str(full)})
+    held = start_held_task(served)
+    full.touch()
+    waiting = served.submit("true")  # Its shepherd needs a thread too.
+    eventually(lambda: "no room" in (served.json("job", "info", waiting)[0]["waits_for"] or ""))
+    served.end_server()
+    served.start_server()
+    finish_held_task(served, *held)
+    assert served.wait(waiting) == {"finished": 1}

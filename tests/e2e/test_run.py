@@ -1,5 +1,6 @@
 """towline run, with and without a server of its own."""
 
+import os
 import re
 import signal
 import subprocess
@@ -200,7 +201,7 @@ def test_a_crashed_background_server_is_replaced(cluster):
     script = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done; echo done"
     run = cluster.spawn("run", "sh", "-c", script, **PIPED)
     cluster.await_lines("pids", 1)
-    subprocess.run(["kill", "-KILL", str(cluster.json("server", "info")["pid"])], check=True)
+    os.kill(cluster.json("server", "info")["pid"], signal.SIGKILL)
     (cluster.work / "go").touch()
     assert run.communicate(timeout=60)[0] == "done\n"
     assert len(cluster.lines("pids")) == 1
@@ -296,3 +297,20 @@ def test_the_bar_of_submit_fits_the_terminal(staffed):
     )
     drawn = re.sub(r"\x1b\[\d+m", "", written).split("\r\x1b[2K")[1:]
     assert max(len(line.strip()) for line in drawn) == 59
+
+
+@pytest.mark.parametrize("attempt", range(5))
+def test_the_readme_in_order_without_a_pause(cluster, attempt):
+    cluster.run("run", "true")
+    server = cluster.spawn("server", "start", "--host=127.0.0.1")
+    cluster.run("server", "wait")
+    worker = cluster.spawn("worker", "start")
+    assert cluster.wait(cluster.submit("true")) == {"finished": 1}
+    assert (cluster.json("server", "info")["pid"], worker.poll()) == (server.pid, None)
+
+
+def test_a_stalled_reader_holds_up_no_other_run(staffed):
+    run = staffed.spawn("run", "--array=1-100000", "head", "-c", "400000", "/dev/zero", **PIPED)
+    run.stdout.read(100_000_000)
+    time.sleep(1)  # For the tasks that were sent ahead to pile up their output.
+    assert staffed.run("run", "echo", "hi").stdout == "hi\n"

@@ -2,7 +2,6 @@
 
 #include <future>
 #include <mutex>
-#include <thread>
 
 #include "app/client/wake.hpp"
 #include "io/files.hpp"
@@ -72,9 +71,12 @@ class ImpatientFinder : public std::enable_shared_from_this<ImpatientFinder> {
     const std::scoped_lock lock{mutex_};  // An abandoned attempt may still be in here.
     if (!last_known_) return remember(finder_.find());
     if (!lookup_.valid()) {
-      std::packaged_task task{[self = shared_from_this()] { return self->finder_.find(); }};
-      lookup_ = task.get_future();
-      std::thread{std::move(task)}.detach();
+      const auto found = std::make_shared<std::promise<Result<link::Target>>>();
+      const auto look_up = [found, self = shared_from_this()] {
+        found->set_value(self->finder_.find());
+      };
+      lookup_ = found->get_future();
+      if (!io::start_thread(look_up)) look_up();
     }
     if (lookup_.wait_for(kPatience) != std::future_status::ready) return *last_known_;
     return remember(lookup_.get());

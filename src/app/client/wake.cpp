@@ -54,6 +54,10 @@ bool is_asleep(const host::ServerDir& dir) {
   return has_background_run(dir) && !host::LockFile::is_held(dir.server_lock());
 }
 
+bool stays_asleep(const host::ServerDir& dir) {
+  return is_asleep(dir) && host::LockFile::wait_for(dir.wake_lock()) && is_asleep(dir);
+}
+
 Result<> wake_if_asleep(const host::ServerDir& dir) {
   if (!is_asleep(dir)) return {};
   const host::LockFile turn = TRY(host::LockFile::wait_for(dir.wake_lock()));

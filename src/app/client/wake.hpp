@@ -7,6 +7,8 @@ namespace towline::app {
 
 bool has_background_run(const host::ServerDir& dir);
 bool is_asleep(const host::ServerDir& dir);
+// Like is_asleep, once whoever is starting a server there has done so.
+bool stays_asleep(const host::ServerDir& dir);
 
 // Starts the server of a background run if it is not up, and waits until it listens.
 Result<> wake_if_asleep(const host::ServerDir& dir);

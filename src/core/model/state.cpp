@@ -134,7 +134,7 @@ void State::on_returned(WorkerRecord& worker, const Attempt& attempt) {
   release(worker, attempt);
   const auto record = find_active(attempt);
   if (!record || record->worker != worker.id) return;
-  update(jobs_.at(attempt.job), attempt.task, waiting_again(*record, record->state == pb::RUNNING));
+  update(jobs_.at(attempt.job), attempt.task, waiting_again(*record, false));
 }
 
 void State::on_canceled(const pb::Fact::Canceled& fact, WallTime time) {

@@ -19,7 +19,8 @@ class CommitQueue {
  public:
   struct Submission {
     pb::Fact fact;
-    std::vector<Asker> askers;  // Several if the client asked again over a new link.
+    std::vector<Asker> askers;                 // Several if the client asked again over a new link.
+    std::optional<std::string> cancel_reason;  // It is to be canceled as soon as it exists.
   };
 
   void record(const pb::Fact& fact);

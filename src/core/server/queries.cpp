@@ -118,7 +118,7 @@ pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs) const {
   }
   if (disk_trouble_) {
     status.set_waits_for(*disk_trouble_);
-  } else if (first_unfinished != nullptr && status.counts().running() == 0) {
+  } else if (first_unfinished != nullptr) {
     status.set_waits_for(waits_for(*first_unfinished).value_or(""));
   }
   return status;
@@ -173,6 +173,10 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
 std::optional<std::string> Queries::waits_for(const Job& job) const {
   if (job.has_ended()) return std::nullopt;
   if (disk_trouble_) return disk_trouble_;
+  for (const auto& [id, contact] : roster_.contacts()) {
+    if (contact.obstacle.empty() || !state_.workers().at(id).holds_any_of(job.id)) continue;
+    return fmt::format("worker {} has no room for more tasks: {}", raw(id), contact.obstacle);
+  }
   if (!seats_) seats_ = roster_.seats(state_);
   return why_waiting(job, *seats_);
 }

@@ -85,6 +85,9 @@ void Server::on_cancel(Now now, Asker asker, const pb::Request::Cancel& request)
     return commits_.send_now(asker.refuse(
         fmt::format("the reason is over the limit of {} bytes", limits::kCancelReasonBytes)));
   }
+  if (auto* proposed = commits_.find_proposed(request.token())) {
+    proposed->cancel_reason = request.reason();
+  }
   if (const Job* job = state_.job_with(Token{request.token()})) {
     cancel(now, job->id, request.reason());
   }

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "base/agenda.hpp"
@@ -23,6 +24,7 @@ class Roster {
     bool is_draining = false;
     std::uint64_t epoch = 0;
     std::set<Attempt> parked;
+    std::string obstacle;
     std::set<JobId> known_jobs;  // Whose specs were sent on this link.
 
     [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }

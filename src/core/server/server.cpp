@@ -97,6 +97,7 @@ void Server::on_written(Now now) {
     state_.apply(std::move(submission.fact));
     await_follower(now.instant, job);
     for (const Asker& asker : submission.askers) confirm_submission(asker, job);
+    if (submission.cancel_reason) cancel(now, job, *submission.cancel_reason);
   }
   watchers_.on_change();
   should_plan_ = true;
@@ -108,6 +109,7 @@ void Server::on_write_failed(Now now, const std::string& reason) {
   }
   commits_.on_write_failed(now.instant, reason);
   watchers_.on_change();
+  should_plan_ = true;
 }
 
 void Server::shut_down(Now now, Shutdown how) {

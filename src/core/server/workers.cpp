@@ -46,6 +46,9 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
     on_output(*worker, std::move(*message.mutable_output()));
   } else if (message.has_draining()) {
     roster_.contacts().at(*worker).is_draining = true;
+  } else if (message.has_obstacle()) {
+    roster_.contacts().at(*worker).obstacle = message.obstacle();
+    watchers_.on_change();
   } else if (message.has_parked()) {
     for (const pb::Attempt& attempt : message.parked().attempts()) {
       roster_.contacts().at(*worker).parked.insert(attempt_from(attempt));
@@ -127,9 +130,19 @@ void Server::reconcile(Now now, const WorkerRecord& worker,
   fact.mutable_reported()->set_worker(raw(worker.id));
   for (const auto& [key, holding] : worker.held) {
     const Attempt attempt{key.job, key.task, holding.instance};
-    if (!held.contains(attempt)) write_to(*fact.mutable_reported()->add_returned(), attempt);
+    if (held.contains(attempt)) continue;
+    const auto task = state_.find_active(attempt);
+    if (task && task->state == pb::RUNNING) {  // Damage to the journal may have lost its end.
+      pb::Progress& progress = *fact.mutable_reported()->add_progress();
+      write_to(*progress.mutable_attempt(), attempt);
+      *progress.mutable_outcome() = make_outcome(pb::Outcome::STOPPED);
+    } else {
+      write_to(*fact.mutable_reported()->add_returned(), attempt);
+    }
   }
-  if (!fact.reported().returned().empty()) record(now, std::move(fact));
+  if (fact.reported().returned_size() + fact.reported().progress_size() > 0) {
+    record(now, std::move(fact));
+  }
 }
 
 // After damage to the journal, a worker can know more than we do.

@@ -34,11 +34,17 @@ void Relay::on_exit(Instant now, pb::Progress result) {
   }
   stream->result = std::move(result);
   push(attempt, *stream, pb::Piece::END, {});
-  exited_weight_ += stream->weight;
+  exited_weights_[attempt.job] += stream->weight;
   park_at_.set(attempt, now + kParkAfter);
 }
 
-bool Relay::has_room() const { return exited_weight_ < kExitedBytes; }
+std::set<JobId> Relay::full_jobs() const {
+  std::set<JobId> jobs;
+  for (const auto& [job, weight] : exited_weights_) {
+    if (weight >= kExitedBytes) jobs.insert(job);
+  }
+  return jobs;
+}
 
 void Relay::on_receipts(const pb::Receipts& receipts) {
   for (const pb::Receipts::Receipt& receipt : receipts.receipts()) {
@@ -72,7 +78,9 @@ void Relay::drop_before(const Attempt& attempt, Stream& stream, std::uint64_t nu
   for (; stream.received < number && !stream.pieces.empty(); ++stream.received) {
     const std::size_t weight = weight_of(stream.pieces.front());
     stream.weight -= weight;
-    if (stream.result) exited_weight_ -= weight;
+    if (stream.result && (exited_weights_.at(attempt.job) -= weight) == 0) {
+      exited_weights_.erase(attempt.job);
+    }
     stream.pieces.pop_front();
     if (stream.sent > 0) --stream.sent;
   }

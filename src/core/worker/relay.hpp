@@ -37,8 +37,8 @@ class Relay {
   // An attempt whose result has waited so long that the server should use its cpus for other jobs.
   std::optional<Attempt> take_parked(Instant now) { return park_at_.take_due(now); }
   [[nodiscard]] Deadline next_deadline() const { return park_at_.next(); }
-  // Whether there is room for the output of another task.
-  [[nodiscard]] bool has_room() const;
+  // The jobs that have so much output waiting that no more of their tasks should start.
+  [[nodiscard]] std::set<JobId> full_jobs() const;
 
  private:
   struct Stream {
@@ -56,7 +56,7 @@ class Relay {
 
   std::map<Attempt, Stream> streams_;
   std::set<Attempt> unsent_;
-  std::size_t exited_weight_ = 0;  // Of the streams that have a result.
+  std::map<JobId, std::size_t> exited_weights_;  // Of the streams that have a result.
   Agenda<Attempt> park_at_;
   std::vector<pb::Progress> results_;
   std::vector<Attempt> resumed_;

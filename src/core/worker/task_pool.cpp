@@ -48,14 +48,18 @@ void TaskPool::enqueue(Instant now, Assignment task) {
 }
 
 std::optional<TaskPool::Start> TaskPool::start_next(Now now, const LaunchSite& site,
-                                                    bool can_relay) {
-  if (queue_.empty() || resting_until_) return std::nullopt;
-  const Assignment& next = queue_.begin()->second.task;
+                                                    const std::set<JobId>& held_back) {
+  if (free_cpus_.empty() || resting_until_) return std::nullopt;
+  const auto first = std::ranges::find_if(queue_, [&](const auto& entry) {
+    return !held_back.contains(entry.second.task.attempt.job);
+  });
+  if (first == queue_.end()) return std::nullopt;
+  const Assignment& next = first->second.task;
   const std::uint32_t cpus = cpus_taken(*next.spec, total_cpus_);
-  if (cpus > free_cpus_.size() || (!can_relay && is_relayed(*next.spec))) return std::nullopt;
+  if (cpus > free_cpus_.size()) return std::nullopt;
 
   Running& running = running_[next.attempt];
-  running.task = std::move(queue_.extract(queue_.begin()).mapped().task);
+  running.task = std::move(queue_.extract(first).mapped().task);
   running.started = now;
   running.cpus.assign(free_cpus_.rbegin(), free_cpus_.rbegin() + cpus);
   free_cpus_.resize(free_cpus_.size() - cpus);

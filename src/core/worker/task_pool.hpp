@@ -22,7 +22,8 @@ class TaskPool {
 
   void enqueue(Instant now, Assignment task);
   // The next task by priority, if its cpus are free.
-  std::optional<Start> start_next(Now now, const LaunchSite& site, bool can_relay);
+  std::optional<Start> start_next(Now now, const LaunchSite& site,
+                                  const std::set<JobId>& held_back);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
   // The next result that is certain. Only now are its cpus free.

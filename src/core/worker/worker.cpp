@@ -9,6 +9,7 @@ namespace towline::core {
 namespace {
 
 constexpr Duration kComplainAfter = 1s;
+constexpr Duration kObstacleMemory = 3s;
 constexpr Duration kFarewellTimeout = 5s;
 constexpr Duration kNoticeTimeout = 30s;
 // Only a process that is stuck in the kernel outlasts this. Its shepherd stays with it.
@@ -69,6 +70,7 @@ void Worker::on_outage(Instant now, const Outage& outage) {
 
 void Worker::send_registration(Instant now) {
   specs_.clear();
+  told_obstacle_.clear();
   relay_.rewind(now, std::nullopt);
   reporter_.rewind(now);
   reporter_.forget_returned();
@@ -175,10 +177,13 @@ bool Worker::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string
 }
 
 void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
-  if (outcome.kind() == pb::Outcome::NO_ROOM && now >= complain_of_room_at_) {
-    effects_.notes.push_back(
-        {Level::warn, fmt::format("Tasks wait for room on this machine: {}", outcome.message())});
-    complain_of_room_at_ = now + 1min;
+  if (outcome.kind() == pb::Outcome::NO_ROOM) {
+    if (obstacle_.empty()) {
+      obstacle_ = outcome.message();
+      effects_.notes.push_back(
+          {Level::warn, fmt::format("Tasks wait for room on this machine: {}", obstacle_)});
+    }
+    obstacle_over_at_ = now + kObstacleMemory;
   }
   pool_.on_exit(now, attempt, std::move(outcome));
 }
@@ -231,6 +236,7 @@ WorkerEffects Worker::settle(Now now) {
 
 void Worker::settle_tasks(Now now) {
   const Instant instant = now.instant;
+  if (instant >= obstacle_over_at_) obstacle_.clear();
   reporter_.add_returned(instant, pool_.on_deadline(instant));
   if (leaving_) reporter_.add_returned(instant, pool_.clear_queue());
   while (auto result = pool_.take_result(instant)) {
@@ -246,7 +252,7 @@ void Worker::settle_tasks(Now now) {
     last_words_.erase(attempt_from(result.attempt()));
     reporter_.add(instant, std::move(result));
   }
-  while (auto start = pool_.start_next(now, site_, relay_.has_room())) {
+  while (auto start = pool_.start_next(now, site_, relay_.full_jobs())) {
     last_words_.erase(start->attempt);
     reporter_.add(instant, make_progress(start->attempt, now.wall));
     effects_.start.push_back(*std::move(start));
@@ -260,6 +266,9 @@ void Worker::send_news(Instant now) {
   }
   while (auto output = relay_.take_unsent()) {
     *effects_.send.emplace_back().mutable_output() = *std::move(output);
+  }
+  if (std::exchange(told_obstacle_, obstacle_) != obstacle_) {
+    effects_.send.emplace_back().set_obstacle(obstacle_);
   }
   pb::FromWorker parked;
   while (const auto attempt = relay_.take_parked(now)) {
@@ -295,7 +304,9 @@ Deadline Worker::next_deadline() const {
   const Deadline news =
       earliest({renew_at_, relay_.next_deadline(), reporter_.due_at(pool_.has_backlog())});
   return earliest({leaving_ ? leaving_->give_up_at : lease_end_, complain_at_,
-                   pool_.next_deadline(), last_words_.next(), can_talk() ? news : Deadline{}});
+                   pool_.next_deadline(), last_words_.next(),
+                   obstacle_.empty() ? Deadline{} : obstacle_over_at_,
+                   can_talk() ? news : Deadline{}});
 }
 
 }  // namespace towline::core

@@ -104,7 +104,9 @@ class Worker {
   TaskPool pool_;
   Relay relay_;
   Agenda<Attempt> last_words_;  // Until when a stopped task's output is still worth relaying.
-  Instant complain_of_room_at_;
+  std::string obstacle_;        // Why a task lately found no room.
+  std::string told_obstacle_;
+  Instant obstacle_over_at_;
   Reporter reporter_;
   std::optional<Leaving> leaving_;
   WorkerEffects effects_;

@@ -14,6 +14,7 @@ namespace towline::app {
 namespace {
 
 constexpr Duration kDefaultSleepAfter = 20s;
+constexpr Duration kTakeoverTime = 2s;
 
 // Probes do not wake a background server, or they could never say that it is not running.
 Result<pb::ServerInfo> probe(Context& context) {
@@ -25,7 +26,7 @@ Result<pb::ServerInfo> probe(Context& context) {
 
 // It would go to sleep by itself soon, and leave its run to us.
 Result<> relieve_background_server(const host::ServerDir& dir) {
-  if (!has_background_run(dir) || is_asleep(dir)) return {};
+  if (is_asleep(dir)) return {};
   io::EventLoop loop;
   const Result<> asleep = Client{loop, dir, Wake::never}.send_to_sleep();
   if (asleep || asleep.error().message != core::kHasWork) return {};  // The lock decides.
@@ -67,8 +68,13 @@ class Start : public Command {
       settings_.sleep_after =
           TRY(setting("SLEEP_AFTER", parse_timeout)).value_or(kDefaultSleepAfter);
     }
-    if (!is_background_) TRY(relieve_background_server(context.dir));
+    std::optional<host::LockFile> keeps_it_asleep;
+    if (!is_background_ && has_background_run(context.dir)) {
+      keeps_it_asleep = TRY(host::LockFile::wait_for(context.dir.wake_lock()));
+      TRY(relieve_background_server(context.dir));
+    }
     const core::Shutdown how = TRY(serve(context.dir, settings_, [&](const pb::ServerInfo& info) {
+      keeps_it_asleep.reset();
       context.view.server(info, context.dir.path());
       std::ignore = context.console.flush();
     }));
@@ -112,6 +118,11 @@ class Wait : public Command {
 
   Result<> run(Context& context) override {
     const Instant give_up_at = io::instant() + timeout_;
+    // A `server start` that was launched just before us may be about to take over.
+    const Instant settled_at = io::instant() + std::min(timeout_, kTakeoverTime);
+    while (has_background_run(context.dir) && io::instant() < settled_at) {
+      std::this_thread::sleep_for(10ms);
+    }
     for (Duration pause = 10ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
       const auto info = probe(context);
       if (info) break;

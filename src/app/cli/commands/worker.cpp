@@ -46,7 +46,7 @@ class Start : public Command {
   }
 
   Result<> run(Context& context) override {
-    if (is_asleep(context.dir)) {
+    if (stays_asleep(context.dir)) {
       return fail(
           "the background server in {} is asleep; for workers of your own, run `towline server "
           "start` first",
