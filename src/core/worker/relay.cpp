@@ -78,9 +78,7 @@ void Relay::drop_before(const Attempt& attempt, Stream& stream, std::uint64_t nu
   for (; stream.received < number && !stream.pieces.empty(); ++stream.received) {
     const std::size_t weight = weight_of(stream.pieces.front());
     stream.weight -= weight;
-    if (stream.result && (exited_weights_.at(attempt.job) -= weight) == 0) {
-      exited_weights_.erase(attempt.job);
-    }
+    if (stream.result) exited_weights_.at(attempt.job) -= weight;
     stream.pieces.pop_front();
     if (stream.sent > 0) --stream.sent;
   }
@@ -92,6 +90,7 @@ void Relay::drop_before(const Attempt& attempt, Stream& stream, std::uint64_t nu
   if (stream.result && stream.pieces.empty()) {
     results_.push_back(*std::move(stream.result));
     park_at_.erase(attempt);
+    if (exited_weights_[attempt.job] == 0) exited_weights_.erase(attempt.job);
     streams_.erase(attempt);
   }
 }
