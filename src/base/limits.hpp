@@ -12,6 +12,7 @@ inline constexpr std::size_t kKiB = 1024;
 inline constexpr std::size_t kMiB = 1024 * kKiB;
 
 inline constexpr std::uint64_t kTasksPerArray = 100'000'000;
+inline constexpr std::uint64_t kTasksPerGraph = 10'000'000;
 inline constexpr std::uint64_t kInterleavedIds = 10'000'000;
 inline constexpr std::size_t kEntryFileBytes = 512 * kMiB;
 // Linux refuses an environment variable over 128 KiB, name included.
@@ -21,6 +22,13 @@ inline constexpr std::size_t kCommandBytes = 8 * kMiB;
 inline constexpr std::size_t kNameBytes = 1024;
 inline constexpr std::size_t kCancelReasonBytes = 200;
 inline constexpr std::uint32_t kCpus = 65'536;
+inline constexpr std::size_t kStdinBytes = 128 * kMiB;
+inline constexpr std::size_t kNoticeBytes = 1024;
+inline constexpr std::size_t kVariants = 32;
+inline constexpr std::size_t kResources = 256;      // Of one worker or one variant.
+inline constexpr std::uint32_t kUnits = 1'048'576;  // Of one indexed resource.
+inline constexpr std::size_t kPartBytes = kMiB;
+inline constexpr std::size_t kPartTasks = 2048;
 inline constexpr Duration kDuration = 100 * 8766h;
 
 }  // namespace towline::limits

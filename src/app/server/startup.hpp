@@ -22,6 +22,7 @@ struct ServerSettings {
   bool fresh = false;
   bool resume = false;
   Duration reconnect_timeout = core::kDefaultReconnectTimeout;
+  std::optional<Duration> idle_timeout;  // For workers that set none.
   // Set for a background server: one on loopback, with a worker of its own.
   std::optional<Duration> sleep_after;
 };

@@ -8,12 +8,10 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "core/model/spec.hpp"
 #include "core/model/task_table.hpp"
 
 namespace towline::core {
-
-// The job's task ids, or why it cannot be accepted.
-Result<IdSet> validate(const pb::JobSpec& spec);
 
 struct Job {
   // `ids` must be what validate() gave for `spec`.

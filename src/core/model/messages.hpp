@@ -32,7 +32,8 @@ inline bool is_success(const pb::Outcome& outcome) {
 }
 
 inline bool has_ended(pb::TaskState state) {
-  return state == pb::FINISHED || state == pb::FAILED || state == pb::CANCELED;
+  return state == pb::FINISHED || state == pb::FAILED || state == pb::CANCELED ||
+         state == pb::ABORTED;
 }
 
 inline bool is_relayed(const pb::TaskSpec& task) {

@@ -51,11 +51,14 @@ std::string join_path(std::string_view base, std::string_view path) {
 pb::TaskSpec with_job_placeholders(pb::TaskSpec task, JobId job, std::string_view server_uid) {
   const std::string id = std::to_string(raw(job));
   for (std::string* path : {task.mutable_cwd(), task.mutable_out()->mutable_path(),
-                            task.mutable_err()->mutable_path()}) {
+                            task.mutable_err()->mutable_path(), task.mutable_stream_dir()}) {
     *path = expand(*path,
                    {{"JOB_ID", id}, {"SUBMIT_DIR", task.submit_dir()}, {"SERVER_UID", server_uid}});
   }
   task.set_cwd(join_path(task.submit_dir(), task.cwd()));
+  if (!task.stream_dir().empty()) {
+    task.set_stream_dir(join_path(task.submit_dir(), task.stream_dir()));
+  }
   return task;
 }
 

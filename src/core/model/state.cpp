@@ -59,7 +59,7 @@ void State::apply(pb::Fact fact) {
       return on_left(fact.left(), time);
     case pb::Fact::kHistory:
       return on_history(fact.history());
-    case pb::Fact::WHAT_NOT_SET:
+    default:
       return;
   }
 }

@@ -30,21 +30,25 @@ std::uint64_t count_of(const pb::TaskCounts& counts, pb::TaskState state) {
       return counts.failed();
     case pb::CANCELED:
       return counts.canceled();
+    case pb::ABORTED:
+      return counts.aborted();
     default:
       return counts.waiting();
   }
 }
 
-pb::TaskState job_state(const pb::TaskCounts& counts) {
-  for (const pb::TaskState state : {pb::RUNNING, pb::WAITING, pb::FAILED, pb::CANCELED}) {
+pb::TaskState job_state(const pb::TaskCounts& counts, bool is_open) {
+  for (const pb::TaskState state :
+       {pb::RUNNING, pb::WAITING, pb::FAILED, pb::ABORTED, pb::CANCELED}) {
     if (count_of(counts, state) > 0) return state;
   }
-  return pb::FINISHED;
+  return is_open ? pb::OPENED : pb::FINISHED;
 }
 
 std::string explain(const pb::Outcome& failure) {
   switch (failure.kind()) {
     case pb::Outcome::EXITED:
+      if (!failure.message().empty()) return failure.message();
       return fmt::format("exit code {}", failure.code());
     case pb::Outcome::SIGNALED:
       return fmt::format("killed by {}", describe_signal(failure.code()));
@@ -53,6 +57,8 @@ std::string explain(const pb::Outcome& failure) {
     case pb::Outcome::CRASH_LIMIT:
       return fmt::format("lost {} while running, which is its --crash-limit",
                          counted(static_cast<std::uint64_t>(failure.code()), "worker"));
+    case pb::Outcome::NOT_RESTARTED:
+      return "lost its worker, and its --crash-limit is never-restart";
     case pb::Outcome::UNSUPERVISED:
       return "its parent process was killed";
     default:

@@ -13,12 +13,13 @@ inline std::uint64_t unfinished(const pb::TaskCounts& counts) {
 }
 
 inline std::uint64_t total(const pb::TaskCounts& counts) {
-  return unfinished(counts) + counts.finished() + counts.failed() + counts.canceled();
+  return unfinished(counts) + counts.finished() + counts.failed() + counts.canceled() +
+         counts.aborted();
 }
 
 std::uint64_t count_of(const pb::TaskCounts& counts, pb::TaskState state);
 
-pb::TaskState job_state(const pb::TaskCounts& counts);
+pb::TaskState job_state(const pb::TaskCounts& counts, bool is_open = false);
 
 std::string explain(const pb::Outcome& failure);
 

@@ -61,7 +61,7 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
       return on_watch(asker, request.watch());
     case pb::Request::kReceipts:
       return on_receipts(request.receipts());
-    case pb::Request::WHAT_NOT_SET:
+    default:
       return send(asker.refuse(
           fmt::format("the server is Towline {}, which is too old for this command; upgrade it and "
                       "run `towline server restart`",

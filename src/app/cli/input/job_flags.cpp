@@ -9,9 +9,9 @@
 #include "app/cli/input/values.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "core/model/job.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
+#include "core/model/spec.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
 
