@@ -1,31 +1,19 @@
 // --output-mode=json: one document per command, with keys in alphabetical order.
-#include <nlohmann/json.hpp>
-
+#include "app/cli/views/json.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
+#include "app/cli/views/worker_json.hpp"
+#include "base/amount.hpp"
 #include "base/text.hpp"
-#include "base/time.hpp"
 #include "core/model/summaries.hpp"
 
 namespace towline::app {
 namespace {
 
-using Json = nlohmann::json;
-
-// Amounts and weights are in ten-thousandths.
-constexpr std::uint64_t kUnit = 10'000;
-
-Json or_null(bool is_set, Json value) { return is_set ? std::move(value) : Json{}; }
-Json seconds(std::int64_t ns) { return or_null(ns != 0, to_seconds(Duration{ns})); }
-Json time(std::int64_t ns) { return or_null(ns != 0, timestamp(ns)); }
-
-std::string snake_case(std::string_view name) {
-  std::string lower;
-  for (const char letter : name) {
-    lower += letter == ' ' ? '_' : static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
+using json::or_null;
+using json::seconds;
+using json::snake_case;
+using json::time;
 
 Json to_json(const pb::Sink& sink) {
   return sink.kind() == pb::Sink::RELAY ? Json("<pipe>")
@@ -81,47 +69,6 @@ Json to_json(const JobReport& job, const pb::TaskInfo& task) {
   if (task.ended_at() != 0) json["finished_at"] = time(task.ended_at());
   if (task.state() == pb::FAILED) json["error"] = core::explain(task.failure());
   return json;
-}
-
-Json cpus_of(const pb::WorkerConfig& config) {
-  if (!config.cpus_detected()) {
-    return {{"name", "cpus"}, {"kind", "range"}, {"start", 0}, {"end", config.cpus_size() - 1}};
-  }
-  Json values = Json::array();
-  for (const std::uint32_t cpu : config.cpus()) values.push_back(std::to_string(cpu));
-  return {{"name", "cpus"}, {"kind", "list"}, {"values", values}};
-}
-
-Json to_json(const pb::WorkerInfo& worker, bool with_load) {
-  const pb::WorkerConfig& config = worker.config();
-  const pb::Progress& last = worker.last_started();
-  const Json load{{"assigned_tasks", worker.assigned_tasks()},
-                  {"running_tasks", worker.running_tasks()},
-                  {"is_reserved", false}};
-  const Json last_id{{"job_id", last.attempt().job()}, {"job_task_id", last.attempt().task()}};
-  return {
-      {"id", worker.id()},
-      {"state", snake_case(state_of(worker))},
-      {"started", time(worker.joined_at())},
-      {"ended", or_null(worker.has_departure(), {{"at", time(worker.left_at())}})},
-      {"allocation", nullptr},
-      {"last_task_started", or_null(worker.has_last_started(),
-                                    {{"task_id", last_id}, {"time", time(last.started_at())}})},
-      {"runtime_info", or_null(with_load && !worker.has_departure(), {{"SingleNodeTasks", load}})},
-      {"configuration",
-       {{"hostname", config.hostname()},
-        {"group", config.group()},
-        {"work_dir", config.work_dir()},
-        {"listen_address", config.hostname() + ":0"},  // Workers only ever dial.
-        {"resources",
-         {{"resources", Json::array({cpus_of(config)})},
-          {"coupling", {{"weights", Json::array()}}}}},
-        {"heartbeat_interval", seconds(config.heartbeat())},
-        {"reconnect_timeout", seconds(config.reconnect_timeout())},
-        {"idle_timeout", nullptr},
-        {"time_limit", nullptr},
-        {"on_server_lost", name_of(config.on_server_lost())},
-        {"min_utilization", 0.0}}}};
 }
 
 // Writes a document a part at a time, laid out as if it had been dumped whole.
@@ -246,8 +193,14 @@ class JsonView : public View {
 
   void worker_info(Workers workers, bool with_load) override {
     out_.open('[');
-    for (const pb::WorkerInfo& worker : workers) out_.value(to_json(worker, with_load));
+    for (const pb::WorkerInfo& worker : workers) out_.value(json::worker(worker, with_load));
     out_.close();
+  }
+
+  void hardware(const pb::Hardware& hardware) override { out_.value(json::hardware(hardware)); }
+
+  void stream_summary(const std::string& path, const core::StreamSummary& summary) override {
+    out_.value(json::stream_summary(path, summary));
   }
 
   [[nodiscard]] bool allows_raw_output() const override { return false; }

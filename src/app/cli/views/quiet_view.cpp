@@ -1,6 +1,7 @@
 // --output-mode=quiet: bare lines for scripts.
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
+#include "app/cli/views/worker_wording.hpp"
 #include "core/model/summaries.hpp"
 
 namespace towline::app {

@@ -70,28 +70,6 @@ std::string worker(const pb::TaskInfo& task, const Hostnames& hosts) {
   return task.started_at() == 0 ? "" : hostname_of(task.worker(), hosts);
 }
 
-Text worker_state(const pb::WorkerInfo& worker) {
-  if (!worker.has_departure()) {
-    return {state_of(worker), worker.in_contact() ? Color::green : Color::yellow};
-  }
-  return {state_of(worker), worker.departure() == pb::STOPPED ? Color::magenta : Color::red};
-}
-
-std::string last_started(const pb::WorkerInfo& worker) {
-  if (!worker.has_last_started()) return "";
-  const pb::Progress& last = worker.last_started();
-  return fmt::format("{}@{}; Time: \"{}\"", last.attempt().job(), last.attempt().task(),
-                     timestamp(last.started_at()));
-}
-
-std::string load(const pb::WorkerInfo& worker) {
-  std::string text = fmt::format("assigned tasks: {}", worker.assigned_tasks());
-  if (worker.running_tasks() > 0) {
-    text += fmt::format("; running tasks: {}", worker.running_tasks());
-  }
-  return text;
-}
-
 std::string command(const pb::TaskSpec& task) {
   std::vector<std::string> lines;
   for (const std::string& arg : shown_args(task)) {

@@ -19,9 +19,6 @@ std::string short_name(std::string_view name);
 Text job_state(const pb::TaskCounts& counts);
 std::string workers(const pb::JobInfo& job, const Hostnames& hosts);
 std::string worker(const pb::TaskInfo& task, const Hostnames& hosts);
-Text worker_state(const pb::WorkerInfo& worker);
-std::string last_started(const pb::WorkerInfo& worker);
-std::string load(const pb::WorkerInfo& worker);
 
 std::string command(const pb::TaskSpec& task);
 std::string environment(const pb::TaskSpec& task);

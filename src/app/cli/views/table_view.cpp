@@ -3,6 +3,7 @@
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
+#include "app/cli/views/worker_tables.hpp"
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/summaries.hpp"
@@ -70,31 +71,6 @@ Table task_record(const JobReport& job, const pb::TaskInfo& task, const Hostname
   table.field("Dependencies", "");
   table.field("Error", error);
   table.field("Instance", to_string(task.instance()));
-  return table;
-}
-
-Table worker_record(const pb::WorkerInfo& worker, bool with_load) {
-  const pb::WorkerConfig& config = worker.config();
-  Table table;
-  table.field("Worker", to_string(worker.id()));
-  table.field("State", cells::worker_state(worker));
-  table.field("Hostname", config.hostname());
-  table.field("Started", fmt::format("\"{}\"", timestamp(worker.joined_at())));
-  table.field("Data provider", config.hostname() + ":0");
-  table.field("Working directory", config.work_dir());
-  table.field("Heartbeat", cells::duration_or_none(config.heartbeat()));
-  table.field("Idle timeout", "None");
-  table.field("Overview interval", "None");
-  table.field("Resources", fmt::format("cpus: {}", config.cpus_size()));
-  table.field("Time Limit", "None");
-  table.field("Process pid", to_string(config.pid()));
-  table.field("Group", config.group());
-  table.field("Manager", "None");
-  table.field("Manager Job ID", "N/A");
-  table.field("Last task started", cells::last_started(worker));
-  if (with_load && !worker.has_departure()) table.field("Runtime Info", cells::load(worker));
-  table.field("On server lost", name_of(config.on_server_lost()));
-  table.field("Reconnect timeout", cells::duration_or_none(config.reconnect_timeout()));
   return table;
 }
 
@@ -183,20 +159,16 @@ class TableView : public View {
     return {};
   }
 
-  void worker_list(Workers workers) override {
-    Table table{{">ID", "State", "Hostname", "Resources", "Manager", "Manager Job ID"}};
-    for (const pb::WorkerInfo& worker : workers) {
-      table.add({to_string(worker.id()), cells::worker_state(worker), worker.config().hostname(),
-                 fmt::format("cpus {}", worker.config().cpus_size()), "None", "N/A"});
-    }
-    table.print(console_);
-  }
+  void worker_list(Workers workers) override { print_worker_list(console_, workers); }
 
   void worker_info(Workers workers, bool with_load) override {
-    for (const pb::WorkerInfo& worker : workers) {
-      if (&worker != workers.data()) console_.line("");
-      worker_record(worker, with_load).print(console_);
-    }
+    print_worker_records(console_, workers, with_load);
+  }
+
+  void hardware(const pb::Hardware& hardware) override { print_hardware(console_, hardware); }
+
+  void stream_summary(const std::string& path, const core::StreamSummary& summary) override {
+    print_stream_summary(console_, path, summary);
   }
 
   void finish() override {

@@ -11,6 +11,7 @@
 #include "app/cli/views/console.hpp"
 #include "base/ids.hpp"
 #include "client.pb.h"
+#include "core/stream/summary.hpp"
 
 namespace towline::app {
 
@@ -57,6 +58,9 @@ class View {
   }
   virtual void worker_list(Workers workers) = 0;
   virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}
+  virtual void hardware(const pb::Hardware& /*hardware*/) {}
+  virtual void stream_summary(const std::string& /*path*/, const core::StreamSummary& /*summary*/) {
+  }
 
   [[nodiscard]] virtual bool allows_raw_output() const { return true; }
   // For a command whose stdout is not the view's to add to.

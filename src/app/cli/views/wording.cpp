@@ -30,17 +30,6 @@ std::string_view name_of(pb::TaskState state) { return style_of(state).first; }
 
 Text colored(pb::TaskState state) { return {name_of(state), style_of(state).second}; }
 
-std::string_view state_of(const pb::WorkerInfo& worker) {
-  if (!worker.has_departure()) return worker.in_contact() ? "RUNNING" : "RECONNECTING";
-  if (worker.departure() == pb::STOPPED) return "STOPPED";
-  return worker.departure() == pb::HEARTBEAT_LOST ? "HEARTBEAT LOST" : "CONNECTION LOST";
-}
-
-std::string_view name_of(pb::WorkerConfig::OnServerLost policy) {
-  if (policy == pb::WorkerConfig::WAIT) return "wait";
-  return policy == pb::WorkerConfig::STOP ? "stop" : "finish-running";
-}
-
 std::string timestamp(std::int64_t unix_ns) {
   return fmt::format("{}.{:09}Z", io::format_utc(from_unix_ns(unix_ns), "%FT%T"),
                      (Duration{unix_ns} % 1s).count());

@@ -12,8 +12,6 @@ namespace towline::app {
 
 std::string_view name_of(pb::TaskState state);  // "RUNNING".
 Text colored(pb::TaskState state);
-std::string_view state_of(const pb::WorkerInfo& worker);
-std::string_view name_of(pb::WorkerConfig::OnServerLost policy);
 
 // RFC 3339, in UTC, to the nanosecond.
 std::string timestamp(std::int64_t unix_ns);
