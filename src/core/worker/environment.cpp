@@ -18,7 +18,13 @@ bool describes_the_machine(std::string_view name) {
 }
 
 // It belongs to the task from within which this worker or job was started.
-bool is_stale(std::string_view name) { return name == "HQ_ENTRY" || name == "TOWLINE_ENTRY"; }
+bool is_stale(std::string_view name) {
+  constexpr std::array<std::string_view, 8> kNames{
+      "ENTRY", "CPUS", "PIN", "TASK_DIR", "ERROR_FILENAME", "NODE_FILE", "HOST_FILE", "NUM_NODES"};
+  if (!name.starts_with("HQ_") && !name.starts_with("TOWLINE_")) return false;
+  name.remove_prefix(name.find('_') + 1);
+  return name.starts_with("RESOURCE_") || std::ranges::count(kNames, name) > 0;
+}
 
 template <class Visit>
 void for_each_variable(std::string& block, const Visit& visit) {

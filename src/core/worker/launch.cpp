@@ -4,66 +4,200 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "core/model/placeholders.hpp"
+#include "core/model/resources.hpp"
+#include "core/worker/vendors.hpp"
 
 namespace towline::core {
 namespace {
 
-void add_variable(std::string& env, std::string_view prefix, std::string_view name,
-                  std::string_view value) {
-  env.append(prefix).append(name).append(1, '=').append(value).append(1, '\0');
+// An IPv4 address stays whole.
+std::string_view short_name_of(std::string_view hostname) {
+  const auto parts = split(hostname, '.');
+  const bool is_address = parts.size() == 4 && std::ranges::all_of(parts, [](auto part) {
+                            return parse_uint(part).value_or(256) < 256;
+                          });
+  return is_address ? hostname : parts.front();
 }
 
-void add_ours(std::string& env, std::string_view name, std::string_view value) {
-  add_variable(env, "HQ", name, value);
-  add_variable(env, "TOWLINE", name, value);
-}
-
-std::string make_environment(const Assignment& task, std::span<const std::uint32_t> cpus,
-                             const LaunchSite& site) {
-  const pb::TaskSpec& spec = *task.spec;
-  std::string cpu_list;
-  for (const std::uint32_t cpu : cpus) {
-    cpu_list += (cpu_list.empty() ? "" : ",") + std::to_string(cpu);
+// Of two variables with one name the later wins. So defaults come first, then the task's own
+// variables, and last those that are not the task's to change.
+class LaunchBuilder {
+ public:
+  LaunchBuilder(const Assignment& task, const Allocator& allocator, const Grants& grants,
+                const LaunchSite& site)
+      : task_(task), batch_(*task.batch), spec_(task.spec()), allocator_(allocator), site_(site) {
+    for (std::size_t at = 0; std::cmp_less(at, batch_.variant.needs_size()); ++at) {
+      const Stock& stock = allocator.stock(batch_.claims.at(at).resource);
+      Held& held = held_.emplace_back(Held{stock.name(), grants.at(at).amount});
+      for (const Unit unit : grants[at].units) {
+        held.labels.append(held.labels.empty() ? "" : ",").append(stock.label(unit));
+      }
+    }
   }
 
-  std::string env;
-  add_variable(env, "", "OMP_NUM_THREADS", std::to_string(cpus.size()));
-  for (const pb::Variable& variable : spec.env()) {
-    add_variable(env, "", variable.name(), variable.value());
+  Result<pb::Launch> build() {
+    if (spec_.pin() != pb::TaskSpec::UNPINNED && find(kCpus) == nullptr) {
+      return fail("the task is to be pinned, but holds no cpus; ask for some, or do not pin it");
+    }
+    add_command();
+    add_defaults();
+    for (const pb::Variable& variable : spec_.env()) set(variable.name(), variable.value());
+    add_identity();
+    add_resources();
+    if (spec_.task_dir() || is_multi_node()) add_directory();
+    return std::move(launch_);
   }
-  add_ours(env, "", site.program_path);
-  add_ours(env, "_JOB_ID", std::to_string(raw(task.attempt.job)));
-  add_ours(env, "_TASK_ID", std::to_string(raw(task.attempt.task)));
-  add_ours(env, "_INSTANCE_ID", std::to_string(task.attempt.instance));
-  add_ours(env, "_SUBMIT_DIR", spec.submit_dir());
-  add_ours(env, "_CPUS", cpu_list);
-  add_ours(env, "_RESOURCE_VALUES_cpus", cpu_list);
-  add_ours(env, "_RESOURCE_REQUEST_cpus",
-           spec.cpus() == 0 ? "all" : fmt::format("{} compact", spec.cpus()));
-  if (task.entry) add_ours(env, "_ENTRY", *task.entry);
-  return env;
-}
+
+ private:
+  struct Held {
+    std::string_view resource;
+    Amount amount = 0;
+    std::string labels;  // Empty for a sum.
+  };
+
+  [[nodiscard]] bool is_multi_node() const { return batch_.variant.nodes() > 0; }
+
+  [[nodiscard]] const Held* find(std::string_view resource) const {
+    const auto found = std::ranges::find(held_, resource, &Held::resource);
+    return found == held_.end() ? nullptr : &*found;
+  }
+
+  void set(std::string_view name, std::string_view value) {
+    launch_.mutable_env()->append(name).append(1, '=').append(value).append(1, '\0');
+  }
+
+  void set_ours(std::string_view suffix, std::string_view value) {
+    for (const char* prefix : {"HQ", "TOWLINE"}) {
+      launch_.mutable_env()->append(prefix);
+      set(suffix, value);
+    }
+  }
+
+  void add_command() {
+    if (spec_.pin() == pb::TaskSpec::TASKSET) {
+      launch_.add_args("taskset");
+      launch_.add_args("-c");
+      launch_.add_args(find(kCpus)->labels);
+    }
+    const TaskText text{spec_, task_.attempt, site_.server_uid};
+    const std::string* entry = task_.entry ? &*task_.entry : nullptr;
+    for (const std::string& arg : spec_.args()) {
+      launch_.add_args(spec_.expand_args() ? text.argument(arg, entry) : arg);
+    }
+    if (spec_.has_submitter_env()) launch_.set_submitter_env(spec_.submitter_env());
+    if (spec_.has_umask()) launch_.set_umask(spec_.umask());
+    launch_.set_is_local(spec_.is_local());
+    launch_.set_has_stdin(!spec_.input().empty());
+    launch_.set_cwd(text.cwd());
+    *launch_.mutable_out() = text.sink(spec_.out());
+    *launch_.mutable_err() = text.sink(spec_.err());
+  }
+
+  void add_defaults() {
+    const Held* cpus = find(kCpus);
+    if (cpus != nullptr && cpus->amount % kUnit == 0) {
+      set("OMP_NUM_THREADS", std::to_string(cpus->amount / kUnit));
+    }
+    if (cpus != nullptr && spec_.pin() == pb::TaskSpec::OMP) {
+      set("OMP_PROC_BIND", "close");
+      set("OMP_PLACES", "{" + cpus->labels + "}");
+    }
+    const bool has_gpus =
+        allocator_.find(kNvidia.resource) != nullptr || allocator_.find(kAmd.resource) != nullptr;
+    const bool holds_gpus = std::ranges::any_of(held_, [](const Held& held) {
+      return held.resource == "gpus" || held.resource.starts_with("gpus/");
+    });
+    if (has_gpus && !holds_gpus && !is_multi_node()) set(kNvidia.variable, "");
+  }
+
+  void add_identity() {
+    const Attempt& attempt = task_.attempt;
+    set_ours("", site_.program_path);
+    set_ours("_JOB_ID", std::to_string(raw(attempt.job)));
+    set_ours("_TASK_ID", std::to_string(raw(attempt.task)));
+    set_ours("_INSTANCE_ID", std::to_string(attempt.instance));
+    set_ours("_SUBMIT_DIR", spec_.submit_dir());
+    set_ours("_ACCESS_KEY", site_.prefixes.access_key + name_of(attempt));
+    if (task_.entry) set_ours("_ENTRY", *task_.entry);
+  }
+
+  void add_resources() {
+    for (int at = 0; const Held& held : held_) {
+      std::string name{held.resource};
+      std::ranges::replace(name, '/', '_');
+      set_ours("_RESOURCE_REQUEST_" + name, describe(batch_.variant.needs(at++)));
+      if (held.labels.empty()) continue;
+      set_ours("_RESOURCE_VALUES_" + name, held.labels);
+      if (held.resource == kCpus) set_ours("_CPUS", held.labels);
+      if (held.resource == kAmd.resource) set(kAmd.variable, held.labels);
+      if (held.resource == kNvidia.resource) {
+        set(kNvidia.variable, held.labels);
+        set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+      }
+    }
+    if (spec_.variants_size() > 1 && !is_multi_node()) {
+      set_ours("_RESOURCE_VARIANT", std::to_string(batch_.variant_number));
+    }
+    if (spec_.pin() != pb::TaskSpec::UNPINNED) {
+      set_ours("_PIN", spec_.pin() == pb::TaskSpec::OMP ? "omp" : "taskset");
+    }
+  }
+
+  void add_directory() {
+    launch_.set_task_dir(site_.prefixes.task_dir + name_of(task_.attempt));
+    launch_.set_error_file(launch_.task_dir() + "/hq-error");
+    set_ours("_TASK_DIR", launch_.task_dir());
+    set_ours("_ERROR_FILENAME", launch_.error_file());
+    if (!is_multi_node()) return;
+
+    std::string hosts;
+    std::string nodes;
+    for (const std::string& hostname : batch_.hostnames) {
+      hosts.append(hostname).append("\n");
+      nodes.append(short_name_of(hostname)).append("\n");
+    }
+    add_file("_HOST_FILE", "/hq-hostfile", std::move(hosts));
+    add_file("_NODE_FILE", "/hq-nodefile", std::move(nodes));
+    set_ours("_NUM_NODES", std::to_string(batch_.hostnames.size()));
+  }
+
+  void add_file(std::string_view variable, const char* name, std::string contents) {
+    pb::Launch::File& file = *launch_.add_files();
+    file.set_path(launch_.task_dir() + name);
+    file.set_contents(std::move(contents));
+    set_ours(variable, file.path());
+  }
+
+  const Assignment& task_;
+  const Batch& batch_;
+  const pb::TaskSpec& spec_;
+  const Allocator& allocator_;
+  const LaunchSite& site_;
+  std::vector<Held> held_;  // For each need.
+  pb::Launch launch_;
+};
 
 }  // namespace
 
-pb::Launch make_launch(const Assignment& task, std::span<const std::uint32_t> cpus,
-                       const LaunchSite& site) {
-  const pb::TaskSpec& spec = *task.spec;
-  const TaskText text{spec, task.attempt, site.server_uid};
-  pb::Launch launch;
-  for (const std::string& arg : spec.args()) {
-    launch.add_args(spec.expand_args() ? text.argument(arg, task.entry ? &*task.entry : nullptr)
-                                       : arg);
+std::string name_of(const Attempt& attempt) {
+  return fmt::format("{}-{}-{}", raw(attempt.job), raw(attempt.task), attempt.instance);
+}
+
+std::optional<Attempt> attempt_named(std::string_view name) {
+  const auto parts = split(name, '-');
+  if (parts.size() != 3 ||
+      !std::ranges::all_of(parts, [](auto part) { return parse_uint(part).has_value(); })) {
+    return std::nullopt;
   }
-  if (spec.has_submitter_env()) launch.set_submitter_env(spec.submitter_env());
-  if (spec.has_umask()) launch.set_umask(spec.umask());
-  launch.set_is_local(spec.is_local());
-  launch.set_env(make_environment(task, cpus, site));
-  launch.set_cwd(text.cwd());
-  *launch.mutable_out() = text.sink(spec.out());
-  *launch.mutable_err() = text.sink(spec.err());
-  return launch;
+  return Attempt{JobId{*parse_uint(parts[0])}, TaskId{*parse_uint(parts[1])},
+                 *parse_uint(parts[2])};
+}
+
+Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
+                               const Grants& grants, const LaunchSite& site) {
+  return LaunchBuilder{task, allocator, grants, site}.build();
 }
 
 }  // namespace towline::core

@@ -4,27 +4,51 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "base/ids.hpp"
+#include "core/worker/allocator.hpp"
 #include "launch.pb.h"
 
 namespace towline::core {
 
+// What tasks that were assigned together have in common.
+struct Batch {
+  std::shared_ptr<const pb::TaskSpec> spec;
+  std::uint32_t variant_number = 0;
+  pb::Variant variant;
+  Claims claims;
+  bool is_ahead = false;
+  std::vector<std::string> hostnames;  // Of a multi-node task.
+};
+
 struct Assignment {
   Attempt attempt;
-  std::shared_ptr<const pb::TaskSpec> spec;
+  std::shared_ptr<const Batch> batch;
   std::optional<std::string> entry;
+
+  [[nodiscard]] const pb::TaskSpec& spec() const { return *batch->spec; }
+};
+
+// An attempt's own are these followed by its name_of().
+struct Prefixes {
+  std::string access_key;
+  std::string task_dir;
 };
 
 // What is the same for every task on a worker.
 struct LaunchSite {
   std::string program_path;  // Of Towline itself.
+  Prefixes prefixes;
   std::string server_uid;
 };
 
-pb::Launch make_launch(const Assignment& task, std::span<const std::uint32_t> cpus,
-                       const LaunchSite& site);
+// "3-17-0": job, task and instance.
+std::string name_of(const Attempt& attempt);
+std::optional<Attempt> attempt_named(std::string_view name);
+
+Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
+                               const Grants& grants, const LaunchSite& site);
 
 }  // namespace towline::core

@@ -5,6 +5,7 @@
 
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/resources.hpp"
 
 namespace towline::core {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr Duration kLongestInQueue = 400ms;
 constexpr Duration kSweepInterval = 100ms;
 constexpr Duration kRest = 1s;
+constexpr int kCannotStart = 126;  // As in a shell.
 
 // When a manager or a shutdown signals a whole node, tasks can die before their worker hears. Such
 // an end is no failure, so it is doubted for this long, in case the worker is next.
@@ -26,6 +28,13 @@ bool is_doubtful(const pb::Outcome& outcome) {
          (has_code && std::ranges::count(kHupIntKillTerm, outcome.code() - by_a_shell) > 0);
 }
 
+Amount cpus_claimed(const Batch& batch, const Allocator& allocator) {
+  for (const Claim& claim : batch.claims) {
+    if (allocator.stock(claim.resource).name() == kCpus) return claim.amount;
+  }
+  return 0;
+}
+
 }  // namespace
 
 pb::Progress make_progress(const Attempt& attempt, WallTime started_at) {
@@ -35,39 +44,87 @@ pb::Progress make_progress(const Attempt& attempt, WallTime started_at) {
   return progress;
 }
 
-TaskPool::TaskPool(const pb::WorkerConfig& config)
-    : total_cpus_(static_cast<std::uint32_t>(config.cpus_size())),
-      free_cpus_(config.cpus().begin(), config.cpus().end()) {}
+TaskPool::TaskPool(const pb::Hardware& hardware, Deadline ends_at)
+    : allocator_(hardware), ends_at_(ends_at) {}
+
+void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
+                       std::shared_ptr<const pb::TaskSpec> spec) {
+  std::shared_ptr<const Batch> batch;
+  Variants variants = spec ? variants_of(*spec) : Variants{};
+  if (assign.variant() < variants.size()) {
+    pb::Variant& variant = variants[assign.variant()];
+    if (auto claims = allocator_.claims_of(variant)) {
+      batch = std::make_shared<const Batch>(
+          Batch{std::move(spec),
+                assign.variant(),
+                std::move(variant),
+                *std::move(claims),
+                assign.is_ahead(),
+                {assign.hostnames().begin(), assign.hostnames().end()}});
+    }
+  }
+  for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
+    const Attempt attempt{JobId{assign.job()}, TaskId{task.id()}, task.instance()};
+    // Only a server that lost part of its journal does this. It will hear how the attempt ends.
+    if (running_.contains(attempt)) continue;
+    if (batch && has_time_for(now, *batch)) {
+      enqueue(now, {attempt, batch, task.has_entry() ? std::optional{task.entry()} : std::nullopt});
+    } else {
+      returned_.push_back(attempt);
+    }
+  }
+}
 
 void TaskPool::enqueue(Instant now, Assignment task) {
-  // Only a server that lost part of its journal does this. It will hear how the attempt ends.
-  if (running_.contains(task.attempt)) return;
-  const std::int32_t priority = task.spec->priority();
-  queue_.emplace(priority, Queued{std::move(task), now});
+  const Amount cpus = cpus_claimed(*task.batch, allocator_);
+  fewest_cpus_ = queue_.empty() ? cpus : std::min(fewest_cpus_, cpus);
+  const Rank rank{task.spec().priority(), !task.batch->is_ahead};
+  queue_.emplace(rank, Queued{std::move(task), now});
   if (!sweep_at_) sweep_at_ = now + kLongestInQueue;
 }
 
-std::optional<TaskPool::Start> TaskPool::start_next(Now now, const LaunchSite& site,
-                                                    const std::set<JobId>& held_back) {
-  if (free_cpus_.empty() || resting_until_) return std::nullopt;
-  const auto first = std::ranges::find_if(queue_, [&](const auto& entry) {
-    return !held_back.contains(entry.second.task.attempt.job);
-  });
-  if (first == queue_.end()) return std::nullopt;
-  const Assignment& next = first->second.task;
-  const std::uint32_t cpus = cpus_taken(*next.spec, total_cpus_);
-  if (cpus > free_cpus_.size()) return std::nullopt;
+bool TaskPool::has_time_for(Instant now, const Batch& batch) const {
+  return !ends_at_ || now + Duration{batch.variant.min_time()} <= *ends_at_;
+}
 
-  Running& running = running_[next.attempt];
-  running.task = std::move(queue_.extract(first).mapped().task);
-  running.started = now;
-  running.cpus.assign(free_cpus_.rbegin(), free_cpus_.rbegin() + cpus);
-  free_cpus_.resize(free_cpus_.size() - cpus);
-  const Assignment& task = running.task;
-  if (task.spec->time_limit() > 0) {
-    time_limits_.set(task.attempt, now.instant + Duration{task.spec->time_limit()});
+std::vector<TaskPool::Start> TaskPool::start_tasks(Now now, const LaunchSite& site,
+                                                   const std::set<JobId>& held_back) {
+  std::vector<Start> starts;
+  const Stock* cpus = allocator_.find(kCpus);
+  if (resting_until_ || cpus == nullptr) return starts;
+  for (auto next = queue_.begin(); next != queue_.end() && cpus->free() >= fewest_cpus_;) {
+    Assignment& task = next->second.task;
+    const Batch& batch = *task.batch;
+    const bool is_its_turn =
+        allocator_.has_free_amounts(batch.claims) && !held_back.contains(task.attempt.job);
+    const bool has_time = has_time_for(now.instant, batch);
+    auto grants = is_its_turn && has_time ? allocator_.allocate(batch.claims) : std::nullopt;
+    if (grants) {
+      auto started = start(now, std::move(task), *std::move(grants), site);
+      if (started) starts.push_back(*std::move(started));
+    } else if (!has_time || (is_its_turn && !batch.is_ahead)) {
+      returned_.push_back(task.attempt);  // The server counted on it to start at once.
+    } else {
+      ++next;
+      continue;
+    }
+    next = queue_.erase(next);
   }
-  return Start{task.attempt, make_launch(task, running.cpus, site)};
+  return starts;
+}
+
+std::optional<TaskPool::Start> TaskPool::start(Now now, Assignment task, Grants grants,
+                                               const LaunchSite& site) {
+  const Attempt attempt = task.attempt;
+  Result<pb::Launch> launch = make_launch(task, allocator_, grants, site);
+  if (task.spec().time_limit() > 0) {
+    time_limits_.set(attempt, now.instant + Duration{task.spec().time_limit()});
+  }
+  running_[attempt] = {std::move(task), std::move(grants), now};
+  if (launch) return Start{attempt, *std::move(launch)};
+  on_exit(now.instant, attempt,
+          make_outcome(pb::Outcome::NOT_STARTED, kCannotStart, launch.error().message));
+  return std::nullopt;
 }
 
 void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
@@ -102,35 +159,37 @@ std::optional<pb::Progress> TaskPool::take_result(Instant now) {
 
 TaskPool::Running TaskPool::release(const Attempt& attempt) {
   Running running = std::move(running_.extract(attempt).mapped());
-  free_cpus_.insert(free_cpus_.end(), running.cpus.rbegin(), running.cpus.rend());
+  allocator_.release(running.task.batch->claims, running.grants);
   return running;
 }
 
 template <class Predicate>
-std::vector<Attempt> TaskPool::dequeue_if(const Predicate& predicate) {
-  std::vector<Attempt> removed;
+void TaskPool::return_if(const Predicate& predicate) {
   std::erase_if(queue_, [&](const auto& entry) {
     const bool matches = predicate(entry.second);
-    if (matches) removed.push_back(entry.second.task.attempt);
+    if (matches) returned_.push_back(entry.second.task.attempt);
     return matches;
   });
-  return removed;
 }
 
-std::vector<Attempt> TaskPool::stop(const std::set<Attempt>& attempts) {
+void TaskPool::stop(const std::set<Attempt>& attempts) {
   for (const Attempt& attempt : attempts) {
     if (Running* task = find_in(running_, attempt)) stop(*task, pb::Outcome::STOPPED);
   }
-  return dequeue_if([&](const Queued& queued) { return attempts.contains(queued.task.attempt); });
+  return_if([&](const Queued& queued) { return attempts.contains(queued.task.attempt); });
 }
 
-std::vector<Attempt> TaskPool::clear_queue() {
-  return dequeue_if([](const Queued& /*queued*/) { return true; });
+void TaskPool::clear_queue() {
+  return_if([](const Queued& /*queued*/) { return true; });
+}
+
+void TaskPool::fail(const Attempt& attempt, pb::Outcome::Kind why) {
+  stop(running_.at(attempt), why);
 }
 
 void TaskPool::stop_running(bool only_relayed) {
   for (auto& [attempt, running] : running_) {
-    if (!only_relayed || is_relayed(*running.task.spec)) stop(running, pb::Outcome::STOPPED);
+    if (!only_relayed || is_relayed(running.task.spec())) stop(running, pb::Outcome::STOPPED);
   }
 }
 
@@ -145,22 +204,20 @@ Deadline TaskPool::next_deadline() const {
   return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_});
 }
 
-std::vector<Attempt> TaskPool::on_deadline(Instant now) {
+void TaskPool::on_deadline(Instant now) {
   while (const auto attempt = time_limits_.take_due(now)) {
     stop(running_.at(*attempt), pb::Outcome::TIMED_OUT);
   }
   if (is_due(resting_until_, now)) resting_until_.reset();
-  if (!is_due(sweep_at_, now)) return {};
-  auto stale =
-      dequeue_if([&](const Queued& queued) { return now - queued.since >= kLongestInQueue; });
+  if (!is_due(sweep_at_, now)) return;
+  return_if([&](const Queued& queued) { return now - queued.since >= kLongestInQueue; });
   sweep_at_ = queue_.empty() ? Deadline{} : now + kSweepInterval;
-  return stale;
 }
 
 std::vector<Attempt> TaskPool::attempts() const {
   std::vector<Attempt> attempts;
   attempts.reserve(queue_.size() + running_.size());
-  for (const auto& [priority, queued] : queue_) attempts.push_back(queued.task.attempt);
+  for (const auto& [rank, queued] : queue_) attempts.push_back(queued.task.attempt);
   for (const auto& [attempt, task] : running_) attempts.push_back(attempt);
   return attempts;
 }

@@ -1,4 +1,4 @@
-// The tasks that a worker has queued or running, and the cpus that they take.
+// The tasks that a worker has queued or running, and the resources that they take.
 #pragma once
 
 #include <map>
@@ -8,6 +8,7 @@
 
 #include "base/agenda.hpp"
 #include "core/worker/launch.hpp"
+#include "worker.pb.h"
 
 namespace towline::core {
 
@@ -18,32 +19,39 @@ class TaskPool {
     pb::Launch launch;
   };
 
-  explicit TaskPool(const pb::WorkerConfig& config);
+  // The worker's time limit is at `ends_at`.
+  TaskPool(const pb::Hardware& hardware, Deadline ends_at);
 
-  void enqueue(Instant now, Assignment task);
-  // The next task by priority, if its cpus are free.
-  std::optional<Start> start_next(Now now, const LaunchSite& site,
-                                  const std::set<JobId>& held_back);
+  void enqueue(Instant now, const pb::ToWorker::Assign& assign,
+               std::shared_ptr<const pb::TaskSpec> spec);
+  // All that fit, in the order of the queue. One that does not fit holds up no other.
+  std::vector<Start> start_tasks(Now now, const LaunchSite& site, const std::set<JobId>& held_back);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
-  // The next result that is certain. Only now are its cpus free.
+  // The next result that is certain. Only now are its resources free.
   std::optional<pb::Progress> take_result(Instant now);
 
-  // Both give the attempts that were only queued, and so are gone at once.
-  std::vector<Attempt> stop(const std::set<Attempt>& attempts);
-  std::vector<Attempt> clear_queue();
+  // An attempt that was only queued is returned.
+  void stop(const std::set<Attempt>& attempts);
+  void clear_queue();
   void stop_running(bool only_relayed);
+  void fail(const Attempt& attempt, pb::Outcome::Kind why);
 
-  // Enforces time limits. Gives the attempts that have queued so long that others should try.
-  std::vector<Attempt> on_deadline(Instant now);
+  // Enforces time limits, and returns what has queued so long that others should try.
+  void on_deadline(Instant now);
   [[nodiscard]] Deadline next_deadline() const;
 
   // The running attempts that must now be signalled.
   std::vector<Attempt> take_stops() { return std::exchange(stops_, {}); }
+  // The attempts that have not started here, and will not.
+  std::vector<Attempt> take_returned() { return std::exchange(returned_, {}); }
 
   [[nodiscard]] std::vector<Attempt> attempts() const;
   [[nodiscard]] std::vector<pb::Progress> starts() const;
   [[nodiscard]] bool is_running(const Attempt& attempt) const { return running_.contains(attempt); }
+  [[nodiscard]] const std::shared_ptr<const pb::TaskSpec>& spec_of(const Attempt& running) const {
+    return running_.at(running).task.batch->spec;
+  }
   [[nodiscard]] bool is_running_any() const { return !running_.empty(); }
   // Whether enough is queued that the server need not be asked for more at once.
   [[nodiscard]] bool has_backlog() const { return queue_.size() > 4 * running_.size(); }
@@ -56,27 +64,34 @@ class TaskPool {
 
   struct Running {
     Assignment task;
-    std::vector<std::uint32_t> cpus;
+    Grants grants;
     Now started;
     std::optional<pb::Outcome::Kind> stopped_as;
     std::optional<pb::Outcome> outcome;
     Duration ran_for{};
   };
 
+  using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
+
+  void enqueue(Instant now, Assignment task);
+  [[nodiscard]] bool has_time_for(Instant now, const Batch& batch) const;
+  std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
   void stop(Running& running, pb::Outcome::Kind why);
   Running release(const Attempt& attempt);
   template <class Predicate>
-  std::vector<Attempt> dequeue_if(const Predicate& predicate);
+  void return_if(const Predicate& predicate);
 
-  std::uint32_t total_cpus_;
-  std::vector<std::uint32_t> free_cpus_;
-  std::multimap<std::int32_t, Queued, std::greater<>> queue_;  // By priority, then by arrival.
+  Allocator allocator_;
+  Deadline ends_at_;
+  std::multimap<Rank, Queued, std::greater<>> queue_;  // Of one rank, in order of arrival.
+  Amount fewest_cpus_ = 0;                             // No queued task asks for less.
   std::map<Attempt, Running> running_;
   Agenda<Attempt> time_limits_;
   Agenda<Attempt> certain_at_;
   Deadline sweep_at_;
   Deadline resting_until_;  // After the machine had no room for a task.
   std::vector<Attempt> stops_;
+  std::vector<Attempt> returned_;
 };
 
 pb::Progress make_progress(const Attempt& attempt, WallTime started_at);

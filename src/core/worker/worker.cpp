@@ -4,6 +4,8 @@
 #include "base/duration.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/placeholders.hpp"
+#include "core/model/resources.hpp"
 
 namespace towline::core {
 namespace {
@@ -14,6 +16,8 @@ constexpr Duration kFarewellTimeout = 5s;
 constexpr Duration kNoticeTimeout = 30s;
 // Only a process that is stuck in the kernel outlasts this. Its shepherd stays with it.
 constexpr Duration kStopTimeout = 10s;
+constexpr Duration kLastWriteTimeout = 3s;
+constexpr std::size_t kMostNotices = 4096;  // While the server cannot be reached.
 
 std::int64_t stamp_of(Instant time) { return time.time_since_epoch().count(); }
 
@@ -22,14 +26,23 @@ Duration patience_of(const pb::WorkerConfig& config) {
   return own > 0s ? own : kDefaultReconnectTimeout;
 }
 
+std::string stream_dir_of(const pb::TaskSpec& spec, JobId job, std::string_view server_uid) {
+  pb::TaskSpec paths;  // The rest of a spec can be too large to copy.
+  paths.set_submit_dir(spec.submit_dir());
+  paths.set_stream_dir(spec.stream_dir());
+  return with_job_placeholders(std::move(paths), job, server_uid).stream_dir();
+}
+
 }  // namespace
 
-Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string program_path)
+Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string program_path,
+               Prefixes prefixes)
     : token_(token),
       config_(std::move(config)),
-      site_{std::move(program_path), {}},
+      site_{std::move(program_path), std::move(prefixes)},
       lease_end_(now + patience_of(config_)),
-      pool_(config_) {}
+      ends_at_(config_.has_time_limit() ? now + Duration{config_.time_limit()} : Deadline{}),
+      pool_(hardware_of(config_), ends_at_) {}
 
 Worker Worker::posthumous(Instant now, Token token) {
   Worker worker{now, token, {}, {}};
@@ -72,7 +85,9 @@ void Worker::send_registration(Instant now) {
   specs_.clear();
   told_obstacle_.clear();
   relay_.rewind(now, std::nullopt);
+  streamer_.park_again(now);
   reporter_.rewind(now);
+  reporter_.add_returned(now, pool_.take_returned());
   reporter_.forget_returned();
   for (pb::Progress& start : pool_.starts()) reporter_.add(now, std::move(start));
 
@@ -83,7 +98,9 @@ void Worker::send_registration(Instant now) {
   request.set_server_uid(site_.server_uid);
   *request.mutable_config() = config_;
   request.set_stamp(registration_stamp_ = stamp_of(now));
-  for (const auto& held : {pool_.attempts(), relay_.results_held(), reporter_.results_held()}) {
+  if (ends_at_) request.set_time_left(std::max<Duration>(*ends_at_ - now, 0s).count());
+  for (const auto& held : {pool_.attempts(), streamer_.results_held(), relay_.results_held(),
+                           reporter_.results_held()}) {
     for (const Attempt& attempt : held) write_to(*request.add_held(), attempt);
   }
 }
@@ -133,6 +150,7 @@ void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
       return send_registration(now);
     }
     config_ = agreed;
+    if (welcome.has_idle_timeout()) config_.set_idle_timeout(welcome.idle_timeout());
     site_.server_uid = welcome.server_uid();
     effects_.registered = WorkerId{welcome.worker()};
     lease_end_ = {};
@@ -154,25 +172,18 @@ void Worker::on_assign(Instant now, const pb::ToWorker::Assign& assign) {
   const JobId job{assign.job()};
   if (assign.has_spec()) specs_[job] = std::make_shared<const pb::TaskSpec>(assign.spec());
   const auto* spec = find_in(specs_, job);
-  for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
-    const Attempt attempt{job, TaskId{task.id()}, task.instance()};
-    if (spec == nullptr || leaving_) {
-      reporter_.add_returned(now, {attempt});
-    } else {
-      pool_.enqueue(
-          now, {attempt, *spec, task.has_entry() ? std::optional{task.entry()} : std::nullopt});
-    }
-  }
+  pool_.enqueue(now, assign, spec != nullptr ? *spec : nullptr);
 }
 
 void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
   std::set<Attempt> attempts;
   for (const pb::Attempt& attempt : stop.attempts()) attempts.insert(attempt_from(attempt));
-  reporter_.add_returned(now, pool_.stop(attempts));
+  pool_.stop(attempts);
   for (const Attempt& attempt : attempts) last_words_.set(attempt, now + (2 * kStopGrace));
 }
 
 bool Worker::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data) {
+  if (streamer_.streams(attempt)) return streamer_.on_output(attempt, kind, std::move(data));
   return relay_.on_output(attempt, kind, std::move(data));
 }
 
@@ -184,14 +195,34 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
           {Level::warn, fmt::format("Tasks wait for room on this machine: {}", obstacle_)});
     }
     obstacle_over_at_ = now + kObstacleMemory;
+    streamer_.abandon(attempt);
   }
   pool_.on_exit(now, attempt, std::move(outcome));
 }
 
+void Worker::on_written(const std::string& directory, const Result<>& written) {
+  for (const Attempt& attempt : streamer_.on_written(directory, written)) {
+    pool_.fail(attempt, pb::Outcome::OUTPUT_LOST);
+  }
+}
+
+bool Worker::on_notice(const Attempt& attempt, std::string message) {
+  if (!pool_.is_running(attempt)) return false;
+  if (notices_.size() == kMostNotices) notices_.pop_front();
+  write_to(*notices_.emplace_back().mutable_attempt(), attempt);
+  notices_.back().set_message(std::move(message));
+  return true;
+}
+
 void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
+  resign(now, {std::move(reason), is_failure}, pb::CONNECTION_LOST);
+}
+
+void Worker::resign(Instant now, WorkerExit exit, pb::Departure departure) {
   const bool server_may_know_us = epoch_ > 0;
-  leave(now, {.exit = {std::move(reason), is_failure, server_may_know_us},
-              .departure = pb::CONNECTION_LOST,
+  exit.owes_notice = server_may_know_us;
+  leave(now, {.exit = std::move(exit),
+              .departure = departure,
               .patience = server_may_know_us ? kFarewellTimeout : 0s});
 }
 
@@ -215,6 +246,10 @@ void Worker::leave(Instant now, Leaving leaving, bool lets_tasks_finish) {
 }
 
 WorkerEffects Worker::settle(Now now) {
+  if (is_due(ends_at_, now.instant)) {
+    ends_at_.reset();
+    resign(now.instant, {"its time limit was reached"}, pb::TIME_LIMIT);
+  }
   if (!leaving_ && now.instant >= lease_end_) {
     const Duration waited = is_registered() ? lease_of(config_) : patience_of(config_);
     lose_server(now.instant, fmt::format("no contact with the server for {}: {}",
@@ -231,31 +266,57 @@ WorkerEffects Worker::settle(Now now) {
 
   effects_.stop = pool_.take_stops();
   effects_.resume_output = relay_.take_resumed();
+  for (const Attempt& attempt : streamer_.take_resumed()) effects_.resume_output.push_back(attempt);
   return std::exchange(effects_, {});
 }
 
 void Worker::settle_tasks(Now now) {
   const Instant instant = now.instant;
   if (instant >= obstacle_over_at_) obstacle_.clear();
-  reporter_.add_returned(instant, pool_.on_deadline(instant));
-  if (leaving_) reporter_.add_returned(instant, pool_.clear_queue());
+  pool_.on_deadline(instant);
+  if (leaving_) pool_.clear_queue();
   while (auto result = pool_.take_result(instant)) {
     // It is still running as far as the server goes, so that our leaving counts against it.
-    if (leaving_ && result->outcome().kind() == pb::Outcome::STOPPED) continue;
-    relay_.on_exit(instant, *std::move(result));
+    if (leaving_ && result->outcome().kind() == pb::Outcome::STOPPED) {
+      streamer_.abandon(attempt_from(result->attempt()));
+    } else {
+      streamer_.on_exit(instant, *std::move(result));
+    }
   }
   while (const auto attempt = last_words_.take_due(instant)) {
+    streamer_.hurry(*attempt);
     relay_.discard(*attempt);
     if (pool_.is_running(*attempt)) last_words_.set(*attempt, instant + kStopGrace);
   }
+  for (pb::Progress& result : streamer_.take_results()) relay_.on_exit(instant, std::move(result));
   for (pb::Progress& result : relay_.take_results()) {
     last_words_.erase(attempt_from(result.attempt()));
     reporter_.add(instant, std::move(result));
   }
-  while (auto start = pool_.start_next(now, site_, relay_.full_jobs())) {
-    last_words_.erase(start->attempt);
-    reporter_.add(instant, make_progress(start->attempt, now.wall));
-    effects_.start.push_back(*std::move(start));
+  reporter_.add_returned(instant, pool_.take_returned());
+  effects_.write = streamer_.take_writes(now, site_.server_uid);
+  start_tasks(now);
+}
+
+void Worker::start_tasks(Now now) {
+  std::set<JobId> held_back = relay_.full_jobs();
+  held_back.merge(streamer_.full_jobs());
+  effects_.start = pool_.start_tasks(now, site_, held_back);
+  reporter_.add_returned(now.instant, pool_.take_returned());
+  for (const auto& [attempt, launch] : effects_.start) {
+    const std::shared_ptr<const pb::TaskSpec>& spec = pool_.spec_of(attempt);
+    if (launch.has_stdin()) effects_.inputs[attempt] = {spec, &spec->input()};
+    if (launch.out().kind() == pb::Sink::STREAM || launch.err().kind() == pb::Sink::STREAM) {
+      streamer_.on_start(now, attempt, stream_dir_of(*spec, attempt.job, site_.server_uid));
+    }
+    last_words_.erase(attempt);
+    reporter_.add(now.instant, make_progress(attempt, now.wall));
+  }
+}
+
+void Worker::send_notices() {
+  while (auto notice = take_front(notices_)) {
+    *effects_.send.emplace_back().mutable_notice() = *std::move(notice);
   }
 }
 
@@ -270,7 +331,12 @@ void Worker::send_news(Instant now) {
   if (std::exchange(told_obstacle_, obstacle_) != obstacle_) {
     effects_.send.emplace_back().set_obstacle(obstacle_);
   }
+  if (overview_) *effects_.send.emplace_back().mutable_overview() = *std::exchange(overview_, {});
+  send_notices();
   pb::FromWorker parked;
+  while (const auto attempt = streamer_.take_parked(now)) {
+    write_to(*parked.mutable_parked()->add_attempts(), *attempt);
+  }
   while (const auto attempt = relay_.take_parked(now)) {
     write_to(*parked.mutable_parked()->add_attempts(), *attempt);
   }
@@ -282,12 +348,17 @@ void Worker::send_news(Instant now) {
 
 void Worker::settle_leaving(Instant now) {
   Leaving& leaving = leaving_.value();
-  if (!leaving.tasks_are_gone && !pool_.is_running_any()) {
+  if (!leaving.stop_writing_at && !pool_.is_running_any()) {
+    leaving.stop_writing_at = now + kLastWriteTimeout;
+  }
+  if (!leaving.tasks_are_gone && !pool_.is_running_any() &&
+      (streamer_.has_written_all() || is_due(leaving.stop_writing_at, now))) {
     leaving.tasks_are_gone = true;
     leaving.give_up_at = now + leaving.patience;
     effects_.watchdog = Instant::max();
   }
   if (leaving.tasks_are_gone && linked_ && !std::exchange(leaving.told_server, true)) {
+    send_notices();
     reporter_.rewind(now);
     pb::FromWorker::Leave& message = *effects_.send.emplace_back().mutable_leave();
     message.set_token(raw(token_));
@@ -301,10 +372,12 @@ void Worker::settle_leaving(Instant now) {
 
 Deadline Worker::next_deadline() const {
   if (leaving_ && leaving_->announced) return std::nullopt;
-  const Deadline news =
-      earliest({renew_at_, relay_.next_deadline(), reporter_.due_at(pool_.has_backlog())});
-  return earliest({leaving_ ? leaving_->give_up_at : lease_end_, complain_at_,
-                   pool_.next_deadline(), last_words_.next(),
+  const Deadline news = earliest({renew_at_, relay_.next_deadline(), streamer_.next_parking(),
+                                  reporter_.due_at(pool_.has_backlog())});
+  const bool is_writing_last = leaving_ && !leaving_->tasks_are_gone;
+  return earliest({leaving_ ? leaving_->give_up_at : lease_end_,
+                   is_writing_last ? leaving_->stop_writing_at : Deadline{}, ends_at_, complain_at_,
+                   pool_.next_deadline(), streamer_.next_write(), last_words_.next(),
                    obstacle_.empty() ? Deadline{} : obstacle_over_at_,
                    can_talk() ? news : Deadline{}});
 }

@@ -4,6 +4,7 @@
 // effects. Call settle() again at next_deadline().
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "core/model/outage.hpp"
 #include "core/worker/relay.hpp"
 #include "core/worker/reporter.hpp"
+#include "core/worker/streamer.hpp"
 #include "core/worker/task_pool.hpp"
 
 namespace towline::core {
@@ -29,8 +31,11 @@ struct WorkerEffects {
   std::vector<pb::FromWorker> send;
   // Answer each start with on_exit(), once the whole process tree is gone.
   std::vector<TaskPool::Start> start;
+  // What those of the starts that have any read on stdin. Tasks with one spec share one string.
+  std::map<Attempt, std::shared_ptr<const std::string>> inputs;
   std::vector<Attempt> stop;
   std::vector<Attempt> resume_output;
+  std::vector<StreamWrite> write;  // Answer each with on_written().
   // If the worker is still there at this time, its keeper is to kill it and its tasks.
   std::optional<Instant> watchdog;
   std::optional<WorkerId> registered;
@@ -40,7 +45,8 @@ struct WorkerEffects {
 
 class Worker {
  public:
-  Worker(Instant now, Token token, pb::WorkerConfig config, std::string program_path);
+  Worker(Instant now, Token token, pb::WorkerConfig config, std::string program_path,
+         Prefixes prefixes = {});
 
   // Stands in for a worker that is dead, with all its tasks, and only tells the server so.
   static Worker posthumous(Instant now, Token token);
@@ -54,6 +60,10 @@ class Worker {
   // False if reading the attempt's output should pause until `resume_output` names it.
   bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
+  void on_written(const std::string& directory, const Result<>& written);
+  // False if the attempt is not running here.
+  bool on_notice(const Attempt& attempt, std::string message);
+  void on_overview(pb::Overview overview) { overview_ = std::move(overview); }
   void shut_down(Instant now, std::string reason, bool is_failure);
 
   WorkerEffects settle(Now now);
@@ -67,6 +77,7 @@ class Worker {
     pb::Departure departure{};
     Duration patience{};  // For the server's farewell, once the tasks are gone.
     Deadline give_up_at;
+    Deadline stop_writing_at;  // For the last output of streaming tasks.
     bool tasks_are_gone = false;
     bool told_server = false;
     bool announced = false;
@@ -77,10 +88,13 @@ class Worker {
   void on_assign(Instant now, const pb::ToWorker::Assign& assign);
   void on_stop(Instant now, const pb::ToWorker::Stop& stop);
   void extend_lease(std::int64_t stamp);
+  void resign(Instant now, WorkerExit exit, pb::Departure departure);
   void lose_server(Instant now, std::string reason);
   void leave(Instant now, Leaving leaving, bool lets_tasks_finish = false);
   void settle_tasks(Now now);
+  void start_tasks(Now now);
   void settle_leaving(Instant now);
+  void send_notices();
   void send_news(Instant now);
   [[nodiscard]] bool is_registered() const { return id_ != WorkerId{}; }
   [[nodiscard]] bool can_talk() const { return welcomed_ && !outage_; }
@@ -99,15 +113,19 @@ class Worker {
   std::int64_t registration_stamp_ = 0;
   Instant lease_end_;  // Before the first welcome, when to stop trying.
   Instant renew_at_;
+  Deadline ends_at_;  // The time limit, until it is reached.
 
   std::map<JobId, std::shared_ptr<const pb::TaskSpec>> specs_;
   TaskPool pool_;
+  Streamer streamer_;
   Relay relay_;
   Agenda<Attempt> last_words_;  // Until when a stopped task's output is still worth relaying.
   std::string obstacle_;        // Why a task lately found no room.
   std::string told_obstacle_;
   Instant obstacle_over_at_;
   Reporter reporter_;
+  std::deque<pb::Notice> notices_;
+  std::optional<pb::Overview> overview_;
   std::optional<Leaving> leaving_;
   WorkerEffects effects_;
 };
