@@ -13,6 +13,7 @@ inline constexpr std::size_t kMiB = 1024 * kKiB;
 
 inline constexpr std::uint64_t kTasksPerArray = 100'000'000;
 inline constexpr std::uint64_t kTasksPerGraph = 10'000'000;
+inline constexpr std::uint64_t kDepsPerGraph = 100'000'000;
 inline constexpr std::uint64_t kInterleavedIds = 10'000'000;
 inline constexpr std::size_t kEntryFileBytes = 512 * kMiB;
 // Linux refuses an environment variable over 128 KiB, name included.

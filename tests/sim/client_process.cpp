@@ -55,9 +55,8 @@ void ClientProcess::on_answer(const Result<pb::Reply>& reply) {
   if (asked_ == pb::Request::kStopWorkers) errand_.worker_to_stop.reset();
   if (asked_ == pb::Request::kSubmit) {
     job_ = JobId{reply->submitted()};
-    const core::Job* stored = find_in(referee_.durable().jobs(), job_);
-    require(stored != nullptr && stored->spec.token() == errand_.job.token(),
-            "promise 1: job {} is not ours", raw(job_));
+    const core::Job* stored = referee_.durable().job_with(Token{errand_.job.token()});
+    require(stored != nullptr && stored->id == job_, "promise 1: job {} is not ours", raw(job_));
     if (errand_.cancel_after) {
       timeline.after(*errand_.cancel_after, [this] {
         post([this] {
@@ -87,13 +86,14 @@ void ClientProcess::on_output(pb::Output output) {
 }
 
 void ClientProcess::check_job() const {
-  const core::TaskTable& tasks = referee_.durable().jobs().at(job_).tasks;
-  require(referee_.may_be_canceled(job_) || tasks.count(pb::CANCELED) == 0,
+  const core::Job& job = referee_.durable().jobs().at(job_);
+  require(referee_.may_be_canceled(job_) || job.count(pb::CANCELED) == 0,
           "job {} was canceled unasked", raw(job_));
   if (!core::is_relayed(errand_.job.task())) return;
-  for (std::uint64_t position = 0; position < tasks.touched(); ++position) {
+  const core::TaskTable& tasks = job.submit(0).tasks;
+  for (std::uint32_t position = 0; position < tasks.touched(); ++position) {
     if (tasks.at(position).state != pb::FINISHED) continue;
-    const Attempt attempt{job_, TaskId{tasks.ids().at(position)}, tasks.at(position).instance};
+    const Attempt attempt{job_, job.id_at({0, position}), tasks.at(position).instance};
     const std::string* printed = find_in(printed_, attempt);
     require((printed != nullptr ? *printed : "") == output_of(attempt),
             "the output of {}@{} was not printed once and whole", raw(job_), raw(attempt.task));

@@ -49,7 +49,7 @@ void Referee::on_durable(pb::Fact fact) {
 void Referee::check_result(TaskKey key) {
   const core::Job* job = find_in(durable_.jobs(), key.job);
   if (job == nullptr) return;
-  const pb::TaskInfo task = job->tasks.describe(job->tasks.ids().count_below(raw(key.task)));
+  const pb::TaskInfo task = job->describe(job->find(key.task).value());
   Truth& truth = tasks_[key];
   if (!truth.recorded && core::has_ended(task.state())) truth.recorded = task.SerializeAsString();
   require(!truth.recorded || truth.recorded == task.SerializeAsString(),
@@ -114,7 +114,7 @@ void Referee::on_said_to_be_over(JobId job) const {
 bool Referee::may_be_canceled(JobId job) const {
   const core::Job* stored = find_in(durable_.jobs(), job);
   return cancels_.contains(job) ||
-         (was_server_stopped_ && (stored == nullptr || core::is_relayed(stored->spec.task())));
+         (was_server_stopped_ && (stored == nullptr || stored->is_relayed()));
 }
 
 void Referee::on_launch(Token worker, const Attempt& attempt) {

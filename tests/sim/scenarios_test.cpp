@@ -20,14 +20,14 @@ class Scenario : public testing::Test {
 
   std::uint64_t count(pb::TaskState state) {
     const auto& jobs = cluster.server().state().jobs();
-    return jobs.contains(kJob) ? jobs.at(kJob).tasks.count(state) : 0;
+    return jobs.contains(kJob) ? jobs.at(kJob).count(state) : 0;
   }
 
   void expect_one_clean_run() {
     cluster.settle();
     EXPECT_EQ(cluster.referee.durable().jobs().size(), 1U);
     EXPECT_EQ(count(pb::FINISHED), 1U);
-    EXPECT_EQ(cluster.referee.durable().jobs().at(kJob).tasks.at(0).instance, 0U);
+    EXPECT_EQ(cluster.referee.durable().jobs().at(kJob).at({}).instance, 0U);
     EXPECT_EQ(cluster.referee.launches_of({kJob, {}}), 1);
   }
 

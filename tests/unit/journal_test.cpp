@@ -46,11 +46,15 @@ Loaded load(std::string_view bytes) {
 void expect_consistent(const State& state) {
   std::uint64_t active = 0;
   for (const auto& [id, job] : state.jobs()) {
-    active += job.tasks.count(pb::ASSIGNED) + job.tasks.count(pb::RUNNING);
-    const std::vector<TaskId> waiting = job.tasks.first_waiting(SIZE_MAX);
-    EXPECT_TRUE(std::ranges::all_of(
-        waiting, [&](TaskId task) { return job.tasks.find(task)->state == pb::WAITING; }));
-    EXPECT_EQ(state.unfinished_jobs().contains(id), !job.has_ended());
+    active += job.count(pb::ASSIGNED) + job.count(pb::RUNNING);
+    EXPECT_EQ(state.unfinished_jobs().contains(id), job.unfinished() > 0);
+  }
+  for (const auto& [shape, line] : state.ready().lines()) {
+    for (const auto& [key, lot] : line.buckets.begin()->second.lots) {
+      for (const std::uint32_t position : lot->ready.lowest(SIZE_MAX)) {
+        EXPECT_EQ(state.jobs().at(key.job).at({key.submit, position}).state, pb::WAITING);
+      }
+    }
   }
   for (const auto& [id, worker] : state.workers()) {
     EXPECT_TRUE(!worker.departure || worker.held.empty());
@@ -126,7 +130,7 @@ TEST(Journal, GivesAConsistentStateFromFactsInAnyOrder) {
 
 TEST(Journal, RefusesALaterFormat) {
   std::string header = journal::file_header().substr(0, 16);
-  put(header, std::uint32_t{2});
+  put(header, std::uint32_t{3});
   put(header, static_cast<std::uint32_t>(
                   crc32_z(0, reinterpret_cast<const Bytef*>(header.data()), header.size())));
   EXPECT_TRUE(journal::scan(header, {}).error().message.contains("upgrade"));

@@ -101,10 +101,10 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   static std::list<StartedServer> until_exit;
   StartedServer& started = until_exit.emplace_back(TRY(start_up(dir, settings, journal)));
   const pb::ServerInfo info = describe(started);
-  core::Server server{
-      io::now(),
-      std::move(started.state),
-      {info, settings.reconnect_timeout, settings.sleep_after, journal.was_damaged()}};
+  core::Server server{io::now(),
+                      std::move(started.state),
+                      {info, settings.reconnect_timeout, settings.sleep_after,
+                       journal.was_damaged(), settings.idle_timeout}};
 
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);

@@ -8,7 +8,7 @@ namespace towline::core::journal {
 namespace {
 
 constexpr std::string_view kMagic = "towline journal\n";
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 
 // Never valid UTF-8 and never zeros, so a search for the next record seldom stops in vain.
 constexpr std::string_view kMarker = "\xf7TL\xfe";
@@ -44,6 +44,13 @@ Verdict read_record(std::string_view& rest, pb::Fact& fact) {
   return Verdict::intact;
 }
 
+std::string header_of(std::uint32_t version) {
+  std::string header{kMagic};
+  put(header, version);
+  put(header, checksum(header));
+  return header;
+}
+
 Result<> refuse_later_version(std::string_view bytes) {
   if (!bytes.starts_with(kMagic)) return {};
   std::string_view rest = bytes.substr(kMagic.size());
@@ -58,12 +65,7 @@ Result<> refuse_later_version(std::string_view bytes) {
 
 }  // namespace
 
-std::string file_header() {
-  std::string header{kMagic};
-  put(header, kVersion);
-  put(header, checksum(header));
-  return header;
-}
+std::string file_header() { return header_of(kVersion); }
 
 void append_record(const pb::Fact& fact, std::string& out) {
   const std::size_t start = out.size();
@@ -79,14 +81,14 @@ void append_record(const pb::Fact& fact, std::string& out) {
 
 Result<Scan> scan(std::string_view bytes, const std::function<void(pb::Fact)>& on_fact) {
   TRY(refuse_later_version(bytes));
-  const std::string header = file_header();
-  if (bytes.size() < header.size() && header.starts_with(bytes)) return Scan{};
-
   Scan found;
   std::string_view rest = bytes;
-  if (bytes.starts_with(header)) {
+  for (std::uint32_t version = 1; version <= kVersion; ++version) {
+    const std::string header = header_of(version);
+    if (bytes.size() < header.size() && header.starts_with(bytes)) return Scan{};
+    if (!bytes.starts_with(header)) continue;
     rest.remove_prefix(header.size());
-    found.end = header.size();
+    found = {.end = header.size(), .is_old_version = version < kVersion};
   }
   std::uint64_t explained = found.end;  // Everything before this is intact or listed as damage.
   const auto list_damage_before = [&](std::uint64_t offset) {

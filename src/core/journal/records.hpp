@@ -27,6 +27,7 @@ struct Scan {
   // Where appending goes on. What follows is a record that was cut short, or listed in `damage`.
   std::uint64_t end = 0;
   std::vector<Stretch> damage;
+  bool is_old_version = false;  // Its records are still good, but need a new header before ours.
 };
 
 // Gives every intact fact to `on_fact`, also those beyond damage. It fails only for a file that is

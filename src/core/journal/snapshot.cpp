@@ -6,7 +6,7 @@ namespace towline::core::journal {
 namespace {
 
 // Small enough that damage to one record loses little.
-constexpr std::uint64_t kTasksPerRecord = 256;
+constexpr int kTasksPerRecord = 256;
 constexpr std::size_t kPieceBytes = std::size_t{1024} * 1024;
 
 class SnapshotWriter {
@@ -31,32 +31,69 @@ class SnapshotWriter {
       fact_.mutable_left()->set_reason(*worker.departure);
       return emit(worker.left_at);
     }
-    if (!worker.dismissed) return {};
+    if (!worker.dismissed_as) return {};
+    fact_.mutable_dismissed()->set_is_idle(worker.dismissed_as == pb::IDLE_TIMEOUT);
     fact_.mutable_dismissed()->set_worker(raw(worker.id));
     return emit({});
   }
 
   Result<> add(const Job& job) {
-    fact_.mutable_submitted()->set_job(raw(job.id));
-    *fact_.mutable_submitted()->mutable_spec() = job.spec;
-    TRY(emit(job.submitted_at));
-    for (std::uint64_t position = 0; position < job.tasks.touched();) {
-      fact_.mutable_history()->set_job(raw(job.id));
-      const std::uint64_t end = std::min(position + kTasksPerRecord, job.tasks.touched());
-      for (; position < end; ++position) {
-        *fact_.mutable_history()->add_tasks() = job.tasks.describe(position);
-      }
+    if (job.opened_with) TRY(add_opening(job));
+    for (std::uint32_t number = 0; number < job.submits(); ++number) {
+      const Submit& submit = job.submit(number);
+      TRY(add_parts(submit, Token{submit.spec().token()}));
+      fact_.mutable_submitted()->set_job(raw(job.id));
+      *fact_.mutable_submitted()->mutable_spec() = submit.whole_spec();
+      TRY(emit(submit.time()));
+    }
+    for (std::uint32_t number = 0; number < job.submits(); ++number) TRY(add_history(job, number));
+    if (job.cancel_reason) fact_.mutable_history()->set_cancel_reason(*job.cancel_reason);
+    fact_.mutable_history()->set_job(raw(job.id));
+    TRY(emit(job.last_ended_at));
+    if (!job.opened_with || job.is_open) return {};
+    fact_.mutable_closed()->set_job(raw(job.id));
+    return emit(job.last_ended_at);
+  }
+
+  Result<> add_parts(const Submit& submit, Token token) {
+    for (std::uint32_t number = 0; number < submit.parts(); ++number) {
+      *fact_.mutable_staged() = submit.part(number, token);
       TRY(emit({}));
     }
-    if (!job.cancel_reason) return {};
-    fact_.mutable_canceled()->set_job(raw(job.id));
-    fact_.mutable_canceled()->set_reason(*job.cancel_reason);
-    return emit(job.last_ended_at);
+    return {};
   }
 
   Result<> flush() { return write_(std::exchange(bytes_, {})); }
 
  private:
+  Result<> add_opening(const Job& job) {
+    fact_.mutable_submitted()->set_job(raw(job.id));
+    pb::JobSpec& spec = *fact_.mutable_submitted()->mutable_spec();
+    spec.set_opens(true);
+    spec.set_name(job.name);
+    spec.set_token(raw(job.opened_with.value()));
+    if (job.max_fails) spec.set_max_fails(*job.max_fails);
+    return emit(job.submitted_at);
+  }
+
+  Result<> add_history(const Job& job, std::uint32_t number) {
+    const TaskTable& tasks = job.submit(number).tasks;
+    const auto emit_history = [&](WallTime time) {
+      fact_.mutable_history()->set_job(raw(job.id));
+      return emit(time);
+    };
+    for (std::uint32_t position = 0; position < tasks.touched(); ++position) {
+      if (tasks.at(position) == tasks.untouched()) continue;
+      *fact_.mutable_history()->add_tasks() = job.describe({number, position});
+      if (fact_.history().tasks_size() == kTasksPerRecord) TRY(emit_history({}));
+    }
+    if (fact_.has_history()) TRY(emit_history({}));
+    if (tasks.untouched().state == pb::WAITING) return {};
+    fact_.mutable_history()->set_submit(number);
+    fact_.mutable_history()->set_rest(tasks.untouched().state);
+    return emit_history(job.last_ended_at);
+  }
+
   Result<> emit(WallTime time) {
     fact_.set_time(to_unix_ns(time));
     append_record(fact_, bytes_);
@@ -71,12 +108,23 @@ class SnapshotWriter {
 
 }  // namespace
 
-Result<> write_snapshot(const State& state,
-                        const std::function<Result<>(std::string_view)>& write) {
+Result<> write_snapshot(const State& state, const std::function<Result<>(std::string_view)>& write,
+                        Keep keep) {
+  const auto is_kept = [&](const Job& job) { return keep == Keep::all || !job.has_ended(); };
+  std::set<WorkerId> mentioned;
+  for (const auto& [id, job] : state.jobs()) {
+    if (keep != Keep::all && is_kept(job)) mentioned.insert(job.workers.begin(), job.workers.end());
+  }
+
   SnapshotWriter writer{write};
   TRY(writer.add_identity(state));
-  for (const auto& [id, worker] : state.workers()) TRY(writer.add(worker));
-  for (const auto& [id, job] : state.jobs()) TRY(writer.add(job));
+  for (const auto& [id, worker] : state.workers()) {
+    if (keep == Keep::all || !worker.departure || mentioned.contains(id)) TRY(writer.add(worker));
+  }
+  for (const auto& [id, job] : state.jobs()) {
+    if (is_kept(job)) TRY(writer.add(job));
+  }
+  for (const auto& [token, draft] : state.drafts()) TRY(writer.add_parts(draft, token));
   return writer.flush();
 }
 

@@ -8,8 +8,14 @@
 
 namespace towline::core::journal {
 
+enum class Keep : std::uint8_t {
+  all,
+  live,  // No job that has ended, and no worker that has left unless it ran a job that is kept.
+};
+
 // Gives the whole file, header first, to `write` in pieces.
-Result<> write_snapshot(const State& state, const std::function<Result<>(std::string_view)>& write);
+Result<> write_snapshot(const State& state, const std::function<Result<>(std::string_view)>& write,
+                        Keep keep = Keep::all);
 
 // Decides when to replace the journal by a snapshot. Waiting until half of it is dead weight keeps
 // the cost per fact constant.

@@ -1,30 +1,112 @@
 #include "core/model/job.hpp"
 
-#include <algorithm>
+#include <iterator>
 
-#include "base/limits.hpp"
+#include "base/containers.hpp"
 #include "core/model/messages.hpp"
-#include "core/model/placeholders.hpp"
 
 namespace towline::core {
 
-Job::Job(JobId id, pb::JobSpec spec, IdSet ids, WallTime submitted_at)
+Job::Job(JobId id, const pb::JobSpec& spec, WallTime time)
     : id(id),
-      spec(std::move(spec)),
-      tasks(std::move(ids)),
-      submitted_at(submitted_at),
-      last_ended_at(submitted_at) {
-  if (!this->spec.has_entries()) return;
-  entry_offsets.reserve(tasks.ids().size());
-  for (std::size_t offset = 0; entry_offsets.size() < tasks.ids().size();) {
-    entry_offsets.push_back(static_cast<std::uint32_t>(offset));
-    offset = this->spec.entries().find('\0', offset) + 1;
+      name(spec.name()),
+      max_fails(spec.has_max_fails() ? std::optional{spec.max_fails()} : std::nullopt),
+      opened_with(spec.opens() ? std::optional{Token{spec.token()}} : std::nullopt),
+      is_open(spec.opens()),
+      submitted_at(time),
+      last_ended_at(time) {}
+
+std::optional<TaskId> Job::first_shared(const IdSet& ids) const {
+  for (auto theirs = ids.first_from(0); theirs;) {
+    const auto place = first_from(*theirs);
+    if (!place) break;
+    const TaskId ours = id_at(*place);
+    if (raw(ours) == *theirs) return ours;
+    theirs = ids.first_from(raw(ours));
   }
+  return std::nullopt;
 }
 
-std::optional<std::string_view> Job::entry_of(TaskId task) const {
-  if (!spec.has_entries()) return std::nullopt;
-  return &spec.entries()[entry_offsets.at(tasks.ids().count_below(raw(task)))];
+void Job::add(std::unique_ptr<Submit> submit) {
+  if (const auto ranges = submit->ids().ranges(); !ranges.empty()) {
+    const auto end = split_at(std::uint64_t{ranges.back().last} + 1);
+    for (auto stretch = split_at(ranges.front().first); stretch != end; ++stretch) {
+      stretch->second.push_back(submits());
+    }
+  }
+  counts_[pb::WAITING] += submit->ids().size();
+  submits_.push_back(std::move(submit));
+}
+
+Job::Stretches::iterator Job::split_at(std::uint64_t id) {
+  return stretches_.try_emplace(id, std::prev(stretches_.upper_bound(id))->second).first;
+}
+
+std::optional<Place> Job::find(TaskId task) const {
+  for (const std::uint32_t number : std::prev(stretches_.upper_bound(raw(task)))->second) {
+    if (const auto position = submit(number).ids().position_of(raw(task))) {
+      return Place{number, static_cast<std::uint32_t>(*position)};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Place> Job::first_from(std::uint64_t id) const {
+  for (auto next = stretches_.upper_bound(id); next != stretches_.end(); ++next) {
+    std::uint64_t lowest = next->first;
+    for (const std::uint32_t number : std::prev(next)->second) {
+      const auto found = submit(number).ids().first_from(id);
+      if (found && *found < lowest) lowest = *found;
+    }
+    if (lowest < next->first) return find(TaskId{static_cast<std::uint32_t>(lowest)});
+  }
+  return std::nullopt;
+}
+
+std::uint64_t Job::next_id() const { return stretches_.rbegin()->first; }
+
+pb::TaskInfo Job::describe(Place place) const {
+  const TaskRecord record = at(place);
+  pb::TaskInfo info;
+  info.set_id(raw(id_at(place)));
+  info.set_state(record.state);
+  info.set_instance(record.instance);
+  info.set_worker(raw(record.worker));
+  info.set_started_at(to_unix_ns(record.started_at));
+  info.set_ended_at(to_unix_ns(record.ended_at));
+  info.set_crashes(record.crashes);
+  info.set_variant(record.variant);
+  if (record.state == pb::FAILED) *info.mutable_failure() = failures_.at(record.failure);
+  if (const auto* others = find_in(other_workers, TaskId{info.id()})) {
+    for (const WorkerId other : *others) info.add_other_workers(raw(other));
+  }
+  return info;
+}
+
+std::uint64_t Job::unfinished() const {
+  return count(pb::WAITING) + count(pb::ASSIGNED) + count(pb::RUNNING);
+}
+
+bool Job::is_relayed() const { return submits() == 1 && core::is_relayed(submit(0).spec().task()); }
+
+void Job::set(Place place, const TaskRecord& record) {
+  --counts_.at(at(place).state);
+  submit(place.submit).tasks.set(place.position, record);
+  ++counts_.at(at(place).state);
+}
+
+void Job::end_waiting(std::uint32_t number, pb::TaskState state) {
+  TaskTable& tasks = submit(number).tasks;
+  counts_[pb::WAITING] -= tasks.waiting();
+  counts_.at(state) += tasks.waiting();
+  tasks.end_waiting(state);
+}
+
+std::uint32_t Job::intern(const pb::Outcome& failure) {
+  const auto [entry, is_new] = failure_numbers_.try_emplace(
+      failure.SerializeAsString(), static_cast<std::uint32_t>(failures_.size()));
+  if (is_new) failures_.push_back(failure);
+  return entry->second;
 }
 
 }  // namespace towline::core

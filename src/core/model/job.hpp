@@ -1,33 +1,89 @@
-// A job: one command, run once for each id of an array.
+// A job: one submit, or any number while it is open. Task ids are unique across them.
 #pragma once
 
+#include <array>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "base/result.hpp"
-#include "core/model/spec.hpp"
-#include "core/model/task_table.hpp"
+#include "core/model/submit.hpp"
 
 namespace towline::core {
 
-struct Job {
-  // `ids` must be what validate() gave for `spec`.
-  Job(JobId id, pb::JobSpec spec, IdSet ids, WallTime submitted_at);
+// Where a task is kept.
+struct Place {
+  std::uint32_t submit = 0;
+  std::uint32_t position = 0;
+};
 
-  [[nodiscard]] bool has_ended() const { return tasks.unfinished() == 0; }
-  [[nodiscard]] std::optional<std::string_view> entry_of(TaskId task) const;
+class Job {
+ public:
+  // `spec` is that of its first submit, or the one that opens it.
+  Job(JobId id, const pb::JobSpec& spec, WallTime time);
+
+  // An id that the job has already, if there is one among these.
+  [[nodiscard]] std::optional<TaskId> first_shared(const IdSet& ids) const;
+  void add(std::unique_ptr<Submit> submit);
+
+  [[nodiscard]] std::uint32_t submits() const {
+    return static_cast<std::uint32_t>(submits_.size());
+  }
+  [[nodiscard]] Submit& submit(std::uint32_t number) { return *submits_[number]; }
+  [[nodiscard]] const Submit& submit(std::uint32_t number) const { return *submits_[number]; }
+
+  [[nodiscard]] std::optional<Place> find(TaskId task) const;
+  // The task with the lowest id that is not below `id`.
+  [[nodiscard]] std::optional<Place> first_from(std::uint64_t id) const;
+  // One more than its highest id.
+  [[nodiscard]] std::uint64_t next_id() const;
+  [[nodiscard]] TaskId id_at(Place place) const {
+    return submit(place.submit).id_at(place.position);
+  }
+  [[nodiscard]] TaskRecord at(Place place) const {
+    return submit(place.submit).tasks.at(place.position);
+  }
+  [[nodiscard]] const Lot& lot_at(Place place) const {
+    return submit(place.submit).lots[submit(place.submit).lot_at(place.position)];
+  }
+  [[nodiscard]] pb::TaskInfo describe(Place place) const;
+
+  [[nodiscard]] std::uint64_t count(pb::TaskState state) const { return counts_.at(state); }
+  [[nodiscard]] std::uint64_t unfinished() const;
+  [[nodiscard]] bool has_ended() const { return unfinished() == 0 && !is_open; }
+  // Whether it is a `towline run`'s.
+  [[nodiscard]] bool is_relayed() const;
+
+  void set(Place place, const TaskRecord& record);
+  void end_waiting(std::uint32_t number, pb::TaskState state);
+  // Most failures in an array are alike, so each distinct one is stored once.
+  std::uint32_t intern(const pb::Outcome& failure);
 
   JobId id;
-  pb::JobSpec spec;
-  TaskTable tasks;
-  std::vector<std::uint32_t> entry_offsets;  // Into spec.entries(), by position.
+  std::string name;
+  std::optional<std::uint32_t> max_fails;
+  std::optional<Token> opened_with;
+  bool is_open;
   WallTime submitted_at;
-  WallTime last_ended_at;  // Of any of its tasks.
+  WallTime last_ended_at;  // Of any of its tasks, or when it was closed.
   std::optional<std::string> cancel_reason;
-  std::set<WorkerId> workers;  // That have started any of its tasks.
+  std::set<WorkerId> workers;                             // That have started any of its tasks.
+  std::set<WorkerId> holders;                             // That hold any now.
+  std::map<TaskId, std::vector<WorkerId>> other_workers;  // Of multi-node tasks.
+
+ private:
+  // The submits that have ids between the key and the next key. Only ranges that interleave share.
+  using Stretches = std::map<std::uint64_t, std::vector<std::uint32_t>>;
+
+  Stretches::iterator split_at(std::uint64_t id);
+
+  std::vector<std::unique_ptr<Submit>> submits_;
+  Stretches stretches_{{0, {}}};
+  std::array<std::uint64_t, pb::TaskState_ARRAYSIZE> counts_{};
+  std::map<std::string, std::uint32_t> failure_numbers_;
+  std::vector<pb::Outcome> failures_;
 };
 
 }  // namespace towline::core

@@ -36,6 +36,10 @@ inline bool has_ended(pb::TaskState state) {
          state == pb::ABORTED;
 }
 
+inline bool is_crash(pb::Departure departure) {
+  return departure == pb::CONNECTION_LOST || departure == pb::HEARTBEAT_LOST;
+}
+
 inline bool is_relayed(const pb::TaskSpec& task) {
   return task.out().kind() == pb::Sink::RELAY || task.err().kind() == pb::Sink::RELAY;
 }

@@ -1,38 +1,19 @@
+// How jobs and workers come and go.
 #include "core/model/state.hpp"
 
 #include <algorithm>
 
 #include "base/containers.hpp"
-#include "core/model/messages.hpp"
 
 namespace towline::core {
-namespace {
-
-constexpr std::uint64_t kSnapshotBytesPerTask = 32;
-constexpr std::uint64_t kSnapshotBytesPerFact = 64;
-
-bool is_active(pb::TaskState state) { return state == pb::ASSIGNED || state == pb::RUNNING; }
-
-void release(WorkerRecord& worker, TaskKey key) {
-  if (const auto entry = worker.held.extract(key)) worker.load -= entry.mapped().cpus;
-}
-
-void release(WorkerRecord& worker, const Attempt& attempt) {
-  if (worker.holds(attempt)) release(worker, attempt.key());
-}
-
-TaskRecord waiting_again(const TaskRecord& record, bool may_have_started) {
-  return {.instance = record.instance + (may_have_started ? 1 : 0), .crashes = record.crashes};
-}
-
-std::uint64_t snapshot_bytes(const Job& job) {
-  return kSnapshotBytesPerFact + job.spec.ByteSizeLong() +
-         (job.tasks.touched() * kSnapshotBytesPerTask);
-}
-
-}  // namespace
 
 void State::apply(pb::Fact fact) {
+  static Witness nobody;
+  apply(std::move(fact), nobody);
+}
+
+void State::apply(pb::Fact fact, Witness& witness) {
+  witness_ = &witness;
   const WallTime time = from_unix_ns(fact.time());
   switch (fact.what_case()) {
     case pb::Fact::kIdentity:
@@ -40,8 +21,15 @@ void State::apply(pb::Fact fact) {
       mention(JobId{fact.identity().last_job()});
       mention(WorkerId{fact.identity().last_worker()});
       return;
+    case pb::Fact::kStaged:
+      return on_staged(std::move(*fact.mutable_staged()));
+    case pb::Fact::kAbandoned:
+      take_draft(Token{fact.abandoned()});
+      return;
     case pb::Fact::kSubmitted:
       return on_submitted(*fact.mutable_submitted(), time);
+    case pb::Fact::kClosed:
+      return on_closed(JobId{fact.closed().job()}, time);
     case pb::Fact::kAssigned:
       return on_assigned(fact.assigned());
     case pb::Fact::kReported:
@@ -53,168 +41,119 @@ void State::apply(pb::Fact fact) {
     case pb::Fact::kJoined:
       return on_joined(fact.joined(), time);
     case pb::Fact::kDismissed:
-      if (auto* worker = mention(WorkerId{fact.dismissed().worker()})) worker->dismissed = true;
-      return;
+      return on_dismissed(fact.dismissed());
     case pb::Fact::kLeft:
       return on_left(fact.left(), time);
     case pb::Fact::kHistory:
-      return on_history(fact.history());
-    default:
+      return on_history(fact.history(), time);
+    case pb::Fact::kNotice:
+    case pb::Fact::kObserved:
+    case pb::Fact::WHAT_NOT_SET:
       return;
   }
+}
+
+Result<> State::check(const pb::Part& part) const {
+  const Submit* draft = find_in(drafts_, Token{part.token()});
+  return draft != nullptr ? draft->check(part) : Submit{}.check(part);
+}
+
+Result<IdSet> State::check(const pb::JobSpec& spec) const {
+  const Submit* draft = find_in(drafts_, Token{spec.token()});
+  IdSet ids = TRY(draft != nullptr ? draft->check(spec) : Submit{}.check(spec));
+  if (spec.into_job() == 0) return ids;
+
+  const Job* job = find_in(jobs_, JobId{spec.into_job()});
+  if (job == nullptr) return fail("job {} does not exist", spec.into_job());
+  if (!job->is_open || spec.opens()) {
+    return fail("job {} is closed; only a job from `job open` takes more tasks", spec.into_job());
+  }
+  if (const auto id = job->first_shared(draft != nullptr && spec.is_graph() ? draft->ids() : ids)) {
+    return fail("job {} already has a task {}; the next free id is {}", spec.into_job(), raw(*id),
+                job->next_id());
+  }
+  return ids;
+}
+
+void State::on_staged(pb::Part part) {
+  if (!check(part)) return;
+  Submit& draft = drafts_[Token{part.token()}];
+  retained_bytes_ -= draft.bytes();
+  draft.add(std::move(part), shapes_);
+  retained_bytes_ += draft.bytes();
+}
+
+Submit State::take_draft(Token token) {
+  auto entry = drafts_.extract(token);
+  if (!entry) return {};
+  retained_bytes_ -= entry.mapped().bytes();
+  return std::move(entry.mapped());
 }
 
 void State::on_submitted(pb::Fact::Submitted& fact, WallTime time) {
   const JobId id{fact.job()};
-  auto ids = validate(fact.spec());
-  if (mention(id) != nullptr || !ids) return;
-  const Job& job = jobs_.try_emplace(id, id, std::move(*fact.mutable_spec()), *std::move(ids), time)
-                       .first->second;
-  job_tokens_[Token{job.spec.token()}] = id;
-  retained_bytes_ += snapshot_bytes(job);
+  const Token token{fact.spec().token()};
+  const std::uint32_t expected_into = mention(id) != nullptr ? raw(id) : 0;
+  if (expected_into == 0 && fact.spec().into_job() == raw(id)) {
+    pb::JobSpec stand_in;  // Damage has lost the opening, which is no reason to lose the tasks.
+    stand_in.set_opens(true);
+    jobs_.try_emplace(id, id, stand_in, time);
+  } else if (fact.spec().into_job() != expected_into) {
+    return;
+  }
+  auto ids = check(fact.spec());
+  if (!ids) return;
+  Job& job = jobs_.try_emplace(id, id, fact.spec(), time).first->second;
+  job_tokens_[token] = id;
+  if (fact.spec().opens()) return;
+
+  auto submit = std::make_unique<Submit>(take_draft(token));
+  submit->complete(std::move(*fact.mutable_spec()), *std::move(ids), time, shapes_);
+  retained_bytes_ += kSnapshotBytesPerFact + submit->bytes();
+  for (std::uint32_t lot = 0; lot < submit->lots.size(); ++lot) {
+    ready_.update({id, job.submits(), lot}, submit->lots[lot], 0);
+  }
+  job.add(std::move(submit));
   reindex(job);
+  if (job.has_ended()) witness_->on_settled(job);
 }
 
-void State::on_assigned(const pb::Fact::Assigned& fact) {
-  Job* job = mention(JobId{fact.job()});
-  const WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (job == nullptr || worker == nullptr || worker->departure) return;
-  for (const std::uint32_t task : fact.tasks()) {
-    const auto before = job->tasks.find(TaskId{task});
-    if (!before || has_ended(before->state)) continue;
-    TaskRecord record = waiting_again(*before, false);
-    record.state = pb::ASSIGNED;
-    record.worker = worker->id;
-    update(*job, TaskId{task}, record);
-  }
-}
-
-void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
-  const WorkerId id{fact.worker()};
-  if (mention(id) ==
-      nullptr) {  // Damage has lost the worker, which is no reason to lose its results.
-    pb::Fact::Joined stand_in;
-    stand_in.set_worker(fact.worker());
-    stand_in.mutable_config()->set_hostname("unknown");
-    on_joined(stand_in, time);
-    pb::Fact::Left left;
-    left.set_worker(fact.worker());
-    on_left(left, time);
-  }
-  WorkerRecord& worker = workers_.at(id);
-  for (const pb::Progress& progress : fact.progress()) on_progress(worker, progress);
-  for (const pb::Attempt& attempt : fact.returned()) on_returned(worker, attempt_from(attempt));
-}
-
-void State::on_progress(WorkerRecord& worker, const pb::Progress& progress) {
-  const Attempt attempt = attempt_from(progress.attempt());
-  if (progress.has_outcome()) release(worker, attempt);
-  Job* job = mention(attempt.job);
-  auto record = job != nullptr ? job->tasks.find(attempt.task) : std::nullopt;
-  if (!record || has_ended(record->state) || attempt.instance < record->instance) return;
-  // A task that still waits has lost the fact of its assignment, but its result is good.
-  if (is_active(record->state) && record->worker != worker.id) return;
-  if (worker.departure && !progress.has_outcome()) return;
-
-  record->state = pb::RUNNING;
-  record->worker = worker.id;
-  record->instance = attempt.instance;
-  record->started_at = from_unix_ns(progress.started_at());
-  if (progress.outcome().kind() == pb::Outcome::STOPPED) {
-    record = waiting_again(*record, true);
-  } else if (progress.has_outcome()) {
-    record->state = is_success(progress.outcome()) ? pb::FINISHED : pb::FAILED;
-    record->ended_at = record->started_at + Duration{progress.ran_for()};
-    if (record->state == pb::FAILED) record->failure = job->tasks.intern(progress.outcome());
-  }
-  update(*job, attempt.task, *record);
-}
-
-void State::on_returned(WorkerRecord& worker, const Attempt& attempt) {
-  release(worker, attempt);
-  const auto record = find_active(attempt);
-  if (!record || record->worker != worker.id) return;
-  update(jobs_.at(attempt.job), attempt.task, waiting_again(*record, false));
-}
-
-void State::on_canceled(const pb::Fact::Canceled& fact, WallTime time) {
-  Job* job = mention(JobId{fact.job()});
-  if (job == nullptr) return;
-  job->cancel_reason = fact.reason();
+void State::on_closed(JobId id, WallTime time) {
+  Job* job = mention(id);
+  if (job == nullptr || !std::exchange(job->is_open, false)) return;
   job->last_ended_at = std::max(job->last_ended_at, time);
-  job->tasks.cancel_waiting();
-  reindex(*job);
-  for (auto worker = live_workers_.begin(); worker != live_workers_.end() && !job->has_ended();
-       ++worker) {
-    for (const Attempt& attempt : workers_.at(*worker).attempts_of(job->id)) {
-      auto record = find_active(attempt);
-      if (!record) continue;
-      record->state = pb::CANCELED;
-      record->ended_at = time;
-      update(*job, attempt.task, *record);
-    }
-  }
+  if (job->has_ended()) witness_->on_settled(*job);
 }
 
 void State::on_forgotten(JobId id) {
   const Job* job = mention(id);
   if (job == nullptr || !job->has_ended()) return;
-  retained_bytes_ -= snapshot_bytes(*job);
-  job_tokens_.erase(Token{job->spec.token()});
+  for (std::uint32_t number = 0; number < job->submits(); ++number) {
+    const Submit& submit = job->submit(number);
+    retained_bytes_ -=
+        kSnapshotBytesPerFact + submit.bytes() + (submit.tasks.touched() * kSnapshotBytesPerTask);
+    job_tokens_.erase(Token{submit.spec().token()});
+  }
+  if (job->opened_with) job_tokens_.erase(*job->opened_with);
   jobs_.erase(id);
 }
 
 void State::on_joined(const pb::Fact::Joined& fact, WallTime time) {
   const WorkerId id{fact.worker()};
   if (mention(id) != nullptr) return;
-  workers_[id] = {
-      .id = id, .token = Token{fact.token()}, .config = fact.config(), .joined_at = time};
-  live_workers_.insert(id);
+  workers_[id] = {.id = id,
+                  .token = Token{fact.token()},
+                  .config = fact.config(),
+                  .joined_at = time,
+                  .stock = shapes_.stock_of(fact.config())};
   worker_tokens_[Token{fact.token()}] = id;
   retained_bytes_ += (2 * kSnapshotBytesPerFact) + fact.config().ByteSizeLong();
 }
 
-void State::on_left(const pb::Fact::Left& fact, WallTime time) {
+void State::on_dismissed(const pb::Fact::Dismissed& fact) {
   WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (worker == nullptr || worker->departure) return;
-  worker->departure = fact.reason();
-  worker->left_at = time;
-  worker->load = 0;
-  live_workers_.erase(worker->id);
-  for (const auto& [key, holding] : std::exchange(worker->held, {})) {
-    auto record = find_active({key.job, key.task, holding.instance});
-    if (!record) continue;
-    Job& job = jobs_.at(key.job);
-    const std::uint32_t limit = job.spec.task().crash_limit();
-    const bool crashed = record->state == pb::RUNNING && fact.reason() != pb::STOPPED;
-    if (crashed && record->crashes < UINT16_MAX) ++record->crashes;
-    if (limit != 0 && record->crashes >= limit) {
-      record->state = pb::FAILED;
-      record->ended_at = std::max(time, record->started_at);
-      record->failure = job.tasks.intern(make_outcome(pb::Outcome::CRASH_LIMIT, record->crashes));
-    } else {
-      record = waiting_again(*record, true);
-    }
-    update(job, key.task, *record);
-  }
-}
-
-void State::on_history(const pb::Fact::History& fact) {
-  Job* job = mention(JobId{fact.job()});
-  if (job == nullptr) return;
-  for (const pb::TaskInfo& task : fact.tasks()) {
-    if (!job->tasks.ids().contains(task.id()) || !pb::TaskState_IsValid(task.state())) continue;
-    TaskRecord record{.started_at = from_unix_ns(task.started_at()),
-                      .ended_at = from_unix_ns(task.ended_at()),
-                      .worker = WorkerId{task.worker()},
-                      .instance = task.instance(),
-                      .failure = task.state() == pb::FAILED ? job->tasks.intern(task.failure()) : 0,
-                      .crashes = static_cast<std::uint16_t>(task.crashes()),
-                      .state = task.state()};
-    const WorkerRecord* worker = mention(record.worker);
-    const bool is_stranded = is_active(record.state) && (worker == nullptr || worker->departure);
-    update(*job, TaskId{task.id()}, is_stranded ? waiting_again(record, true) : record);
-  }
+  if (worker == nullptr || worker->dismissed_as) return;
+  worker->dismissed_as = fact.is_idle() ? pb::IDLE_TIMEOUT : pb::STOPPED;
 }
 
 Job* State::mention(JobId id) {
@@ -227,55 +166,6 @@ WorkerRecord* State::mention(WorkerId id) {
   return find_in(workers_, id);
 }
 
-void State::update(Job& job, TaskId task, const TaskRecord& record) {
-  const TaskKey key{job.id, task};
-  const TaskRecord before = job.tasks.find(task).value();
-  if (is_active(before.state) && record.state != pb::CANCELED) {
-    release(workers_.at(before.worker), key);
-  }
-  if (WorkerRecord* worker = find_in(workers_, record.worker)) {
-    if (is_active(record.state)) {
-      release(*worker, key);
-      const std::uint32_t cpus = cpus_taken(job.spec.task(), worker->cpus());
-      worker->held[key] = {record.instance, cpus};
-      worker->load += cpus;
-    }
-    if (record.started_at > worker->last_started_at) {
-      worker->last_started = key;
-      worker->last_started_at = record.started_at;
-    }
-    if (record.started_at != WallTime{}) job.workers.insert(worker->id);
-  }
-
-  const std::uint64_t touched = job.tasks.touched();
-  const bool had_waiting = job.tasks.count(pb::WAITING) > 0;
-  const bool had_ended = job.has_ended();
-  job.tasks.set(task, record);
-  job.last_ended_at = std::max(job.last_ended_at, record.ended_at);
-  retained_bytes_ += (job.tasks.touched() - touched) * kSnapshotBytesPerTask;
-  if (had_waiting != (job.tasks.count(pb::WAITING) > 0) || had_ended != job.has_ended()) {
-    reindex(job);
-  }
-}
-
-void State::reindex(const Job& job) {
-  const pb::TaskSpec& task = job.spec.task();
-  const Rank rank{-std::int64_t{task.priority()}, job.id};
-  std::set<Rank>& peers = ready_[task.cpus()];
-  if (job.tasks.count(pb::WAITING) > 0) {
-    peers.insert(rank);
-  } else {
-    peers.erase(rank);
-  }
-  if (peers.empty()) ready_.erase(task.cpus());
-
-  if (job.has_ended()) {
-    unfinished_jobs_.erase(job.id);
-  } else {
-    unfinished_jobs_.insert(job.id);
-  }
-}
-
 const Job* State::job_with(Token token) const {
   const JobId* id = find_in(job_tokens_, token);
   return id != nullptr && token != Token{} ? &jobs_.at(*id) : nullptr;
@@ -286,10 +176,15 @@ const WorkerRecord* State::worker_with(Token token) const {
   return id != nullptr ? &workers_.at(*id) : nullptr;
 }
 
+std::optional<TaskRecord> State::find(TaskKey task) const {
+  const Job* job = find_in(jobs_, task.job);
+  const auto place = job != nullptr ? job->find(task.task) : std::nullopt;
+  return place ? std::optional{job->at(*place)} : std::nullopt;
+}
+
 std::optional<TaskRecord> State::find_active(const Attempt& attempt) const {
-  const Job* job = find_in(jobs_, attempt.job);
-  const auto record = job != nullptr ? job->tasks.find(attempt.task) : std::nullopt;
-  if (!record || !is_active(record->state) || record->instance != attempt.instance) return {};
+  const auto record = find(attempt.key());
+  if (!record || !record->is_active() || record->instance != attempt.instance) return {};
   return record;
 }
 

@@ -4,7 +4,6 @@
 // hole in it still gives a state that is consistent in itself.
 #pragma once
 
-#include <compare>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,32 +15,45 @@
 
 namespace towline::core {
 
-// A job's place in the queue: by priority, and then first come, first served.
-struct Rank {
-  std::int64_t negated_priority = 0;
-  JobId job{};
+// Hears what a fact does beyond what it says, in the middle of apply().
+class Witness {
+ public:
+  virtual ~Witness() = default;
 
-  auto operator<=>(const Rank&) const = default;
+  virtual void on_task(const Job& /*job*/, Place /*place*/, const TaskRecord& /*before*/) {}
+  // Just before all the submit's waiting tasks take that state.
+  virtual void on_ending_waiting(const Job& /*job*/, const Submit& /*submit*/,
+                                 pb::TaskState /*state*/) {}
+  // Its last unfinished task has ended, or it has been closed without any.
+  virtual void on_settled(const Job& /*job*/) {}
+  // It holds less than before.
+  virtual void on_relieved(WorkerId /*worker*/) {}
 };
-
-// The jobs that have waiting tasks, in classes by the cpus that each task asks for.
-using ReadyQueue = std::map<std::uint32_t, std::set<Rank>>;
 
 class State {
  public:
   // Takes the fact by value because a job's entries can be large.
+  void apply(pb::Fact fact, Witness& witness);
   void apply(pb::Fact fact);
+
+  // Whether apply() would take a part or a submit, and if not, why.
+  [[nodiscard]] Result<> check(const pb::Part& part) const;
+  [[nodiscard]] Result<IdSet> check(const pb::JobSpec& spec) const;
 
   [[nodiscard]] const std::string& server_uid() const { return server_uid_; }
   [[nodiscard]] JobId last_job() const { return last_job_; }
   [[nodiscard]] WorkerId last_worker() const { return last_worker_; }
   [[nodiscard]] const std::map<JobId, Job>& jobs() const { return jobs_; }
+  [[nodiscard]] const std::map<Token, Submit>& drafts() const { return drafts_; }
   [[nodiscard]] const std::map<WorkerId, WorkerRecord>& workers() const { return workers_; }
+  [[nodiscard]] const Shapes& shapes() const { return shapes_; }
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
+  // Those that have unfinished tasks.
   [[nodiscard]] const std::set<JobId>& unfinished_jobs() const { return unfinished_jobs_; }
   [[nodiscard]] const Job* job_with(Token token) const;
   [[nodiscard]] const WorkerRecord* worker_with(Token token) const;
 
+  [[nodiscard]] std::optional<TaskRecord> find(TaskKey task) const;
   // The task's record if `attempt` is its current one and is out on a worker.
   [[nodiscard]] std::optional<TaskRecord> find_active(const Attempt& attempt) const;
 
@@ -49,37 +61,56 @@ class State {
   [[nodiscard]] std::uint64_t retained_bytes() const { return retained_bytes_; }
 
  private:
+  static constexpr std::uint64_t kSnapshotBytesPerTask = 32;
+  static constexpr std::uint64_t kSnapshotBytesPerFact = 64;
+
+  // state.cpp: jobs and workers come and go.
+  void on_staged(pb::Part part);
+  Submit take_draft(Token token);
   void on_submitted(pb::Fact::Submitted& fact, WallTime time);
-  void on_assigned(const pb::Fact::Assigned& fact);
-  void on_reported(const pb::Fact::Reported& fact, WallTime time);
-  void on_progress(WorkerRecord& worker, const pb::Progress& progress);
-  void on_returned(WorkerRecord& worker, const Attempt& attempt);
-  void on_canceled(const pb::Fact::Canceled& fact, WallTime time);
+  void on_closed(JobId id, WallTime time);
   void on_forgotten(JobId id);
   void on_joined(const pb::Fact::Joined& fact, WallTime time);
-  void on_left(const pb::Fact::Left& fact, WallTime time);
-  void on_history(const pb::Fact::History& fact);
-
+  void on_dismissed(const pb::Fact::Dismissed& fact);
   // Both keep the id from being issued again, even if its owner was lost with part of the journal.
   Job* mention(JobId id);
   WorkerRecord* mention(WorkerId id);
 
-  // The only way in which one task changes. It keeps workers' holdings and the indexes in step.
-  void update(Job& job, TaskId task, const TaskRecord& record);
+  // task_facts.cpp: what facts say about tasks.
+  void on_assigned(const pb::Fact::Assigned& fact);
+  void on_reported(const pb::Fact::Reported& fact, WallTime time);
+  void on_progress(WorkerRecord& worker, const pb::Progress& progress, WallTime time);
+  void on_returned(WorkerRecord& worker, const Attempt& attempt);
+  void on_canceled(const pb::Fact::Canceled& fact, WallTime time);
+  void on_left(const pb::Fact::Left& fact, WallTime time);
+  void on_history(const pb::Fact::History& fact, WallTime time);
+
+  // transitions.cpp: the only ways in which tasks change. They keep all else in step.
+  void update(Job& job, Place place, const TaskRecord& record);
+  void change(Job& job, Place place, const TaskRecord& record);
+  void abort_dependents(Job& job, Place failed);
+  void set_ready(Job& job, Place place, bool is_ready);
+  void end_waiting(Job& job, std::uint32_t number, pb::TaskState state);
+  void end_unfinished(Job& job, pb::TaskState state, WallTime time);
+  void enforce_max_fails(Job& job, WallTime time);
+  void hold(WorkerRecord& worker, Job& job, Place place);
+  void release(WorkerRecord& worker, TaskKey key);
   void reindex(const Job& job);
 
   std::string server_uid_;
   JobId last_job_{};
   WorkerId last_worker_{};
   std::map<JobId, Job> jobs_;
+  std::map<Token, Submit> drafts_;
   std::map<WorkerId, WorkerRecord> workers_;
 
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;
-  std::set<WorkerId> live_workers_;
+  Shapes shapes_;
   ReadyQueue ready_;
   std::set<JobId> unfinished_jobs_;
   std::uint64_t retained_bytes_ = 0;
+  Witness* witness_ = nullptr;  // During apply().
 };
 
 }  // namespace towline::core

@@ -1,5 +1,7 @@
 #include "core/model/worker_record.hpp"
 
+#include <algorithm>
+
 #include "base/containers.hpp"
 
 namespace towline::core {
@@ -21,6 +23,11 @@ bool WorkerRecord::holds_any_of(JobId job) const {
 bool WorkerRecord::holds(const Attempt& attempt) const {
   const Holding* holding = find_in(held, attempt.key());
   return holding != nullptr && holding->instance == attempt.instance;
+}
+
+bool WorkerRecord::is_main_node() const {
+  return std::ranges::any_of(usage,
+                             [](const auto& each) { return each.first.shape->is_multi_node(); });
 }
 
 }  // namespace towline::core

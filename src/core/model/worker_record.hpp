@@ -7,23 +7,24 @@
 
 #include "base/ids.hpp"
 #include "base/time.hpp"
-#include "model.pb.h"
+#include "core/model/shape.hpp"
 
 namespace towline::core {
 
 struct WorkerRecord {
   struct Holding {
     std::uint32_t instance = 0;
-    std::uint32_t cpus = 0;
+    Use use;
+    std::vector<WorkerId> other_workers;
   };
 
   // The attempts of one job that it holds.
   [[nodiscard]] std::vector<Attempt> attempts_of(JobId job) const;
   [[nodiscard]] bool holds_any_of(JobId job) const;
   [[nodiscard]] bool holds(const Attempt& attempt) const;
-  [[nodiscard]] std::uint32_t cpus() const {
-    return static_cast<std::uint32_t>(config.cpus_size());
-  }
+  [[nodiscard]] bool is_idle() const { return held.empty() && !lent_to; }
+  // Of a multi-node task.
+  [[nodiscard]] bool is_main_node() const;
 
   WorkerId id{};
   Token token{};
@@ -31,10 +32,12 @@ struct WorkerRecord {
   WallTime joined_at;
   WallTime left_at;
   std::optional<pb::Departure> departure;
-  bool dismissed = false;
+  std::optional<pb::Departure> dismissed_as;
+  Stock stock;
   // Until the worker says that they are gone. A canceled task stays here while it is dying.
   std::map<TaskKey, Holding> held;
-  std::uint64_t load = 0;  // The cpus of all that it holds.
+  std::map<Use, std::uint32_t> usage;  // How many of `held`.
+  std::optional<TaskKey> lent_to;      // A multi-node task that another worker holds.
   TaskKey last_started;
   WallTime last_started_at;
 };

@@ -8,133 +8,225 @@
 namespace towline::core {
 namespace {
 
-// How much work a worker should have queued: several syncs' worth, even on a network file system.
-constexpr Duration kHorizon = 100ms;
-constexpr std::uint64_t kMostAheadPerSlot = 256;
-constexpr std::uint64_t kMostAheadPerWorker = 4096;
-constexpr std::uint64_t kMostTasksPerPlan = 10'000;
+constexpr std::size_t kSeatsPerRound = 16;
+// Each takes a few milliseconds.
+constexpr double kPairsPerStep = 20'000;  // Of a seat and a shape.
+constexpr double kTasksPerStep = 2000;
+constexpr double kPlacementsPerStep = 300;
 
-bool is_out_on_workers(const Job& job) {
-  return job.tasks.count(pb::ASSIGNED) + job.tasks.count(pb::RUNNING) > 0;
+// Room that is held can become needless through events that concern only other workers.
+constexpr Duration kSecondLookAfter = 2s;
+constexpr Duration kShortestRefusal = 1s;
+constexpr Duration kLongestRefusal = 1min;
+
+double share_of(const Placement& placement, const Stock& total) {
+  auto share = static_cast<double>(placement.use.shape->variants[placement.use.variant].nodes);
+  for (const Need& need : placement.use.needs()) {
+    share = std::max(
+        share, static_cast<double>(need.on(total)) / static_cast<double>(total[need.resource]));
+  }
+  return share * static_cast<double>(placement.tasks);
 }
-
-class Planner {
- public:
-  Planner(const State& state, const std::vector<Seat>& seats, const Paces& paces)
-      : state_(state), paces_(paces) {
-    for (const bool is_congested : {false, true}) {
-      for (const Seat& seat : seats) {
-        if (seat.is_congested != is_congested) continue;
-        seats_.push_back({seat});
-        parked_jobs_.insert(seat.parked_jobs.begin(), seat.parked_jobs.end());
-      }
-    }
-  }
-
-  // False if the job is blocked, and with it all those behind it in its class.
-  bool place(const Job& job) {
-    if (parked_jobs_.contains(job.id)) return true;
-    std::uint64_t left = job.tasks.count(pb::WAITING);
-    for (PlannedSeat& seat : seats_) {
-      if (!seat.reserved) left -= fill(seat, job, left, 0);
-    }
-    const std::uint64_t ahead = paces_.ahead_per_slot(job.id);
-    for (PlannedSeat& seat : seats_) {
-      if (ahead > 0 && !seat.contested && !seat.is_congested) left -= fill(seat, job, left, ahead);
-    }
-    if (left > 0) block(job, left);
-    return left == 0;
-  }
-
-  [[nodiscard]] bool has_budget() const { return budget_ > 0; }
-  Plan finish() && { return {std::move(placements_), !has_budget()}; }
-
- private:
-  struct PlannedSeat : Seat {
-    bool contested = false;  // A blocked job could use it, so nothing may queue there.
-    bool reserved = false;   // It is being emptied for a blocked job.
-    JobId last_placed{};
-  };
-
-  std::uint64_t fill(PlannedSeat& seat, const Job& job, std::uint64_t wanted, std::uint64_t ahead) {
-    const std::uint64_t cpus = cpus_taken(job.spec.task(), seat.cpus);
-    const std::uint64_t queue_length = std::min(seat.cpus / cpus * ahead, kMostAheadPerWorker);
-    const std::uint64_t capacity = seat.cpus + (queue_length * cpus);
-    const std::uint64_t room = capacity > seat.load ? (capacity - seat.load) / cpus : 0;
-    const std::uint64_t tasks = std::min({wanted, room, budget_});
-    if (tasks > 0) seat.last_placed = job.id;
-    if (tasks > 0) placements_.push_back({seat.worker, job.id, tasks});
-    seat.load += tasks * cpus;
-    budget_ -= tasks;
-    return tasks;
-  }
-
-  // Empties a worker for each task that is left, those nearest to having room first. Where the job
-  // has a task already there is no need: its end frees just the room for the next.
-  void block(const Job& job, std::uint64_t left) {
-    std::vector<std::pair<std::uint64_t, PlannedSeat*>> by_missing_cpus;
-    for (PlannedSeat& seat : seats_) {
-      const std::uint64_t cpus = cpus_taken(job.spec.task(), seat.cpus);
-      if (cpus > seat.cpus || seat.reserved) continue;
-      seat.contested = true;
-      if (cpus == 1 || seat.last_placed == job.id) continue;
-      const WorkerRecord* worker = find_in(state_.workers(), seat.worker);
-      if (worker != nullptr && worker->holds_any_of(job.id)) continue;
-      by_missing_cpus.emplace_back(std::max<std::uint64_t>(seat.load + cpus, seat.cpus) - seat.cpus,
-                                   &seat);
-    }
-    std::ranges::sort(by_missing_cpus);
-    by_missing_cpus.resize(std::min<std::uint64_t>(by_missing_cpus.size(), left));
-    for (const auto& [missing, seat] : by_missing_cpus) seat->reserved = true;
-  }
-
-  const State& state_;
-  const Paces& paces_;
-  std::vector<PlannedSeat> seats_;
-  std::set<JobId> parked_jobs_;
-  std::vector<Placement> placements_;
-  std::uint64_t budget_ = kMostTasksPerPlan;
-};
 
 }  // namespace
 
-// One slow task counts at once and in full, since too long a queue does more harm than too short.
-void Paces::observe(JobId job, Duration ran_for) {
-  Duration& typical = typical_[job];
-  typical = ran_for > kHorizon || typical == 0s ? ran_for : ((typical * 7) + ran_for) / 8;
-}
-
-std::uint64_t Paces::ahead_per_slot(JobId job) const {
-  const Duration* typical = find_in(typical_, job);
-  if (typical == nullptr) return 0;
-  const auto in_horizon = static_cast<std::uint64_t>(kHorizon / std::max<Duration>(*typical, 1us));
-  return std::min(in_horizon, kMostAheadPerSlot);
-}
-
-// The cost follows the number of classes and of jobs placed, however many wait.
-Plan plan(const State& state, const std::vector<Seat>& seats, const Paces& paces) {
-  std::map<Rank, const std::set<Rank>*> heads;
-  for (const auto& [cpus, jobs] : state.ready()) heads[*jobs.begin()] = &jobs;
-
-  Planner planner{state, seats, paces};
-  while (!heads.empty() && planner.has_budget()) {
-    const auto [rank, jobs] = *heads.begin();
-    heads.erase(heads.begin());
-    if (!planner.place(state.jobs().at(rank.job))) continue;
-    if (const auto next = jobs->upper_bound(rank); next != jobs->end()) heads[*next] = jobs;
+pb::Fact assignment_of(const Placement& placement, const State& state) {
+  const Submit& submit = state.jobs().at(placement.lot.job).submit(placement.lot.submit);
+  pb::Fact fact;
+  pb::Fact::Assigned& assigned = *fact.mutable_assigned();
+  assigned.set_worker(raw(placement.worker));
+  assigned.set_job(raw(placement.lot.job));
+  assigned.set_variant(placement.use.variant);
+  for (const WorkerId other : placement.other_workers) assigned.add_other_workers(raw(other));
+  for (const std::uint32_t position :
+       submit.lots[placement.lot.lot].ready.lowest(placement.tasks)) {
+    assigned.add_tasks(raw(submit.id_at(position)));
   }
-  return std::move(planner).finish();
+  return fact;
 }
 
-std::optional<std::string> why_waiting(const Job& job, const std::vector<Seat>& seats) {
-  if (job.has_ended() || is_out_on_workers(job)) return std::nullopt;
-  if (seats.empty()) return "no worker is connected; start one with `towline worker start`";
-  const std::uint32_t most = std::ranges::max(seats, {}, &Seat::cpus).cpus;
-  if (job.spec.task().cpus() > most) {
-    return fmt::format("each task asks for {} cpus, and no connected worker has more than {}",
-                       job.spec.task().cpus(), most);
+void Planner::add(WorkerId worker, Deadline ends_at) {
+  remove(worker);
+  board_.seats[worker] = {.worker = &state_.workers().at(worker), .ends_at = ends_at};
+}
+
+void Planner::remove(WorkerId worker) {
+  set_open(worker, false);
+  const auto seat = board_.seats.extract(worker);
+  if (seat && !seat.mapped().parked.empty()) find_parked_jobs();
+  refusals_.erase(worker);
+}
+
+void Planner::set_open(WorkerId worker, bool is_open) {
+  Seat* seat = find_in(board_.seats, worker);
+  if (seat == nullptr || std::exchange(seat->is_open, is_open) == is_open) return;
+  const Stock& stock = seat->worker->stock;
+  board_.stock.resize(std::max(board_.stock.size(), stock.size()));
+  for (ResourceId resource = 0; resource < stock.size(); ++resource) {
+    board_.stock[resource] += is_open ? stock[resource] : -stock[resource];
   }
-  return "the workers are busy with other jobs";
+  if (is_open) return on_relieved(worker);
+  are_all_due_next_ |= board_.claims.has_any(worker);
+  board_.claims.withdraw(worker);
+  second_looks_.erase(worker);
+  for (auto* set : {&due_, &due_next_, &underused_, &busy_}) set->erase(worker);
+}
+
+void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& report) {
+  Seat* seat = find_in(board_.seats, worker);
+  if (seat == nullptr) return;
+  bool has_refused = false;
+  for (const pb::Attempt& returned : report.returned()) {
+    const Attempt attempt = attempt_from(returned);
+    if (!seat->worker->holds(attempt) || !state_.find_active(attempt)) continue;
+    seat->refused.insert(seat->worker->held.at(attempt.key()).use);
+    has_refused = true;
+  }
+  bool has_results = false;
+  bool has_unparked = false;
+  for (const pb::Progress& progress : report.progress()) {
+    if (!progress.has_outcome()) continue;
+    const Attempt attempt = attempt_from(progress.attempt());
+    has_results = true;
+    has_unparked |= seat->parked.erase(attempt) > 0;
+    if (state_.find_active(attempt))
+      board_.paces.observe(attempt.job, Duration{progress.ran_for()});
+  }
+  if (has_unparked) find_parked_jobs();
+
+  seat->is_congested = has_refused || (seat->is_congested && !has_results);
+  if (has_refused) seat->slots.clear();
+  if (has_results) {
+    seat->refused.clear();
+    seat->refusal_lasts = {};
+    refusals_.erase(worker);
+  } else if (has_refused) {
+    seat->refusal_lasts = std::clamp(2 * seat->refusal_lasts, kShortestRefusal, kLongestRefusal);
+    refusals_.set(worker, now + seat->refusal_lasts);
+  }
+}
+
+void Planner::on_parked(WorkerId worker, const Attempt& attempt) {
+  Seat* seat = find_in(board_.seats, worker);
+  if (seat == nullptr || !seat->worker->holds(attempt)) return;
+  seat->parked.insert(attempt);
+  if (board_.parked_jobs.insert(attempt.job).second) are_all_due_next_ = true;
+  on_relieved(worker);
+}
+
+void Planner::find_parked_jobs() {
+  std::set<JobId> jobs;
+  for (const auto& [id, seat] : board_.seats) {
+    for (auto attempt = seat.parked.begin(); attempt != seat.parked.end();
+         attempt = seat.parked.upper_bound({attempt->job, TaskId{UINT32_MAX}, UINT32_MAX})) {
+      jobs.insert(attempt->job);
+    }
+  }
+  are_all_due_next_ |= std::exchange(board_.parked_jobs, jobs) != jobs;
+}
+
+void Planner::on_relieved(WorkerId worker) {
+  const Seat* seat = find_in(board_.seats, worker);
+  if (seat != nullptr && seat->is_open && !due_.contains(worker)) due_next_.insert(worker);
+}
+
+Planner::Step Planner::plan(Instant now) {
+  take_news(now);
+  std::vector<WorkerId> window = next_window();
+  Step step;
+  Round::Result result;
+  do {
+    std::erase_if(window,
+                  [&](WorkerId each) { return std::ranges::count(result.underused, each); });
+    underused_.insert(result.underused.begin(), result.underused.end());
+    if (window.empty() || state_.ready().empty()) return {.effort = step.effort + 0.01};
+    result = Round{now, state_.ready(), board_, window}.play();
+    step.effort += static_cast<double>((window.size() + 4) * (state_.ready().lines().size() + 20)) /
+                   kPairsPerStep;
+  } while (!result.underused.empty());
+
+  for (const Claim& claim : result.claims) {
+    board_.claims.add(claim);
+    second_looks_.set(claim.worker, now + kSecondLookAfter);
+  }
+  for (const Placement& placement : result.placements) {
+    remember(placement);
+    step.effort +=
+        (1 / kPlacementsPerStep) + (static_cast<double>(placement.tasks) / kTasksPerStep);
+  }
+  if (result.is_cut_short) due_next_.insert(window.begin(), window.end());
+  step.placements = std::move(result.placements);
+  return step;
+}
+
+void Planner::take_news(Instant now) {
+  const ReadyQueue& ready = state_.ready();
+  if (std::exchange(lots_seen_, ready.lots_arrived()) != ready.lots_arrived()) {
+    are_all_due_next_ = true;
+    std::erase_if(board_.last_served,
+                  [&](const auto& entry) { return !ready.lines().contains(entry.first); });
+    for (const auto& [shape, line] : ready.lines()) {
+      board_.last_served.try_emplace(shape, board_.turnover);
+    }
+  }
+  if (std::exchange(tasks_seen_, ready.tasks_arrived()) != ready.tasks_arrived()) {
+    due_next_.merge(std::exchange(underused_, {}));
+  }
+  while (const auto worker = refusals_.take_due(now)) {
+    board_.seats.at(*worker).refused.clear();
+    on_relieved(*worker);
+  }
+  while (const auto worker = second_looks_.take_due(now)) on_relieved(*worker);
+  if (!due_.empty()) return;
+
+  for (const WorkerId worker : board_.claims.outdated(ready)) on_relieved(worker);
+  due_ = std::exchange(due_next_, {});
+  if (!std::exchange(are_all_due_next_, false)) return;
+  for (const auto& [id, seat] : board_.seats) {
+    if (seat.is_open) due_.insert(due_.end(), id);
+  }
+}
+
+// With nothing to place, all that is due can be dealt with at once.
+std::vector<WorkerId> Planner::next_window() {
+  std::vector<WorkerId> window;
+  while (!due_.empty() && (window.size() < kSeatsPerRound || state_.ready().empty())) {
+    const WorkerId worker = window.emplace_back(due_.extract(due_.begin()).value());
+    board_.claims.withdraw(worker);
+    second_looks_.erase(worker);
+    underused_.erase(worker);
+    tidy(board_.seats.at(worker));
+  }
+  return window;
+}
+
+void Planner::tidy(Seat& seat) {
+  if (seat.worker->is_idle()) busy_.erase(seat.worker->id);
+  if (seat.slots.empty()) return;
+  const auto held = seat.unparked();
+  std::erase_if(seat.slots, [&](const auto& entry) {
+    const std::uint32_t* count = find_in(held, entry.first);
+    return count == nullptr || *count <= entry.second;
+  });
+}
+
+void Planner::remember(const Placement& placement) {
+  Seat& seat = board_.seats.at(placement.worker);
+  busy_.insert(placement.worker);
+  busy_.insert(placement.other_workers.begin(), placement.other_workers.end());
+  board_.turnover += share_of(placement, seat.worker->stock) / static_cast<double>(busy_.size());
+  board_.last_served[placement.use.shape->id] = board_.turnover;
+  if (placement.is_ahead) seat.slots[placement.use] = placement.slots;
+  if (std::uint32_t* slots = placement.is_ahead ? nullptr : find_in(seat.slots, placement.use)) {
+    *slots += static_cast<std::uint32_t>(placement.tasks);
+  }
+}
+
+Deadline Planner::next_deadline() const {
+  const ReadyQueue& ready = state_.ready();
+  const bool has_news = !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
+                        lots_seen_ != ready.lots_arrived() || tasks_seen_ != ready.tasks_arrived();
+  return has_news ? Instant{} : earliest({second_looks_.next(), refusals_.next()});
 }
 
 }  // namespace towline::core

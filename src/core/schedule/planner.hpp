@@ -1,59 +1,67 @@
-// Decides which worker gets how many tasks of which job.
+// Decides which worker gets which tasks, a little at a time.
 //
-// Jobs are taken by rank, and each fills the free cpus of workers in order of id, so that spare
-// workers stay idle. A job of short tasks also gets some sent ahead, to hide the round trip and the
-// sync between one task and the next. Workers give back what they could not start soon.
+// It looks only at workers for which something has changed, and at all of them when new kinds of
+// work arrive. It takes them a few at a time and in order of id, so that spare workers stay idle.
+// docs/scheduling.md gives the rules as users see them.
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
+#include "base/agenda.hpp"
 #include "core/model/state.hpp"
+#include "core/schedule/round.hpp"
 
 namespace towline::core {
 
-// A worker that can take tasks now.
-struct Seat {
-  WorkerId worker{};
-  std::uint32_t cpus = 0;
-  std::uint64_t load = 0;
-  bool is_congested = false;    // It gave tasks back, and has ended none since.
-  std::set<JobId> parked_jobs;  // Their reader is behind, so they should get no more tasks started.
-};
+// The fact that carries a placement out.
+pb::Fact assignment_of(const Placement& placement, const State& state);
 
-struct Placement {
-  WorkerId worker{};
-  JobId job{};
-  std::uint64_t tasks = 0;
-
-  bool operator==(const Placement&) const = default;
-};
-
-// How long each job's tasks have lately taken. It is soft state: without it nothing is sent ahead.
-class Paces {
+class Planner {
  public:
-  void observe(JobId job, Duration ran_for);
-  void forget(JobId job) { typical_.erase(job); }
+  explicit Planner(const State& state) : state_(state) {}
 
-  // How many of the job's tasks should queue behind each running one.
-  [[nodiscard]] std::uint64_t ahead_per_slot(JobId job) const;
+  // On each registration. The seat starts out closed.
+  void add(WorkerId worker, Deadline ends_at);
+  void remove(WorkerId worker);
+  void set_open(WorkerId worker, bool is_open);
+
+  // Before the report is applied to the state.
+  void on_report(Instant now, WorkerId worker, const pb::Fact::Reported& report);
+  void on_parked(WorkerId worker, const Attempt& attempt);
+  void on_relieved(WorkerId worker);
+  void on_settled(JobId job) { board_.paces.forget(job); }
+
+  struct Step {
+    std::vector<Placement> placements;  // To be applied in order, before the next call.
+    double effort = 0;                  // A step of the server can afford about 1.
+  };
+  Step plan(Instant now);
+  // When plan() has something to do.
+  [[nodiscard]] Deadline next_deadline() const;
+
+  [[nodiscard]] const Seats& seats() const { return board_.seats; }
+  [[nodiscard]] bool is_reserved(WorkerId worker) const { return board_.claims.has_any(worker); }
 
  private:
-  std::map<JobId, Duration> typical_;
+  void take_news(Instant now);
+  std::vector<WorkerId> next_window();
+  void tidy(Seat& seat);
+  void remember(const Placement& placement);
+  void find_parked_jobs();
+
+  const State& state_;
+  Board board_;
+  std::set<WorkerId> due_;       // In this pass.
+  std::set<WorkerId> due_next_;  // Kept apart, so that low ids cannot keep a pass from ending.
+  bool are_all_due_next_ = false;
+  std::set<WorkerId> underused_;  // They wait for enough tasks.
+  std::set<WorkerId> busy_;
+  Agenda<WorkerId> second_looks_;
+  Agenda<WorkerId> refusals_;
+  std::uint64_t lots_seen_ = 0;
+  std::uint64_t tasks_seen_ = 0;
 };
-
-struct Plan {
-  std::vector<Placement> placements;
-  bool cut_short = false;  // To keep the step short. Plan again.
-};
-
-Plan plan(const State& state, const std::vector<Seat>& seats, const Paces& paces);
-
-// Why none of the job's tasks is on a worker, if it has waiting ones and none is.
-std::optional<std::string> why_waiting(const Job& job, const std::vector<Seat>& seats);
 
 }  // namespace towline::core

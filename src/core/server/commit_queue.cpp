@@ -29,15 +29,21 @@ void CommitQueue::propose(Submission submission) {
 CommitQueue::Submission* CommitQueue::find_proposed(std::uint64_t token) {
   for (Batch* batch : {&open_, writing_ ? &*writing_ : &open_}) {
     for (Submission& submission : batch->submissions) {
-      if (token != 0 && submission.fact.submitted().spec().token() == token) return &submission;
+      const pb::Fact& fact = submission.fact;
+      const auto its = fact.has_staged() ? fact.staged().token() : fact.submitted().spec().token();
+      if (token != 0 && its == token) return &submission;
     }
   }
   return nullptr;
 }
 
 std::uint32_t CommitQueue::last_proposed_job() const {
-  const Batch& newest = open_.submissions.empty() && writing_ ? *writing_ : open_;
-  return newest.submissions.empty() ? 0 : newest.submissions.back().fact.submitted().job();
+  for (const Batch* batch : {&open_, writing_ ? &*writing_ : &open_}) {
+    for (auto each = batch->submissions.rbegin(); each != batch->submissions.rend(); ++each) {
+      if (each->fact.has_submitted()) return each->fact.submitted().job();
+    }
+  }
+  return 0;
 }
 
 void CommitQueue::send_when_durable(Outgoing message) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <variant>
 
+#include "base/result.hpp"
 #include "client.pb.h"
 #include "worker.pb.h"
 
@@ -31,10 +32,15 @@ struct Outgoing {
 struct Asker {
   PeerId peer{};
   std::uint64_t request = 0;
+  bool keeps_notices = false;
 
   [[nodiscard]] Outgoing answer(pb::Reply reply, IfStuck if_stuck = IfStuck::go) const {
     reply.set_id(request);
     return {peer, std::move(reply), if_stuck};
+  }
+
+  [[nodiscard]] Outgoing answer_or_refuse(Result<pb::Reply> reply) const {
+    return reply ? answer(*std::move(reply), IfStuck::go) : refuse(reply.error().message);
   }
 
   [[nodiscard]] Outgoing refuse(std::string why) const {

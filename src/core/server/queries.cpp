@@ -5,12 +5,14 @@
 #include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "core/model/messages.hpp"
+#include "core/schedule/reasons.hpp"
 
 namespace towline::core {
 namespace {
 
 constexpr int kItemsPerPage = 2000;
-constexpr int kTasksScannedPerPage = 100'000;
+constexpr int kDetailsPerPage = 200;  // Of workers, and of jobs in detail.
+constexpr int kTasksScannedPerPage = 20'000;
 constexpr std::size_t kBytesPerPage = limits::kMiB;
 
 Result<IdSet> select(const pb::Selector& selector, std::uint32_t last) {
@@ -27,14 +29,14 @@ Result<IdSet> select(const pb::Selector& selector, std::uint32_t last) {
 // Calls `add`, which gives the bytes that it added, for one page of the selected items.
 template <class Id, class Item, class Add>
 void page_through(const std::map<Id, Item>& items, const IdSet& selected, std::uint32_t from,
-                  pb::Reply& reply, const Add& add) {
+                  int most, pb::Reply& reply, const Add& add) {
   std::size_t bytes = 0;
   int visited = 0;
   for (auto wanted = selected.first_from(from); wanted;) {
     const auto item = items.lower_bound(Id{*wanted});
     if (item == items.end()) return;
     const std::uint32_t id = raw(item->first);
-    if (++visited > kItemsPerPage || bytes > kBytesPerPage) {
+    if (++visited > most || bytes > kBytesPerPage) {
       reply.set_next(id);
       return;
     }
@@ -43,13 +45,68 @@ void page_through(const std::map<Id, Item>& items, const IdSet& selected, std::u
   }
 }
 
-void add_counts(const TaskTable& tasks, pb::TaskCounts& sum) {
-  sum.set_waiting(sum.waiting() + tasks.count(pb::WAITING) + tasks.count(pb::ASSIGNED));
-  sum.set_running(sum.running() + tasks.count(pb::RUNNING));
-  sum.set_finished(sum.finished() + tasks.count(pb::FINISHED));
-  sum.set_failed(sum.failed() + tasks.count(pb::FAILED));
-  sum.set_canceled(sum.canceled() + tasks.count(pb::CANCELED));
+void add_counts(const Job& job, pb::TaskCounts& sum) {
+  sum.set_waiting(sum.waiting() + job.count(pb::WAITING) + job.count(pb::ASSIGNED));
+  sum.set_running(sum.running() + job.count(pb::RUNNING));
+  sum.set_finished(sum.finished() + job.count(pb::FINISHED));
+  sum.set_failed(sum.failed() + job.count(pb::FAILED));
+  sum.set_canceled(sum.canceled() + job.count(pb::CANCELED));
+  sum.set_aborted(sum.aborted() + job.count(pb::ABORTED));
 }
+
+pb::TaskSpec shown(pb::TaskSpec task) {
+  task.clear_submitter_env();
+  task.clear_input();
+  return task;
+}
+
+template <class Info>
+void describe_submit(const Submit& submit, Info& info) {
+  *info.mutable_task() = shown(submit.spec().task());
+  write_to(*info.mutable_ids(), submit.ids());
+  info.set_is_graph(submit.spec().is_graph());
+}
+
+// Adds tasks to a page, with their specs and dependencies if those are wanted.
+class TaskPage {
+ public:
+  TaskPage(const Job& job, bool with_specs, pb::Reply::Tasks& page)
+      : job_(job), with_specs_(with_specs), page_(page) {}
+
+  void add(Place place) {
+    pb::TaskInfo& task = *page_.add_tasks() = job_.describe(place);
+    if (with_specs_) add_spec(job_.submit(place.submit), place, task);
+    bytes_ += task.ByteSizeLong();
+  }
+
+  [[nodiscard]] bool is_full() const {
+    return page_.tasks_size() == kItemsPerPage || bytes_ > kBytesPerPage;
+  }
+
+ private:
+  void add_spec(const Submit& submit, Place place, pb::TaskInfo& task) {
+    const Dependencies* dependencies = submit.dependencies();
+    const auto [known, is_new] = spec_numbers_.try_emplace(place.submit);
+    if (is_new || dependencies != nullptr) {
+      known->second = static_cast<std::uint32_t>(page_.specs_size());
+      *page_.add_specs() =
+          shown(dependencies != nullptr ? submit.task_at(place.position) : submit.spec().task());
+      bytes_ += page_.specs().rbegin()->ByteSizeLong();
+    }
+    task.set_spec(known->second);
+    if (dependencies == nullptr) return;
+    task.set_unfinished_deps(dependencies->unfinished(place.position));
+    for (const std::uint32_t dep : dependencies->deps_of(place.position)) {
+      task.add_deps(raw(submit.id_at(dep)));
+    }
+  }
+
+  const Job& job_;
+  bool with_specs_;
+  pb::Reply::Tasks& page_;
+  std::map<std::uint32_t, std::uint32_t> spec_numbers_;  // By submit.
+  std::size_t bytes_ = 0;
+};
 
 }  // namespace
 
@@ -57,7 +114,8 @@ Result<pb::Reply> Queries::list(const pb::Request::ListJobs& request) const {
   const IdSet selected = TRY(select(request.jobs(), raw(state_.last_job())));
   pb::Reply reply;
   reply.mutable_jobs()->set_server_uid(state_.server_uid());
-  page_through(state_.jobs(), selected, request.from(), reply, [&](const Job& job) {
+  const int most = request.details() ? kDetailsPerPage : kItemsPerPage;
+  page_through(state_.jobs(), selected, request.from(), most, reply, [&](const Job& job) {
     return (*reply.mutable_jobs()->add_jobs() = describe(job, request.details())).ByteSizeLong();
   });
   return reply;
@@ -67,9 +125,10 @@ Result<pb::Reply> Queries::list(const pb::Request::ListWorkers& request) const {
   const IdSet selected = TRY(select(request.workers(), raw(state_.last_worker())));
   pb::Reply reply;
   pb::Reply::Workers& page = *reply.mutable_workers();
-  page_through(state_.workers(), selected, request.from(), reply, [&](const WorkerRecord& worker) {
-    return (*page.add_workers() = describe(worker)).ByteSizeLong();
-  });
+  page_through(state_.workers(), selected, request.from(), kDetailsPerPage, reply,
+               [&](const WorkerRecord& worker) {
+                 return (*page.add_workers() = describe(worker)).ByteSizeLong();
+               });
   return reply;
 }
 
@@ -77,40 +136,70 @@ Result<pb::Reply> Queries::list(const pb::Request::ListTasks& request) const {
   const Job* job = find_in(state_.jobs(), JobId{request.job()});
   if (job == nullptr) return fail("job {} does not exist", request.job());
   const IdSet selected = TRY(select(request.tasks(), 0));
-  const IdSet& ids = job->tasks.ids();
+  if (request.has_submit() && request.submit() >= job->submits()) return fail("no such submit");
+  const auto first_from = [&](std::uint32_t id) -> std::optional<Place> {
+    if (!request.has_submit()) return job->first_from(id);
+    const auto found = job->submit(request.submit()).ids().first_from(id);
+    return found ? job->find(TaskId{*found}) : std::nullopt;
+  };
   const auto is_wanted = [&](pb::TaskState state) {
     const int as_users_see_it = state == pb::ASSIGNED ? pb::WAITING : state;
     return request.states().empty() || std::ranges::count(request.states(), as_users_see_it) > 0;
   };
 
   pb::Reply reply;
-  pb::Reply::Tasks& page = *reply.mutable_tasks();
+  TaskPage page{*job, request.with_specs(), *reply.mutable_tasks()};
   int scanned = 0;
   for (auto wanted = selected.first_from(request.from()); wanted;) {
-    const std::uint64_t position = ids.count_below(*wanted);
-    if (position == ids.size()) break;
-    const bool is_match = is_wanted(job->tasks.at(position).state);
-    if (!is_match && position >= job->tasks.touched()) break;  // The rest are all alike.
-    const std::uint32_t id = ids.at(position);
-    if (++scanned > kTasksScannedPerPage || page.tasks_size() == kItemsPerPage) {
+    const auto place = first_from(*wanted);
+    if (!place) break;
+    const bool is_match = is_wanted(job->at(*place).state);
+    const bool are_the_rest_alike =
+        job->submits() == 1 && place->position >= job->submit(0).tasks.touched();
+    if (!is_match && are_the_rest_alike) break;
+    const std::uint32_t id = raw(job->id_at(*place));
+    if (++scanned > kTasksScannedPerPage || page.is_full()) {
       reply.set_next(id);
       break;
     }
-    if (is_match && selected.contains(id)) *page.add_tasks() = job->tasks.describe(position);
+    if (is_match && selected.contains(id)) page.add(*place);
     wanted = selected.first_from(std::uint64_t{id} + 1);
   }
   return reply;
 }
 
-pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs) const {
+Result<pb::Reply> Queries::list(const pb::Request::ListSubmits& request) const {
+  const Job* job = find_in(state_.jobs(), JobId{request.job()});
+  if (job == nullptr) return fail("job {} does not exist", request.job());
+  pb::Reply reply;
+  pb::Reply::Submits& page = *reply.mutable_submits();
+  std::size_t bytes = 0;
+  for (std::uint32_t number = request.from(); number < job->submits(); ++number) {
+    if (page.submits_size() == kItemsPerPage || bytes > kBytesPerPage) {
+      reply.set_next(number);
+      break;
+    }
+    pb::SubmitInfo& info = *page.add_submits();
+    describe_submit(job->submit(number), info);
+    bytes += info.ByteSizeLong();
+  }
+  return reply;
+}
+
+bool Queries::has_ended(JobId id, bool without_close) const {
+  const Job* job = find_in(state_.jobs(), id);
+  return job == nullptr || (job->unfinished() == 0 && (without_close || !job->is_open));
+}
+
+pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs, bool without_close) const {
   pb::Reply::Status status;
   status.set_jobs(static_cast<std::uint32_t>(jobs.size()));
   const Job* first_unfinished = nullptr;
   for (const JobId id : jobs) {
     const Job* job = find_in(state_.jobs(), id);
-    if (job != nullptr) add_counts(job->tasks, *status.mutable_counts());
+    if (job != nullptr) add_counts(*job, *status.mutable_counts());
     if (job == nullptr) status.set_unknown_jobs(status.unknown_jobs() + 1);
-    if (job == nullptr || job->has_ended()) {
+    if (has_ended(id, without_close)) {
       status.set_ended_jobs(status.ended_jobs() + 1);
     } else if (first_unfinished == nullptr) {
       first_unfinished = job;
@@ -124,23 +213,25 @@ pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs) const {
   return status;
 }
 
-bool Queries::may_say_more(JobId job) const {
-  return std::ranges::any_of(roster_.contacts(), [&](const auto& entry) {
-    return entry.second.is_reachable() && state_.workers().at(entry.first).holds_any_of(job);
-  });
+bool Queries::may_say_more(JobId id) const {
+  const Job* job = find_in(state_.jobs(), id);
+  return job != nullptr && std::ranges::any_of(job->holders, [&](WorkerId worker) {
+           return roster_.contacts().at(worker).is_reachable();
+         });
 }
 
 pb::JobInfo Queries::describe(const Job& job, bool details) const {
   pb::JobInfo info;
   info.set_id(raw(job.id));
-  info.set_name(job.spec.name());
-  add_counts(job.tasks, *info.mutable_counts());
+  info.set_name(job.name);
+  info.set_is_open(job.is_open);
+  add_counts(job, *info.mutable_counts());
   if (job.cancel_reason) info.set_cancel_reason(*job.cancel_reason);
   if (!details) return info;
 
-  *info.mutable_task() = job.spec.task();
-  info.mutable_task()->clear_submitter_env();
-  write_to(*info.mutable_ids(), job.tasks.ids());
+  info.set_submits(job.submits());
+  if (job.submits() == 1) describe_submit(job.submit(0), info);
+  if (job.max_fails) info.set_max_fails(*job.max_fails);
   info.set_submitted_at(to_unix_ns(job.submitted_at));
   if (job.has_ended()) info.set_ended_at(to_unix_ns(job.last_ended_at));
   for (const WorkerId worker : job.workers) info.add_workers(raw(worker));
@@ -157,6 +248,12 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
   if (worker.departure) info.set_departure(*worker.departure);
   const Roster::Contact* contact = find_in(roster_.contacts(), worker.id);
   info.set_in_contact(contact != nullptr && contact->is_reachable());
+  if (worker.is_main_node()) info.set_node(pb::WorkerInfo::MAIN);
+  if (worker.lent_to) info.set_node(pb::WorkerInfo::SECONDARY);
+  info.set_is_reserved(planner_.is_reserved(worker.id));
+  if (const Seat* seat = find_in(planner_.seats(), worker.id); seat != nullptr && seat->ends_at) {
+    info.set_time_left(std::max<Duration>(*seat->ends_at - now_, 0s).count());
+  }
   for (const auto& [key, holding] : worker.held) {
     const auto task = state_.find_active({key.job, key.task, holding.instance});
     if (task) info.set_assigned_tasks(info.assigned_tasks() + 1);
@@ -171,14 +268,14 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
 }
 
 std::optional<std::string> Queries::waits_for(const Job& job) const {
-  if (job.has_ended()) return std::nullopt;
+  if (job.unfinished() == 0) return std::nullopt;
   if (disk_trouble_) return disk_trouble_;
-  for (const auto& [id, contact] : roster_.contacts()) {
-    if (contact.obstacle.empty() || !state_.workers().at(id).holds_any_of(job.id)) continue;
-    return fmt::format("worker {} has no room for more tasks: {}", raw(id), contact.obstacle);
+  for (const WorkerId worker : job.holders) {
+    const std::string& obstacle = roster_.contacts().at(worker).obstacle;
+    if (obstacle.empty()) continue;
+    return fmt::format("worker {} has no room for more tasks: {}", raw(worker), obstacle);
   }
-  if (!seats_) seats_ = roster_.seats(state_);
-  return why_waiting(job, *seats_);
+  return why_waiting(now_, job, planner_.seats(), state_.shapes());
 }
 
 }  // namespace towline::core

@@ -7,10 +7,6 @@
 namespace towline::core {
 namespace {
 
-Outgoing answer(Asker asker, Result<pb::Reply> reply) {
-  return reply ? asker.answer(*std::move(reply)) : asker.refuse(reply.error().message);
-}
-
 template <class Change>
 Outgoing change_each(Asker asker, const google::protobuf::RepeatedField<std::uint32_t>& ids,
                      const Change& change) {
@@ -23,8 +19,11 @@ Outgoing change_each(Asker asker, const google::protobuf::RepeatedField<std::uin
 }  // namespace
 
 void Server::on_request(Now now, PeerId peer, pb::Request request) {
-  const Asker asker{peer, request.id()};
+  const Asker asker{peer, request.id(), request.keeps_notices()};
   const auto send = [&](Outgoing message) { commits_.send_when_durable(std::move(message)); };
+  const auto list = [&](const auto& what) {
+    send(asker.answer_or_refuse(queries(now.instant).list(what)));
+  };
   last_busy_ = now.instant;
   if (ending_ && !request.has_shutdown() && !request.has_receipts()) {
     // Unless the run is ending, the client will put its request to the next server.
@@ -43,12 +42,21 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
       return on_shutdown(now, asker, request.shutdown().how());
     case pb::Request::kSubmit:
       return on_submit(now, asker, std::move(*request.mutable_submit()));
+    case pb::Request::kSubmitExtended:
+      return on_submit(now, asker, std::move(*request.mutable_submit_extended()));
+    case pb::Request::kStage:
+      return on_stage(now, asker, std::move(*request.mutable_stage()));
     case pb::Request::kListJobs:
-      return send(answer(asker, queries().list(request.list_jobs())));
+      return list(request.list_jobs());
+    case pb::Request::kListSubmits:
+      return list(request.list_submits());
     case pb::Request::kListTasks:
-      return send(answer(asker, queries().list(request.list_tasks())));
+      return list(request.list_tasks());
     case pb::Request::kListWorkers:
-      return send(answer(asker, queries().list(request.list_workers())));
+      return list(request.list_workers());
+    case pb::Request::kClose:
+      return send(change_each(asker, request.close().jobs(),
+                              [&](std::uint32_t id) { return close(now, JobId{id}); }));
     case pb::Request::kCancel:
       return on_cancel(now, asker, request.cancel());
     case pb::Request::kForget:
@@ -61,7 +69,14 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
       return on_watch(asker, request.watch());
     case pb::Request::kReceipts:
       return on_receipts(request.receipts());
-    default:
+    case pb::Request::kFlushJournal:
+      return send(commits_.trouble() ? asker.refuse(*commits_.trouble())
+                                     : asker.answer({}, IfStuck::apologize));
+    case pb::Request::kDebugDump:
+    case pb::Request::kReadJournal:
+    case pb::Request::kPruneJournal:
+      return chores_.push_back({asker, std::move(request)});
+    case pb::Request::WHAT_NOT_SET:
       return send(asker.refuse(
           fmt::format("the server is Towline {}, which is too old for this command; upgrade it and "
                       "run `towline server restart`",
@@ -96,46 +111,23 @@ void Server::on_cancel(Now now, Asker asker, const pb::Request::Cancel& request)
   }));
 }
 
-void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
-  if (const Job* job = state_.job_with(Token{spec.token()})) {
-    return confirm_submission(asker, job->id);
-  }
-  if (CommitQueue::Submission* proposed = commits_.find_proposed(spec.token())) {
-    return proposed->askers.push_back(asker);
-  }
-  if (const auto ids = validate(spec); !ids) {
-    return commits_.send_now(asker.refuse(ids.error().message));
-  }
-  pb::Fact fact;
-  fact.set_time(to_unix_ns(now.wall));
-  fact.mutable_submitted()->set_job(std::max(raw(state_.last_job()), commits_.last_proposed_job()) +
-                                    1);
-  *fact.mutable_submitted()->mutable_spec() = std::move(spec);
-  commits_.propose({std::move(fact), {asker}});
-}
-
-void Server::confirm_submission(Asker asker, JobId job) {
-  pb::Reply reply;
-  reply.set_submitted(raw(job));
-  commits_.send_now(asker.answer(std::move(reply)));  // A job in the state is on disk.
-}
-
 std::uint64_t Server::cancel(Now now, JobId id, const std::string& reason) {
   if (!state_.unfinished_jobs().contains(id)) return 0;
-  const std::uint64_t canceled = state_.jobs().at(id).tasks.unfinished();
+  const std::uint64_t canceled = state_.jobs().at(id).unfinished();
   pb::Fact fact;
   fact.mutable_canceled()->set_job(raw(id));
   fact.mutable_canceled()->set_reason(reason);
   record(now, std::move(fact));
-
-  for (const auto& [worker, contact] : roster_.contacts()) {
-    pb::ToWorker message;
-    for (const Attempt& attempt : state_.workers().at(worker).attempts_of(id)) {
-      write_to(*message.mutable_stop()->add_attempts(), attempt);
-    }
-    if (message.has_stop()) tell(worker, std::move(message), IfStuck::go_and_repeat);
-  }
   return canceled;
+}
+
+std::uint64_t Server::close(Now now, JobId id) {
+  const Job* job = find_in(state_.jobs(), id);
+  if (job == nullptr || !job->is_open) return 0;
+  pb::Fact fact;
+  fact.mutable_closed()->set_job(raw(id));
+  record(now, std::move(fact));
+  return 1;
 }
 
 std::uint64_t Server::forget(Now now, JobId id) {
@@ -147,37 +139,35 @@ std::uint64_t Server::forget(Now now, JobId id) {
   return 1;
 }
 
-std::uint64_t Server::stop_worker(Now now, WorkerId id) {
+std::uint64_t Server::stop_worker(Now now, WorkerId id, bool is_idle) {
   if (!roster_.contacts().contains(id)) return 0;
   pb::Fact fact;
   fact.mutable_dismissed()->set_worker(raw(id));
+  fact.mutable_dismissed()->set_is_idle(is_idle);
   record(now, std::move(fact));
+  review_seat(id);
   dismiss_if_due(id);
   return 1;
 }
 
 void Server::on_watch(Asker asker, const pb::Request::Watch& watch) {
-  std::vector<JobId> jobs;
-  for (const std::uint32_t id : watch.jobs()) jobs.push_back(JobId{id});
-  watchers_.add(asker, jobs, watch.follow_output());
+  for (Outgoing& notice : watchers_.add(asker, watch)) commits_.send_now(std::move(notice));
   if (!watch.follow_output()) return;
 
-  for (const JobId job : jobs) {
-    unfollowed_.erase(job);
+  for (const std::uint32_t id : watch.jobs()) {
+    const Job* job = find_in(state_.jobs(), JobId{id});
+    if (job == nullptr) continue;
+    unfollowed_.erase(job->id);
     pb::ToWorker message;
-    message.set_resend_output(raw(job));
-    for (const auto& [worker, contact] : roster_.contacts()) {
-      if (state_.workers().at(worker).holds_any_of(job)) tell(worker, message, IfStuck::go);
-    }
+    message.set_resend_output(id);
+    for (const WorkerId worker : job->holders) tell(worker, message, IfStuck::go);
   }
 }
 
 void Server::on_receipts(const pb::Receipts& receipts) {
   std::map<PeerId, pb::ToWorker> messages;
   for (const pb::Receipts::Receipt& receipt : receipts.receipts()) {
-    const Attempt attempt = attempt_from(receipt.attempt());
-    const Job* job = find_in(state_.jobs(), attempt.job);
-    const auto task = job != nullptr ? job->tasks.find(attempt.task) : std::nullopt;
+    const auto task = state_.find(attempt_from(receipt.attempt()).key());
     const Roster::Contact* contact = task ? find_in(roster_.contacts(), task->worker) : nullptr;
     const auto peer = contact != nullptr ? contact->peer : std::nullopt;
     if (peer) *messages[*peer].mutable_receipts()->add_receipts() = receipt;

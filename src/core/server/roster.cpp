@@ -33,19 +33,22 @@ std::optional<WorkerId> Roster::worker_at(PeerId peer) const {
   return worker != nullptr ? std::optional{*worker} : std::nullopt;
 }
 
-std::vector<Seat> Roster::seats(const State& state) const {
-  std::vector<Seat> seats;
-  for (const auto& [id, contact] : contacts_) {
-    const WorkerRecord& worker = state.workers().at(id);
-    if (!contact.is_reachable() || contact.is_draining || worker.dismissed) continue;
-    seats.push_back({id, worker.cpus(), worker.load, contact.is_congested});
-    for (const Attempt& attempt : contact.parked) {
-      if (!worker.holds(attempt)) continue;
-      seats.back().load -= worker.held.at(attempt.key()).cpus;
-      seats.back().parked_jobs.insert(attempt.job);
-    }
+bool Roster::needs_spec(WorkerId worker, const Job& job, std::uint32_t submit) {
+  const auto [last, is_first] = contacts_.at(worker).last_specs.try_emplace(job.id, submit);
+  if (is_first) given_specs_[job.id].insert(worker);
+  return std::exchange(last->second, submit) != submit || is_first ||
+         job.submit(submit).spec().is_graph();
+}
+
+std::vector<WorkerId> Roster::forget_specs(JobId job) {
+  const auto given = given_specs_.extract(job);
+  if (!given) return {};
+  std::vector<WorkerId> workers;
+  for (const WorkerId worker : given.mapped()) {
+    Contact* contact = find_in(contacts_, worker);
+    if (contact != nullptr && contact->last_specs.erase(job) > 0) workers.push_back(worker);
   }
-  return seats;
+  return workers;
 }
 
 }  // namespace towline::core

@@ -10,7 +10,6 @@
 
 #include "base/agenda.hpp"
 #include "core/model/state.hpp"
-#include "core/schedule/planner.hpp"
 #include "core/server/outgoing.hpp"
 
 namespace towline::core {
@@ -19,13 +18,11 @@ class Roster {
  public:
   struct Contact {
     std::optional<PeerId> peer;
-    bool interrupted = false;   // Its link waits for a new connection.
-    bool is_congested = false;  // See Seat.
+    bool interrupted = false;  // Its link waits for a new connection.
     bool is_draining = false;
     std::uint64_t epoch = 0;
-    std::set<Attempt> parked;
     std::string obstacle;
-    std::set<JobId> known_jobs;  // Whose specs were sent on this link.
+    std::map<JobId, std::uint32_t> last_specs;  // The submit whose spec it last got.
 
     [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }
   };
@@ -39,7 +36,11 @@ class Roster {
   [[nodiscard]] std::optional<WorkerId> worker_at(PeerId peer) const;
   [[nodiscard]] std::map<WorkerId, Contact>& contacts() { return contacts_; }
   [[nodiscard]] const std::map<WorkerId, Contact>& contacts() const { return contacts_; }
-  [[nodiscard]] std::vector<Seat> seats(const State& state) const;
+
+  // Whether the spec must go with a task of that submit. It is then taken to have been sent.
+  bool needs_spec(WorkerId worker, const Job& job, std::uint32_t submit);
+  // Gives the workers that keep a spec of the job's.
+  std::vector<WorkerId> forget_specs(JobId job);
 
   // A worker whose tasks must be dead by now.
   std::optional<WorkerId> take_expired(Instant now) { return leases_.take_due(now); }
@@ -48,6 +49,7 @@ class Roster {
  private:
   std::map<WorkerId, Contact> contacts_;
   std::map<PeerId, WorkerId> workers_by_peer_;
+  std::map<JobId, std::set<WorkerId>> given_specs_;
   Agenda<WorkerId> leases_;
 };
 

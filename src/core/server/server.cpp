@@ -13,22 +13,23 @@ namespace {
 constexpr Duration kEndingTimeout = 5s;
 // For workers to come back and say what they run, before it is given to others as well.
 constexpr Duration kSalvagePause = 3s;
+constexpr Duration kIdleRecheck = 1s;
 
-// The jobs that a fact can bring to their end.
-std::set<JobId> jobs_at_stake(const State& state, const pb::Fact& fact) {
-  std::set<JobId> jobs;
-  if (fact.has_canceled()) jobs.insert(JobId{fact.canceled().job()});
-  for (const pb::Progress& progress : fact.reported().progress()) {
-    jobs.insert(JobId{progress.attempt().job()});
+// What a fact leaves the server to do.
+struct Aftermath : Witness {
+  void on_task(const Job& job, Place place, const TaskRecord& before) override {
+    const pb::TaskState state = job.at(place).state;
+    if (!before.is_active() || (state != pb::CANCELED && state != pb::ABORTED)) return;
+    write_to(*stops[before.worker].mutable_stop()->add_attempts(),
+             {job.id, job.id_at(place), before.instance});
   }
-  if (fact.has_left()) {
-    for (const auto& [key, holding] : state.workers().at(WorkerId{fact.left().worker()}).held) {
-      jobs.insert(key.job);
-    }
-  }
-  std::erase_if(jobs, [&](JobId job) { return !state.unfinished_jobs().contains(job); });
-  return jobs;
-}
+  void on_settled(const Job& job) override { settled.push_back(job.id); }
+  void on_relieved(WorkerId worker) override { relieved.insert(worker); }
+
+  std::map<WorkerId, pb::ToWorker> stops;
+  std::vector<JobId> settled;
+  std::set<WorkerId> relieved;
+};
 
 }  // namespace
 
@@ -43,35 +44,42 @@ Server::Server(Now now, State state, ServerOptions options)
     if (!worker.departure) roster_.renew(now.instant, worker);
   }
   for (const JobId job : state_.unfinished_jobs()) await_follower(now.instant, job);
+  for (const auto& [token, draft] : state_.drafts())
+    drafts_.set(token, now.instant + options_.reconnect_timeout);
   if (options_.is_salvaged) dispatch_from_ = now.instant + kSalvagePause;
 }
 
 void Server::record(Now now, pb::Fact fact) {
   fact.set_time(to_unix_ns(now.wall));
   commits_.record(fact);
-  const std::set<JobId> at_stake = jobs_at_stake(state_, fact);
-  state_.apply(std::move(fact));
-  for (const JobId job : at_stake) {
-    if (!state_.unfinished_jobs().contains(job)) on_job_ended(job);
+  apply(now, std::move(fact));
+}
+
+void Server::apply(Now now, pb::Fact fact) {
+  Aftermath aftermath;
+  state_.apply(std::move(fact), aftermath);
+  for (auto& [worker, stop] : aftermath.stops)
+    tell(worker, std::move(stop), IfStuck::go_and_repeat);
+  for (const JobId job : aftermath.settled) on_job_settled(job);
+  for (const WorkerId worker : aftermath.relieved) {
+    planner_.on_relieved(worker);
+    watch_idleness(now.instant, worker);
   }
   watchers_.on_change();
-  should_plan_ = true;
   last_busy_ = now.instant;
 }
 
-void Server::on_job_ended(JobId job) {
+void Server::on_job_settled(JobId job) {
   watchers_.on_job_ended();
-  paces_.forget(job);
+  planner_.on_settled(job);
   unfollowed_.erase(job);
   pb::ToWorker message;
   message.set_job_over(raw(job));
-  for (auto& [worker, contact] : roster_.contacts()) {
-    if (contact.known_jobs.erase(job) > 0) tell(worker, message);
-  }
+  for (const WorkerId worker : roster_.forget_specs(job)) tell(worker, message);
 }
 
 void Server::await_follower(Instant now, JobId job) {
-  if (state_.unfinished_jobs().contains(job) && is_relayed(state_.jobs().at(job).spec.task())) {
+  if (state_.unfinished_jobs().contains(job) && state_.jobs().at(job).is_relayed()) {
     unfollowed_.set(job, now + options_.reconnect_timeout);
   }
 }
@@ -80,8 +88,8 @@ void Server::on_reachable(PeerId peer, bool is_reachable) {
   const auto worker = roster_.worker_at(peer);
   if (!worker) return;
   roster_.contacts().at(*worker).interrupted = !is_reachable;
+  review_seat(*worker);
   watchers_.on_change();
-  should_plan_ = true;
 }
 
 void Server::on_peer_gone(Now now, PeerId peer) {
@@ -92,15 +100,8 @@ void Server::on_peer_gone(Now now, PeerId peer) {
 
 void Server::on_written(Now now) {
   if (commits_.trouble()) note(Level::info, "The journal can be written again");
-  for (CommitQueue::Submission& submission : commits_.on_written()) {
-    const JobId job{submission.fact.submitted().job()};
-    state_.apply(std::move(submission.fact));
-    await_follower(now.instant, job);
-    for (const Asker& asker : submission.askers) confirm_submission(asker, job);
-    if (submission.cancel_reason) cancel(now, job, *submission.cancel_reason);
-  }
+  for (auto& submission : commits_.on_written()) on_accepted(now, std::move(submission));
   watchers_.on_change();
-  should_plan_ = true;
 }
 
 void Server::on_write_failed(Now now, const std::string& reason) {
@@ -109,7 +110,10 @@ void Server::on_write_failed(Now now, const std::string& reason) {
   }
   commits_.on_write_failed(now.instant, reason);
   watchers_.on_change();
-  should_plan_ = true;
+}
+
+void Server::on_chore_done(Asker asker, Result<pb::Reply> reply) {
+  commits_.send_now(asker.answer_or_refuse(std::move(reply)));
 }
 
 void Server::shut_down(Now now, Shutdown how) {
@@ -118,30 +122,40 @@ void Server::shut_down(Now now, Shutdown how) {
   ending_->how = how;
   // A `towline run` ends with the run, so its job must not come back with --resume.
   for (const JobId job : how == Shutdown::stop ? state_.unfinished_jobs() : std::set<JobId>{}) {
-    if (is_relayed(state_.jobs().at(job).spec.task())) cancel(now, job, "the server was stopped");
+    if (state_.jobs().at(job).is_relayed()) cancel(now, job, "the server was stopped");
   }
   for (const auto& [worker, contact] : roster_.contacts()) dismiss_if_due(worker);
 }
 
-ServerEffects Server::settle(Now now) {
+void Server::on_deadlines(Now now) {
   while (const auto worker = roster_.take_expired(now.instant)) {
     remove_worker(now, *worker, pb::HEARTBEAT_LOST);
   }
   while (const auto job = unfollowed_.take_due(now.instant)) {
     cancel(now, *job, "the `towline run` that took its output did not come back");
   }
-  if (is_due(bedtime(), now.instant)) shut_down(now, Shutdown::sleep);
-  if (is_due(dispatch_from_, now.instant)) {
-    dispatch_from_.reset();
-    should_plan_ = true;
+  while (const auto draft = drafts_.take_due(now.instant)) abandon(now, *draft);
+  while (const auto worker = idle_.take_due(now.instant)) {
+    // It may wait for the other nodes of a task, or for a disk that lets none be assigned.
+    if (planner_.is_reserved(*worker) || !may_dispatch()) {
+      watch_idleness(now.instant + kIdleRecheck, *worker);
+    } else {
+      stop_worker(now, *worker, true);
+    }
   }
+  if (is_due(bedtime(), now.instant)) shut_down(now, Shutdown::sleep);
+  if (is_due(dispatch_from_, now.instant)) dispatch_from_.reset();
   if (commits_.notice_stall(now.instant)) {
     note(Level::error,
          fmt::format("No task is started, because {}", commits_.trouble().value_or("")));
     watchers_.on_change();
   }
-  if (std::exchange(should_plan_, false)) dispatch(now);
-  for (Outgoing& update : watchers_.take_updates(now.instant, state_, queries())) {
+}
+
+ServerEffects Server::settle(Now now) {
+  on_deadlines(now);
+  dispatch(now);
+  for (Outgoing& update : watchers_.take_updates(now.instant, queries(now.instant))) {
     commits_.send_when_durable(std::move(update));
   }
 
@@ -149,6 +163,7 @@ ServerEffects Server::settle(Now now) {
   effects.exit = try_to_end(now);
   if (!ending_ || !ending_->announced) effects.write = commits_.start_write(now.instant);
   effects.send = commits_.take_released();
+  effects.chores = std::exchange(chores_, {});
   effects.notes = std::exchange(notes_, {});
   return effects;
 }
@@ -181,9 +196,10 @@ Deadline Server::bedtime() const {
 
 Deadline Server::next_deadline() const {
   if (ending_ && ending_->announced) return std::nullopt;
-  return earliest({should_plan_ ? Instant{} : Deadline{}, roster_.next_deadline(),
-                   unfollowed_.next(), watchers_.next_deadline(), commits_.next_deadline(),
-                   bedtime(), dispatch_from_, ending_ ? ending_->give_up_at : Deadline{}});
+  return earliest({may_dispatch() ? planner_.next_deadline() : Deadline{}, roster_.next_deadline(),
+                   idle_.next(), drafts_.next(), unfollowed_.next(), watchers_.next_deadline(),
+                   commits_.next_deadline(), bedtime(), dispatch_from_,
+                   ending_ ? ending_->give_up_at : Deadline{}});
 }
 
 std::vector<WorkerId> Server::unreachable_workers() const {

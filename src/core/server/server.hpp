@@ -25,11 +25,12 @@ inline constexpr std::string_view kHasWork = "the server has work to do";
 
 struct ServerOptions {
   pb::ServerInfo info;
-  // For workers that set none, and for the follower of a job's output.
+  // For workers that set none, for the follower of a job's output, and for the rest of a submit.
   Duration reconnect_timeout = kDefaultReconnectTimeout;
   // With no job to do and no request for this long, the server goes to sleep.
   std::optional<Duration> sleep_after;
-  bool is_salvaged = false;  // The state comes from a damaged journal.
+  bool is_salvaged = false;              // The state comes from a damaged journal.
+  std::optional<Duration> idle_timeout;  // For workers that set none.
 };
 
 enum class Shutdown : std::uint8_t {
@@ -39,8 +40,15 @@ enum class Shutdown : std::uint8_t {
   stop,     // Workers leave, and the run ends.
 };
 
+// A request about files, which is not the state machine's to answer.
+struct Chore {
+  Asker asker;
+  pb::Request request;
+};
+
 struct ServerEffects {
   std::vector<Outgoing> send;
+  std::vector<Chore> chores;  // Answer each with on_chore_done().
   // To append to the journal and sync. Answer with on_written() or on_write_failed().
   std::optional<std::string> write;
   std::vector<Note> notes;
@@ -51,6 +59,8 @@ class Server {
  public:
   // `state` is what the journal held, or empty for a fresh run.
   Server(Now now, State state, ServerOptions options);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
 
   void on_request(Now now, PeerId peer, pb::Request request);
   void on_message(Now now, PeerId peer, pb::FromWorker message);
@@ -60,12 +70,14 @@ class Server {
   void on_worker_dead(Now now, WorkerId worker);
   void on_written(Now now);
   void on_write_failed(Now now, const std::string& reason);
+  void on_chore_done(Asker asker, Result<pb::Reply> reply);
   void shut_down(Now now, Shutdown how);
 
   ServerEffects settle(Now now);
   [[nodiscard]] Deadline next_deadline() const;
 
   [[nodiscard]] const State& state() const { return state_; }
+  [[nodiscard]] const Planner& planner() const { return planner_; }
   [[nodiscard]] std::vector<WorkerId> unreachable_workers() const;
   // Whether this is a background server that should start a worker on its own machine.
   [[nodiscard]] bool wants_own_worker() const;
@@ -82,23 +94,34 @@ class Server {
 
   // server.cpp: facts, time and the end.
   void record(Now now, pb::Fact fact);
-  void on_job_ended(JobId job);
+  void apply(Now now, pb::Fact fact);
+  void on_job_settled(JobId job);
+  void on_deadlines(Now now);
   void await_follower(Instant now, JobId job);
   [[nodiscard]] Deadline bedtime() const;
   std::optional<Shutdown> try_to_end(Now now);
-  [[nodiscard]] Queries queries() const { return {state_, roster_, commits_.trouble()}; }
+  [[nodiscard]] Queries queries(Instant now) const {
+    return {now, state_, roster_, planner_, commits_.trouble()};
+  }
   void note(Level level, std::string text) { notes_.push_back({level, std::move(text)}); }
 
   // requests.cpp: clients.
   void on_shutdown(Now now, Asker asker, pb::Request::Shutdown::How how);
   void on_cancel(Now now, Asker asker, const pb::Request::Cancel& request);
-  void on_submit(Now now, Asker asker, pb::JobSpec spec);
   void on_watch(Asker asker, const pb::Request::Watch& watch);
   void on_receipts(const pb::Receipts& receipts);
-  void confirm_submission(Asker asker, JobId job);
   std::uint64_t cancel(Now now, JobId id, const std::string& reason);
+  std::uint64_t close(Now now, JobId id);
   std::uint64_t forget(Now now, JobId id);
-  std::uint64_t stop_worker(Now now, WorkerId id);
+  std::uint64_t stop_worker(Now now, WorkerId id, bool is_idle = false);
+
+  // submits.cpp: new tasks.
+  void on_stage(Now now, Asker asker, pb::Part part);
+  void on_submit(Now now, Asker asker, pb::JobSpec spec);
+  Result<> add_to_open_job(Now now, pb::JobSpec spec);
+  void on_accepted(Now now, CommitQueue::Submission submission);
+  void confirm_submission(Instant now, Asker asker, const Job& job);
+  void abandon(Now now, Token draft);
 
   // workers.cpp: workers.
   void on_register(Now now, PeerId peer, const pb::FromWorker::Register& request);
@@ -107,27 +130,36 @@ class Server {
   void recover_lost_facts(Now now, WorkerId worker, const Attempt& held);
   void on_report(Now now, WorkerId worker, pb::Report report);
   void on_output(WorkerId worker, pb::Output output);
+  void on_notice(Now now, WorkerId worker, pb::Notice notice);
+  void publish(Now now, pb::Fact fact);
   void on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave);
   void remove_worker(Now now, WorkerId worker, pb::Departure reason);
   void dismiss_if_due(WorkerId worker);
+  void tell(WorkerId worker, pb::ToWorker message, IfStuck if_stuck = IfStuck::wait);
+
+  // dispatch.cpp: carrying out the planner's decisions.
+  void review_seat(WorkerId worker);
+  void watch_idleness(Instant now, WorkerId worker);
+  [[nodiscard]] bool may_dispatch() const;
   void dispatch(Now now);
   void assign(Now now, const Placement& placement);
-  void tell(WorkerId worker, pb::ToWorker message, IfStuck if_stuck = IfStuck::wait);
 
   State state_;
   ServerOptions options_;
   CommitQueue commits_;
   Roster roster_;
   Watchers watchers_;
-  Paces paces_;
+  Planner planner_{state_};
+  Agenda<WorkerId> idle_;     // Workers without tasks, and when to stop them.
+  Agenda<Token> drafts_;      // When to give up waiting for the rest of a submit.
   Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.
   std::deque<Token> left_unregistered_;
   Deadline dispatch_from_;
-  bool should_plan_ = false;
   bool has_met_a_worker_ = false;
   Instant last_busy_;
   std::optional<Ending> ending_;
   std::vector<Note> notes_;
+  std::vector<Chore> chores_;
 };
 
 }  // namespace towline::core

@@ -1,18 +1,17 @@
-// What the server does with workers: admits them, feeds them, hears them and lets them go.
+// What the server does with workers: admits them, hears them and lets them go.
 #include <algorithm>
 
 #include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/resources.hpp"
 #include "core/server/server.hpp"
 
 namespace towline::core {
 namespace {
 
 constexpr std::size_t kRememberedLeavers = 1024;
-// Entries can be large, and one message holds up the others on its link.
-constexpr std::size_t kEntryBytesPerMessage = limits::kMiB;
 
 pb::ToWorker dismissal(std::string reason, bool is_routine) {
   pb::ToWorker message;
@@ -23,8 +22,9 @@ pb::ToWorker dismissal(std::string reason, bool is_routine) {
 
 bool is_sensible(const pb::WorkerConfig& config) {
   const auto is_span = [](std::int64_t ns) { return ns > 0 && Duration{ns} <= limits::kDuration; };
-  return !config.cpus().empty() && is_span(config.heartbeat()) &&
-         is_span(config.reconnect_timeout());
+  return total_of(hardware_of(config), kCpus) > 0 && is_span(config.heartbeat()) &&
+         is_span(config.reconnect_timeout()) &&
+         (config.idle_timeout() == 0 || is_span(config.idle_timeout()));
 }
 
 }  // namespace
@@ -35,25 +35,38 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
   const auto worker = roster_.worker_at(peer);
   if (!worker) return;
 
-  if (message.has_renew()) {
-    roster_.renew(now.instant, state_.workers().at(*worker));
-    pb::ToWorker renewed;
-    renewed.set_renewed(message.renew().stamp());
-    commits_.send_now({peer, std::move(renewed)});
-  } else if (message.has_report()) {
-    on_report(now, *worker, std::move(*message.mutable_report()));
-  } else if (message.has_output()) {
-    on_output(*worker, std::move(*message.mutable_output()));
-  } else if (message.has_draining()) {
-    roster_.contacts().at(*worker).is_draining = true;
-  } else if (message.has_obstacle()) {
-    roster_.contacts().at(*worker).obstacle = message.obstacle();
-    watchers_.on_change();
-  } else if (message.has_parked()) {
-    for (const pb::Attempt& attempt : message.parked().attempts()) {
-      roster_.contacts().at(*worker).parked.insert(attempt_from(attempt));
+  switch (message.what_case()) {
+    case pb::FromWorker::kRenew: {
+      roster_.renew(now.instant, state_.workers().at(*worker));
+      pb::ToWorker renewed;
+      renewed.set_renewed(message.renew().stamp());
+      return commits_.send_now({peer, std::move(renewed)});
     }
-    should_plan_ = true;
+    case pb::FromWorker::kReport:
+      return on_report(now, *worker, std::move(*message.mutable_report()));
+    case pb::FromWorker::kOutput:
+      return on_output(*worker, std::move(*message.mutable_output()));
+    case pb::FromWorker::kDraining:
+      roster_.contacts().at(*worker).is_draining = true;
+      return review_seat(*worker);
+    case pb::FromWorker::kObstacle:
+      roster_.contacts().at(*worker).obstacle = message.obstacle();
+      return watchers_.on_change();
+    case pb::FromWorker::kParked:
+      for (const pb::Attempt& attempt : message.parked().attempts()) {
+        planner_.on_parked(*worker, attempt_from(attempt));
+      }
+      return;
+    case pb::FromWorker::kNotice:
+      return on_notice(now, *worker, std::move(*message.mutable_notice()));
+    case pb::FromWorker::kOverview: {
+      pb::Fact fact;
+      fact.mutable_observed()->set_worker(raw(*worker));
+      fact.mutable_observed()->mutable_overview()->Swap(message.mutable_overview());
+      return publish(now, std::move(fact));
+    }
+    default:
+      return;
   }
 }
 
@@ -66,6 +79,9 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   roster_.renew(now.instant, worker);
   if (request.epoch() <= roster_.contacts().at(*id).epoch) return;
   roster_.attach(*id, peer, request.epoch());
+  const Duration time_left =
+      std::clamp<Duration>(Duration{request.time_left()}, 0s, limits::kDuration);
+  planner_.add(*id, request.has_time_left() ? now.instant + time_left : Deadline{});
   has_met_a_worker_ = true;
 
   pb::ToWorker message;
@@ -74,12 +90,14 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   welcome.set_server_uid(state_.server_uid());
   welcome.set_reconnect_timeout(worker.config.reconnect_timeout());
   welcome.set_stamp(request.stamp());
+  if (worker.config.has_idle_timeout()) welcome.set_idle_timeout(worker.config.idle_timeout());
   const bool is_on_disk = request.worker() == raw(*id);  // It has been welcomed before.
   tell(*id, std::move(message), is_on_disk ? IfStuck::go : IfStuck::wait);
 
   reconcile(now, worker, request);
   dismiss_if_due(*id);
   on_reachable(peer, true);
+  watch_idleness(now.instant, *id);
 }
 
 Result<WorkerId> Server::admit(Now now, const pb::FromWorker::Register& request) {
@@ -102,12 +120,15 @@ Result<WorkerId> Server::admit(Now now, const pb::FromWorker::Register& request)
   if (config.reconnect_timeout() == 0) {
     config.set_reconnect_timeout(options_.reconnect_timeout.count());
   }
+  if (!config.has_idle_timeout() && options_.idle_timeout) {
+    config.set_idle_timeout(options_.idle_timeout->count());
+  }
   if (!is_sensible(config)) return fail("the server cannot use this worker's settings");
   const WorkerId id = successor(state_.last_worker());
   joined.set_worker(raw(id));
   joined.set_token(raw(token));
   note(Level::info, fmt::format("Worker {} joined from {} with {}", raw(id), config.hostname(),
-                                counted(config.cpus().size(), "cpu")));
+                                counted(total_of(hardware_of(config), kCpus) / kUnit, "cpu")));
   record(now, std::move(fact));
   return id;
 }
@@ -147,8 +168,7 @@ void Server::reconcile(Now now, const WorkerRecord& worker,
 
 // After damage to the journal, a worker can know more than we do.
 void Server::recover_lost_facts(Now now, WorkerId worker, const Attempt& held) {
-  const Job* job = find_in(state_.jobs(), held.job);
-  const auto task = job != nullptr ? job->tasks.find(held.task) : std::nullopt;
+  const auto task = state_.find(held.key());
   pb::Fact fact;
   if (task && task->state == pb::WAITING && task->instance == held.instance) {
     fact.mutable_assigned()->set_worker(raw(worker));
@@ -162,21 +182,12 @@ void Server::recover_lost_facts(Now now, WorkerId worker, const Attempt& held) {
 }
 
 void Server::on_report(Now now, WorkerId worker, pb::Report report) {
-  Roster::Contact& contact = roster_.contacts().at(worker);
-  bool has_results = false;
-  for (const pb::Progress& progress : report.progress()) {
-    if (!progress.has_outcome()) continue;
-    has_results = true;
-    const Attempt attempt = attempt_from(progress.attempt());
-    contact.parked.erase(attempt);
-    if (state_.find_active(attempt)) paces_.observe(attempt.job, Duration{progress.ran_for()});
-  }
-  contact.is_congested = !report.returned().empty() || (contact.is_congested && !has_results);
-
+  const bool has_results = std::ranges::any_of(report.progress(), &pb::Progress::has_outcome);
   pb::Fact fact;
   fact.mutable_reported()->set_worker(raw(worker));
   fact.mutable_reported()->mutable_progress()->Swap(report.mutable_progress());
   fact.mutable_reported()->mutable_returned()->Swap(report.mutable_returned());
+  planner_.on_report(now.instant, worker, fact.reported());
   record(now, std::move(fact));
 
   pb::ToWorker recorded;
@@ -200,6 +211,21 @@ void Server::on_output(WorkerId worker, pb::Output output) {
   }
 }
 
+void Server::on_notice(Now now, WorkerId worker, pb::Notice notice) {
+  if (notice.message().size() > limits::kNoticeBytes) return;
+  notice.set_worker(raw(worker));
+  for (Outgoing& message : watchers_.on_notice(notice)) commits_.send_now(std::move(message));
+  pb::Fact fact;
+  *fact.mutable_notice() = std::move(notice);
+  publish(now, std::move(fact));
+}
+
+// For those who read the journal. It is not worth keeping until a full disk has room.
+void Server::publish(Now now, pb::Fact fact) {
+  fact.set_time(to_unix_ns(now.wall));
+  if (!commits_.trouble()) commits_.record(fact);
+}
+
 void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
   const WorkerRecord* worker = state_.worker_with(Token{leave.token()});
   if (worker == nullptr) {
@@ -208,7 +234,9 @@ void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
     if (left_unregistered_.size() > kRememberedLeavers) left_unregistered_.pop_front();
   } else if (!worker->departure) {
     on_report(now, worker->id, std::move(*leave.mutable_report()));
-    remove_worker(now, worker->id, leave.reason());
+    const bool obeys = leave.reason() == pb::STOPPED;
+    remove_worker(now, worker->id,
+                  obeys ? worker->dismissed_as.value_or(pb::STOPPED) : leave.reason());
   }
   pb::ToWorker farewell;
   farewell.mutable_farewell();
@@ -222,9 +250,11 @@ void Server::on_worker_dead(Now now, WorkerId worker) {
 void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason) {
   const std::size_t held = state_.workers().at(worker).held.size();
   const char* how = reason == pb::HEARTBEAT_LOST ? "stayed out of contact" : "is gone";
-  note(reason == pb::STOPPED ? Level::info : Level::warn,
+  note(is_crash(reason) ? Level::warn : Level::info,
        fmt::format("Worker {} {}, leaving {}", raw(worker), how, counted(held, "unfinished task")));
   roster_.remove(worker);
+  planner_.remove(worker);
+  idle_.erase(worker);
   pb::Fact fact;
   fact.mutable_left()->set_worker(raw(worker));
   fact.mutable_left()->set_reason(reason);
@@ -232,46 +262,14 @@ void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason) {
 }
 
 void Server::dismiss_if_due(WorkerId worker) {
-  if (state_.workers().at(worker).dismissed) {
-    tell(worker, dismissal("it was asked to stop", true), IfStuck::go);
+  if (const auto as = state_.workers().at(worker).dismissed_as) {
+    const bool is_idle = as == pb::IDLE_TIMEOUT;
+    tell(worker, dismissal(is_idle ? "its idle timeout is over" : "it was asked to stop", true),
+         IfStuck::go);
   } else if (ending_ && ending_->dismisses_workers()) {
     const bool sleeps = ending_->how == Shutdown::sleep;
     tell(worker, dismissal(sleeps ? "the server went to sleep" : "the server was stopped", sleeps),
          IfStuck::go);
-  }
-}
-
-void Server::dispatch(Now now) {
-  if (state_.ready().empty() || commits_.trouble() || ending_ || dispatch_from_) return;
-  const Plan next = plan(state_, roster_.seats(state_), paces_);
-  for (const Placement& placement : next.placements) assign(now, placement);
-  should_plan_ = next.cut_short;
-}
-
-void Server::assign(Now now, const Placement& placement) {
-  const Job& job = state_.jobs().at(placement.job);
-  const std::vector<TaskId> tasks = job.tasks.first_waiting(placement.tasks);
-  pb::Fact fact;
-  fact.mutable_assigned()->set_worker(raw(placement.worker));
-  fact.mutable_assigned()->set_job(raw(job.id));
-  for (const TaskId task : tasks) fact.mutable_assigned()->add_tasks(raw(task));
-  record(now, std::move(fact));
-
-  for (auto task = tasks.begin(); task != tasks.end();) {
-    pb::ToWorker message;
-    pb::ToWorker::Assign& assign = *message.mutable_assign();
-    assign.set_job(raw(job.id));
-    if (roster_.contacts().at(placement.worker).known_jobs.insert(job.id).second) {
-      *assign.mutable_spec() = job.spec.task();
-    }
-    for (std::size_t bytes = 0; task != tasks.end() && bytes < kEntryBytesPerMessage; ++task) {
-      pb::ToWorker::Assign::Task& item = *assign.add_tasks();
-      item.set_id(raw(*task));
-      item.set_instance(job.tasks.find(*task).value().instance);
-      if (const auto entry = job.entry_of(*task)) item.set_entry(std::string{*entry});
-      bytes += item.entry().size();
-    }
-    tell(placement.worker, std::move(message));
   }
 }
 

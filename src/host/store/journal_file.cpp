@@ -137,6 +137,9 @@ Result<core::State> JournalFile::open(const std::string& path) {
     report_damage(path, found.scan, TRY(keep_damaged(path, file_->fd, size)));
     TRY(write_draft(found.state, path));
     TRY(file_->adopt_draft(file_->size));
+  } else if (found.scan.is_old_version) {
+    TRY(io::replace_file(draft_of(path), core::journal::file_header(), 0600));
+    TRY(file_->adopt_draft(core::journal::file_header().size()));
   }
   // This also syncs what a crashed server had only written, before we act on it.
   synced_bytes_ = TRY(file_->append(file_->size == 0 ? core::journal::file_header() : ""));

@@ -1,0 +1,60 @@
+#include "core/model/shape.hpp"
+
+#include <algorithm>
+
+#include "core/model/resources.hpp"
+#include "core/model/spec.hpp"
+
+namespace towline::core {
+
+Shapes::Shapes() { number(kCpus); }
+
+std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task) {
+  std::string request = std::to_string(task.cpus()) + (is_plain(task) ? "=" : "+");
+  for (const pb::Variant& variant : task.variants()) {
+    request += std::to_string(variant.ByteSizeLong()) + ":" + variant.SerializeAsString();
+  }
+  if (by_request_.size() >= sweep_at_) {
+    std::erase_if(by_request_, [](const auto& entry) { return entry.second.expired(); });
+    sweep_at_ = (2 * by_request_.size()) + 64;
+  }
+  std::weak_ptr<const Shape>& known = by_request_[request];
+  std::shared_ptr<const Shape> shape = known.lock();
+  if (!shape) known = shape = make(task);
+  return shape;
+}
+
+std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task) {
+  Shape shape{.id = last_id_ = successor(last_id_), .is_plain = is_plain(task)};
+  for (const pb::Variant& asked : variants_of(task)) {
+    Variant& variant = shape.variants.emplace_back();
+    variant.nodes = asked.nodes();
+    variant.min_time = Duration{asked.min_time()};
+    variant.weight = static_cast<double>(asked.weight()) / kUnit;
+    for (const pb::Need& need : asked.needs()) {
+      variant.needs.push_back(
+          {number(need.resource()), need.policy() == pb::Need::ALL ? 0 : need.amount()});
+    }
+  }
+  return std::make_shared<const Shape>(std::move(shape));
+}
+
+Stock Shapes::stock_of(const pb::WorkerConfig& config) {
+  const pb::Hardware hardware = hardware_of(config);
+  Stock stock(1);
+  for (const pb::Resource& resource : hardware.resources()) {
+    const ResourceId id = number(resource.name());
+    stock.resize(std::max<std::size_t>(stock.size(), id + 1));
+    stock[id] = total_of(resource);
+  }
+  return stock;
+}
+
+ResourceId Shapes::number(std::string_view resource) {
+  const auto [entry, is_new] =
+      numbers_.try_emplace(std::string{resource}, static_cast<ResourceId>(names_.size()));
+  if (is_new) names_.emplace_back(resource);
+  return entry->second;
+}
+
+}  // namespace towline::core

@@ -1,0 +1,91 @@
+// Requests as the planner needs them. Tasks that ask for the same share one Shape.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/amount.hpp"
+#include "base/ids.hpp"
+#include "base/time.hpp"
+#include "model.pb.h"
+
+namespace towline::core {
+
+enum class ShapeId : std::uint64_t {};
+
+// Resources are numbered as they are first mentioned, and cpus come first.
+using ResourceId = std::uint32_t;
+inline constexpr ResourceId kCpuResource = 0;
+
+// By resource. What is past its end is zero.
+using Stock = std::vector<Amount>;
+
+inline Amount amount_in(const Stock& stock, ResourceId resource) {
+  return resource < stock.size() ? stock[resource] : 0;
+}
+
+struct Need {
+  ResourceId resource = 0;
+  Amount amount = 0;  // 0 asks for all.
+
+  [[nodiscard]] Amount on(const Stock& total) const {
+    return amount != 0 ? amount : amount_in(total, resource);
+  }
+};
+
+struct Variant {
+  std::vector<Need> needs;
+  std::uint32_t nodes = 0;
+  Duration min_time{};
+  double weight = 1;
+};
+
+struct Shape {
+  ShapeId id{};
+  std::vector<Variant> variants;
+  bool is_plain = false;  // Any worker understands it.
+
+  [[nodiscard]] bool is_multi_node() const { return variants.front().nodes > 0; }
+};
+
+// What a task takes on its worker, and with what right.
+struct Use {
+  std::shared_ptr<const Shape> shape;
+  std::uint32_t variant = 0;
+  std::int32_t priority = 0;
+
+  [[nodiscard]] const std::vector<Need>& needs() const { return shape->variants[variant].needs; }
+
+  friend std::strong_ordering operator<=>(const Use& left, const Use& right) {
+    if (left.shape != right.shape) return left.shape->id <=> right.shape->id;
+    return std::pair{left.variant, left.priority} <=> std::pair{right.variant, right.priority};
+  }
+  bool operator==(const Use&) const = default;
+};
+
+class Shapes {
+ public:
+  Shapes();
+
+  std::shared_ptr<const Shape> of(const pb::TaskSpec& task);
+  Stock stock_of(const pb::WorkerConfig& config);
+
+  [[nodiscard]] const std::string& name_of(ResourceId resource) const { return names_[resource]; }
+
+ private:
+  ResourceId number(std::string_view resource);
+  std::shared_ptr<const Shape> make(const pb::TaskSpec& task);
+
+  std::map<std::string, ResourceId, std::less<>> numbers_;
+  std::vector<std::string> names_;
+  std::map<std::string, std::weak_ptr<const Shape>> by_request_;
+  std::size_t sweep_at_ = 0;
+  ShapeId last_id_{};
+};
+
+}  // namespace towline::core

@@ -1,0 +1,167 @@
+// What facts say about tasks.
+#include <algorithm>
+
+#include "base/containers.hpp"
+#include "core/model/messages.hpp"
+#include "core/model/state.hpp"
+
+namespace towline::core {
+namespace {
+
+TaskRecord waiting_again(const TaskRecord& record, bool may_have_started) {
+  return {.instance = record.instance + (may_have_started ? 1 : 0), .crashes = record.crashes};
+}
+
+// What becomes of a task whose attempt was cut off, and may have started.
+TaskRecord interrupted(Job& job, Place place, TaskRecord record, WallTime time) {
+  const Lot& lot = job.lot_at(place);
+  const bool is_at_limit = lot.crash_limit != 0 && record.crashes >= lot.crash_limit;
+  if (!lot.never_restart && !is_at_limit) return waiting_again(record, true);
+  record.state = pb::FAILED;
+  record.ended_at = std::max(time, record.started_at);
+  record.failure =
+      job.intern(lot.never_restart ? make_outcome(pb::Outcome::NOT_RESTARTED)
+                                   : make_outcome(pb::Outcome::CRASH_LIMIT, record.crashes));
+  return record;
+}
+
+// False if the task has no such variant.
+template <class Message>
+bool take_placement(const Message& message, Job& job, Place place, TaskRecord& record) {
+  if (message.variant() >= job.lot_at(place).shape->variants.size()) return false;
+  record.worker = WorkerId{message.worker()};
+  record.variant = static_cast<std::uint8_t>(message.variant());
+  if (message.other_workers().empty()) return true;
+  std::vector<WorkerId>& others = job.other_workers[job.id_at(place)] = {};
+  for (const std::uint32_t other : message.other_workers()) others.push_back(WorkerId{other});
+  return true;
+}
+
+// Time is read from another machine, and from disks that can be damaged.
+WallTime end_of(const pb::Progress& progress) {
+  return from_unix_ns(static_cast<std::int64_t>(static_cast<std::uint64_t>(progress.started_at()) +
+                                                static_cast<std::uint64_t>(progress.ran_for())));
+}
+
+}  // namespace
+
+void State::on_assigned(const pb::Fact::Assigned& fact) {
+  Job* job = mention(JobId{fact.job()});
+  const WorkerRecord* worker = mention(WorkerId{fact.worker()});
+  if (job == nullptr || worker == nullptr || worker->departure) return;
+  for (const std::uint32_t task : fact.tasks()) {
+    const auto place = job->find(TaskId{task});
+    if (!place || has_ended(job->at(*place).state)) continue;
+    TaskRecord record = waiting_again(job->at(*place), false);
+    record.state = pb::ASSIGNED;
+    if (take_placement(fact, *job, *place, record)) update(*job, *place, record);
+  }
+}
+
+void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
+  const WorkerId id{fact.worker()};
+  // Damage may have lost the worker, which is no reason to lose its results.
+  if (mention(id) == nullptr) {
+    pb::Fact::Joined stand_in;
+    stand_in.set_worker(fact.worker());
+    stand_in.mutable_config()->set_hostname("unknown");
+    on_joined(stand_in, time);
+    pb::Fact::Left left;
+    left.set_worker(fact.worker());
+    on_left(left, time);
+  }
+  WorkerRecord& worker = workers_.at(id);
+  for (const pb::Progress& progress : fact.progress()) on_progress(worker, progress, time);
+  for (const pb::Attempt& attempt : fact.returned()) on_returned(worker, attempt_from(attempt));
+}
+
+void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, WallTime time) {
+  const Attempt attempt = attempt_from(progress.attempt());
+  if (progress.has_outcome() && worker.holds(attempt)) release(worker, attempt.key());
+  Job* job = mention(attempt.job);
+  const auto place = job != nullptr ? job->find(attempt.task) : std::nullopt;
+  if (!place) return;
+  TaskRecord record = job->at(*place);
+  if (has_ended(record.state) || attempt.instance < record.instance) return;
+  // A task that still waits has lost the fact of its assignment, but its result is good.
+  if (record.is_active() && record.worker != worker.id) return;
+  if (worker.departure && !progress.has_outcome()) return;
+
+  record.state = pb::RUNNING;
+  record.worker = worker.id;
+  record.instance = attempt.instance;
+  record.started_at = from_unix_ns(progress.started_at());
+  if (progress.outcome().kind() == pb::Outcome::STOPPED) {
+    record = interrupted(*job, *place, record, time);
+  } else if (progress.has_outcome()) {
+    record.state = is_success(progress.outcome()) ? pb::FINISHED : pb::FAILED;
+    record.ended_at = end_of(progress);
+    if (record.state == pb::FAILED) record.failure = job->intern(progress.outcome());
+  }
+  update(*job, *place, record);
+  if (record.state == pb::FAILED) enforce_max_fails(*job, time);
+}
+
+void State::on_returned(WorkerRecord& worker, const Attempt& attempt) {
+  if (worker.holds(attempt)) release(worker, attempt.key());
+  const auto record = find_active(attempt);
+  if (!record || record->worker != worker.id) return;
+  Job& job = jobs_.at(attempt.job);
+  update(job, job.find(attempt.task).value(), waiting_again(*record, false));
+}
+
+void State::on_canceled(const pb::Fact::Canceled& fact, WallTime time) {
+  Job* job = mention(JobId{fact.job()});
+  if (job == nullptr) return;
+  job->cancel_reason = fact.reason();
+  end_unfinished(*job, pb::CANCELED, time);
+}
+
+void State::on_left(const pb::Fact::Left& fact, WallTime time) {
+  WorkerRecord* worker = mention(WorkerId{fact.worker()});
+  if (worker == nullptr || worker->departure) return;
+  worker->departure = fact.reason();
+  worker->left_at = time;
+  worker->lent_to.reset();
+  std::set<JobId> with_failures;
+  while (!worker->held.empty()) {
+    const TaskKey key = worker->held.begin()->first;
+    auto record = find_active({key.job, key.task, worker->held.at(key).instance});
+    release(*worker, key);
+    if (!record || record->worker != worker->id) continue;
+    const bool has_crashed = is_crash(fact.reason()) && record->state == pb::RUNNING;
+    if (has_crashed && record->crashes < UINT16_MAX) ++record->crashes;
+    Job& job = jobs_.at(key.job);
+    const Place place = job.find(key.task).value();
+    update(job, place, interrupted(job, place, *record, time));
+    if (job.at(place).state == pb::FAILED) with_failures.insert(job.id);
+  }
+  for (const JobId job : with_failures) enforce_max_fails(jobs_.at(job), time);
+}
+
+void State::on_history(const pb::Fact::History& fact, WallTime time) {
+  Job* job = mention(JobId{fact.job()});
+  if (job == nullptr) return;
+  for (const pb::TaskInfo& task : fact.tasks()) {
+    const auto place = job->find(TaskId{task.id()});
+    const bool is_state = pb::TaskState_IsValid(task.state()) && task.state() != pb::OPENED;
+    if (!place || !is_state || has_ended(job->at(*place).state)) continue;
+    TaskRecord record{.started_at = from_unix_ns(task.started_at()),
+                      .ended_at = from_unix_ns(task.ended_at()),
+                      .instance = task.instance(),
+                      .failure = task.state() == pb::FAILED ? job->intern(task.failure()) : 0,
+                      .crashes = static_cast<std::uint16_t>(task.crashes()),
+                      .state = task.state()};
+    if (!take_placement(task, *job, *place, record)) continue;
+    const WorkerRecord* worker = mention(record.worker);
+    const bool is_stranded = record.is_active() && (worker == nullptr || worker->departure);
+    update(*job, *place, is_stranded ? waiting_again(record, true) : record);
+  }
+  const bool ends_rest = fact.rest() == pb::CANCELED || fact.rest() == pb::ABORTED;
+  if (ends_rest && fact.submit() < job->submits()) end_waiting(*job, fact.submit(), fact.rest());
+  if (fact.has_cancel_reason()) job->cancel_reason = fact.cancel_reason();
+  job->last_ended_at = std::max(job->last_ended_at, time);
+  reindex(*job);
+}
+
+}  // namespace towline::core

@@ -1,0 +1,150 @@
+// The only ways in which tasks change. They keep dependents, the ready queue, workers' holdings and
+// the indexes in step. A task that has ended never changes again.
+#include <algorithm>
+
+#include "base/containers.hpp"
+#include "core/model/state.hpp"
+
+namespace towline::core {
+
+void State::update(Job& job, Place place, const TaskRecord& record) {
+  change(job, place, record);
+  if (Dependencies* dependencies = job.submit(place.submit).dependencies()) {
+    if (record.state == pb::FAILED) abort_dependents(job, place);
+    if (record.state == pb::FINISHED) {
+      for (const std::uint32_t position : dependencies->finish(place.position)) {
+        const Place freed{place.submit, position};
+        set_ready(job, freed, job.at(freed).state == pb::WAITING);
+      }
+    }
+  }
+  if (job.unfinished() == 0) reindex(job);
+}
+
+void State::change(Job& job, Place place, const TaskRecord& record) {
+  const TaskKey key{job.id, job.id_at(place)};
+  const TaskRecord before = job.at(place);
+  const Submit& submit = job.submit(place.submit);
+  retained_bytes_ -= submit.tasks.touched() * kSnapshotBytesPerTask;
+  job.set(place, record);
+  retained_bytes_ += submit.tasks.touched() * kSnapshotBytesPerTask;
+  job.last_ended_at = std::max(job.last_ended_at, record.ended_at);
+
+  const Dependencies* dependencies = submit.dependencies();
+  const bool is_free = dependencies == nullptr || dependencies->unfinished(place.position) == 0;
+  set_ready(job, place, is_free && job.at(place).state == pb::WAITING);
+
+  const bool is_dying = record.state == pb::CANCELED || record.state == pb::ABORTED;
+  const bool stays = before.is_active() && record.state == pb::RUNNING &&
+                     record.worker == before.worker && record.instance == before.instance;
+  if (before.is_active() && !is_dying && !stays) release(workers_.at(before.worker), key);
+  if (record.state == pb::WAITING) job.other_workers.erase(key.task);
+  if (WorkerRecord* worker = find_in(workers_, record.worker)) {
+    if (record.is_active() && !stays) hold(*worker, job, place);
+    if (record.started_at > worker->last_started_at) {
+      worker->last_started = key;
+      worker->last_started_at = record.started_at;
+    }
+    if (record.started_at != WallTime{}) job.workers.insert(worker->id);
+  }
+  witness_->on_task(job, place, before);
+}
+
+void State::abort_dependents(Job& job, Place failed) {
+  const Dependencies& dependencies = *job.submit(failed.submit).dependencies();
+  for (std::vector<std::uint32_t> causes{failed.position}; !causes.empty();) {
+    const std::uint32_t cause = causes.back();
+    causes.pop_back();
+    for (const std::uint32_t position : dependencies.dependents_of(cause)) {
+      if (job.at({failed.submit, position}).state != pb::WAITING) continue;
+      change(job, {failed.submit, position}, {.state = pb::ABORTED});
+      causes.push_back(position);
+    }
+  }
+}
+
+void State::set_ready(Job& job, Place place, bool is_ready) {
+  Submit& submit = job.submit(place.submit);
+  const std::uint32_t number = submit.lot_at(place.position);
+  Lot& lot = submit.lots[number];
+  const std::uint64_t before = lot.ready.size();
+  is_ready ? lot.ready.insert(place.position) : lot.ready.erase(place.position);
+  ready_.update({job.id, place.submit, number}, lot, before);
+}
+
+void State::end_waiting(Job& job, std::uint32_t number, pb::TaskState state) {
+  Submit& submit = job.submit(number);
+  if (submit.tasks.waiting() == 0) return;
+  witness_->on_ending_waiting(job, submit, state);
+  job.end_waiting(number, state);
+  for (std::uint32_t lot = 0; lot < submit.lots.size(); ++lot) {
+    const std::uint64_t before = std::exchange(submit.lots[lot].ready, {}).size();
+    ready_.update({job.id, number, lot}, submit.lots[lot], before);
+  }
+}
+
+void State::end_unfinished(Job& job, pb::TaskState state, WallTime time) {
+  job.last_ended_at = std::max(job.last_ended_at, time);
+  for (std::uint32_t number = 0; number < job.submits(); ++number) end_waiting(job, number, state);
+  for (const WorkerId worker : job.holders) {
+    for (const Attempt& attempt : workers_.at(worker).attempts_of(job.id)) {
+      auto record = find_active(attempt);
+      if (!record) continue;
+      record->state = state;
+      record->ended_at = time;
+      change(job, job.find(attempt.task).value(), *record);
+    }
+  }
+  reindex(job);
+}
+
+void State::enforce_max_fails(Job& job, WallTime time) {
+  if (job.max_fails && job.count(pb::FAILED) > *job.max_fails && job.unfinished() > 0) {
+    end_unfinished(job, pb::ABORTED, time);
+  }
+}
+
+void State::hold(WorkerRecord& worker, Job& job, Place place) {
+  const TaskKey key{job.id, job.id_at(place)};
+  const TaskRecord record = job.at(place);
+  const Lot& lot = job.lot_at(place);
+  release(worker, key);
+  WorkerRecord::Holding& holding = worker.held[key];
+  holding = {record.instance, {lot.shape, record.variant, lot.priority}};
+  ++worker.usage[holding.use];
+  job.holders.insert(worker.id);
+
+  if (const auto* others = find_in(job.other_workers, key.task)) holding.other_workers = *others;
+  for (const WorkerId id : holding.other_workers) {
+    WorkerRecord* other = mention(id);
+    if (other != nullptr && !other->departure) other->lent_to = key;
+  }
+}
+
+void State::release(WorkerRecord& worker, TaskKey key) {
+  const auto entry = worker.held.extract(key);
+  if (!entry) return;
+  const auto use = worker.usage.find(entry.mapped().use);
+  if (--use->second == 0) worker.usage.erase(use);
+  if (Job* job = worker.holds_any_of(key.job) ? nullptr : find_in(jobs_, key.job)) {
+    job->holders.erase(worker.id);
+  }
+  witness_->on_relieved(worker.id);
+
+  for (const WorkerId id : entry.mapped().other_workers) {
+    WorkerRecord* other = find_in(workers_, id);
+    if (other == nullptr || other->lent_to != key) continue;
+    other->lent_to.reset();
+    witness_->on_relieved(id);
+  }
+}
+
+void State::reindex(const Job& job) {
+  if (job.unfinished() > 0) {
+    unfinished_jobs_.insert(job.id);
+  } else if (unfinished_jobs_.erase(job.id) > 0) {
+    witness_->on_settled(job);
+  }
+}
+
+}  // namespace towline::core

@@ -1,0 +1,90 @@
+#include "core/schedule/reasons.hpp"
+
+#include <algorithm>
+
+#include "base/duration.hpp"
+#include "base/text.hpp"
+
+namespace towline::core {
+namespace {
+
+constexpr std::uint32_t kMostLotsSearched = 1000;
+
+bool is_any_open(const Seats& seats) {
+  return std::ranges::any_of(seats, [](const auto& entry) { return entry.second.is_open; });
+}
+
+bool is_runnable(Instant now, const Shape& shape, const Variant& variant, const Seats& seats) {
+  std::map<std::string_view, std::uint32_t> able;  // By group.
+  return std::ranges::any_of(seats, [&](const auto& entry) {
+    const Seat& seat = entry.second;
+    return seat.is_open && seat.could_run(shape, variant, now) &&
+           ++able[seat.worker->config.group()] >= variant.nodes;
+  });
+}
+
+std::string shortfall(Instant now, const Shape& shape, const Seats& seats, const Shapes& shapes) {
+  const Variant& variant = shape.variants.front();
+  for (const Need& need : variant.needs) {
+    Amount most = 0;
+    for (const auto& [id, seat] : seats) {
+      if (seat.is_open) most = std::max(most, amount_in(seat.worker->stock, need.resource));
+    }
+    const std::string& name = shapes.name_of(need.resource);
+    if (most == 0) return fmt::format("{}, and no connected worker has any", name);
+    if (most >= need.amount) continue;
+    return fmt::format("{} {}, and no connected worker has more than {}",
+                       format_amount(need.amount), name, format_amount(most));
+  }
+  if (is_runnable(now, {.is_plain = true}, variant, seats)) {
+    return "more than the connected workers understand; restart them with this version of Towline";
+  }
+  if (is_runnable(now, {.is_plain = true}, {variant.needs, variant.nodes}, seats)) {
+    return fmt::format("{}, and no connected worker that could run it has that long left",
+                       format_duration(variant.min_time));
+  }
+  if (variant.nodes == 0) return "resources that no single connected worker has all of";
+  return fmt::format("{}, and no group has that many connected workers",
+                     counted(variant.nodes, "node"));
+}
+
+const Lot* first_ready_lot(const Job& job) {
+  std::uint32_t searched = 0;
+  for (std::uint32_t number = job.submits(); number-- > 0;) {
+    for (const Lot& lot : job.submit(number).lots) {
+      if (!lot.ready.empty()) return &lot;
+      if (++searched == kMostLotsSearched) return nullptr;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
+                                     const Shapes& shapes) {
+  const auto can_run = [&](const Variant& each) { return is_runnable(now, shape, each, seats); };
+  if (!is_any_open(seats) || std::ranges::any_of(shape.variants, can_run)) return std::nullopt;
+  return fmt::format("{} asks for {}",
+                     shape.variants.size() > 1 ? "no variant fits: the first" : "each task",
+                     shortfall(now, shape, seats, shapes));
+}
+
+std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
+                                       const Shapes& shapes) {
+  if (job.unfinished() == 0 || job.unfinished() > job.count(pb::WAITING)) return std::nullopt;
+  if (!is_any_open(seats)) return "no worker is connected; start one with `towline worker start`";
+  const Lot* lot = first_ready_lot(job);
+  if (auto why = lot != nullptr ? why_never(now, *lot->shape, seats, shapes) : std::nullopt) {
+    return why;
+  }
+  const bool is_any_held_back = std::ranges::any_of(seats, [](const auto& entry) {
+    const WorkerRecord& worker = *entry.second.worker;
+    return entry.second.is_open && worker.is_idle() && worker.config.min_utilization() > 0;
+  });
+  return is_any_held_back
+             ? "the workers are busy, or wait for tasks to fill their --min-utilization"
+             : "the workers are busy with other jobs";
+}
+
+}  // namespace towline::core

@@ -1,0 +1,119 @@
+// One round of planning: what a few workers should get. It changes nothing, so it can be repeated.
+//
+// It goes down the priorities. At each, the most overdue shape goes first, then multi-node tasks,
+// and then the packer fills the rest. What is still waiting then holds the room that it will need,
+// and the next priority gets what is left.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "core/schedule/claims.hpp"
+#include "core/schedule/paces.hpp"
+#include "core/schedule/spot.hpp"
+
+namespace towline::core {
+
+// The first ready tasks of a lot go to a worker.
+struct Placement {
+  WorkerId worker{};
+  LotKey lot;
+  std::uint64_t tasks = 0;
+  Use use;
+  bool is_ahead = false;
+  std::uint32_t slots = 0;              // For those: how many like them are running there.
+  std::vector<WorkerId> other_workers;  // Of a multi-node task.
+};
+
+// What the planner remembers between rounds.
+struct Board {
+  Seats seats;
+  Stock stock;  // Of all open seats.
+  Claims claims;
+  Paces paces;
+  std::set<JobId> parked_jobs;  // Their reader is behind, so no more of their tasks should start.
+  // How many times over the busy workers have been filled: a clock that runs at the tasks' pace.
+  double turnover = 0;
+  std::map<ShapeId, double> last_served;  // By that clock.
+};
+
+class Round {
+ public:
+  struct Result {
+    std::vector<Placement> placements;
+    std::vector<Claim> claims;
+    std::vector<WorkerId> underused;  // They got tasks, but too few for their --min-utilization.
+    bool is_cut_short = false;        // To keep the step short.
+  };
+
+  // The window's seats must have no claims on the board.
+  Round(Instant now, const ReadyQueue& ready, const Board& board,
+        const std::vector<WorkerId>& window);
+  Result play() &&;
+
+ private:
+  using Buckets = decltype(ReadyQueue::Line::buckets);
+
+  // The tasks of one bucket that have no place yet.
+  struct Demand {
+    const ReadyQueue::Line* line = nullptr;
+    Buckets::const_iterator bucket;
+    std::map<LotKey, const Lot*>::const_iterator lot;  // The oldest that has any left.
+    std::uint64_t taken_from_lot = 0;
+    std::uint64_t left = 0;
+
+    [[nodiscard]] const Shape& shape() const { return *line->shape; }
+    [[nodiscard]] std::int32_t priority() const { return bucket->first; }
+    [[nodiscard]] BucketKey key() const { return {shape().id, priority()}; }
+    [[nodiscard]] Use use(std::uint32_t variant) const {
+      return {line->shape, variant, priority()};
+    }
+  };
+
+  // round.cpp: the order of things, and tasks for one worker.
+  [[nodiscard]] std::optional<Demand> demand_from(const ReadyQueue::Line& line,
+                                                  Buckets::const_iterator bucket) const;
+  void skip_parked(Demand& demand) const;
+  void serve(std::vector<Demand>& level, bool has_lower);
+  void serve_overdue(std::vector<Demand>& level);
+  void pack_onto_spots(std::vector<Demand>& level);
+  void send_ahead(Demand& demand);
+  void hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue);
+  void start(Demand& demand, Spot& spot, std::uint32_t variant, std::uint64_t tasks);
+  std::uint64_t place(Demand& demand, Placement placement);
+  [[nodiscard]] bool accepts(const Spot& spot, const Demand& demand, std::uint32_t variant) const;
+  [[nodiscard]] bool could_run(const Seat& seat, const Demand& demand) const;
+  [[nodiscard]] bool is_in_play(const Spot& spot) const;
+
+  // gangs.cpp: multi-node tasks, which look at all seats and not only at the window.
+  struct Gang {
+    double load = 0;
+    std::uint32_t variant = 0;
+    std::vector<WorkerId> workers;
+  };
+  using Loads = std::vector<std::pair<double, const Seat*>>;
+
+  void start_gangs(Demand& demand);
+  void hold_gangs(const Demand& demand, std::uint64_t tasks);
+  [[nodiscard]] std::vector<Gang> form_gangs(const Demand& demand, const Loads& seats) const;
+  const Loads& seats_by_load();
+  bool take_whole(WorkerId worker);
+  Spot* spot_of(WorkerId worker);
+
+  Instant now_;
+  const ReadyQueue& ready_;
+  const Board& board_;
+  std::vector<Spot> spots_;
+  bool do_all_need_cpus_ = true;
+  std::vector<Demand> blocked_;  // Of higher priorities, for one worker.
+  std::set<WorkerId> taken_whole_;
+  std::optional<Loads> seats_by_load_;
+  int gang_searches_ = 0;
+  std::uint64_t budget_;
+  Result result_;
+};
+
+}  // namespace towline::core

@@ -1,0 +1,48 @@
+#include "core/schedule/seat.hpp"
+
+#include <algorithm>
+
+#include "base/containers.hpp"
+
+namespace towline::core {
+
+bool Seat::could_run(const Shape& shape, const Variant& variant, Instant now) const {
+  if (!shape.is_plain && !worker->config.has_hardware()) return false;
+  if (ends_at && variant.min_time > 0s && now + variant.min_time > *ends_at) return false;
+  return std::ranges::all_of(variant.needs, [&](const Need& need) {
+    return amount_in(worker->stock, need.resource) >= std::max<Amount>(need.amount, 1);
+  });
+}
+
+std::map<Use, std::uint32_t> Seat::unparked() const {
+  std::map<Use, std::uint32_t> counts = worker->usage;
+  for (const Attempt& attempt : parked) {
+    if (!worker->holds(attempt)) continue;
+    const auto use = counts.find(worker->held.at(attempt.key()).use);
+    if (--use->second == 0) counts.erase(use);
+  }
+  return counts;
+}
+
+std::map<Use, std::uint32_t> Seat::running() const {
+  std::map<Use, std::uint32_t> counts = unparked();
+  for (const auto& [use, most] : slots) {
+    if (std::uint32_t* count = find_in(counts, use)) *count = std::min(*count, most);
+  }
+  return counts;
+}
+
+double Seat::load() const {
+  if (worker->is_idle()) return 0;
+  if (worker->lent_to || worker->is_main_node()) return 1;
+  Amount cpus = 1;  // One that runs only tasks without cpus is not idle either.
+  for (const auto& [use, count] : worker->usage) {
+    for (const Need& need : use.needs()) {
+      if (need.resource == kCpuResource) cpus += count * need.on(worker->stock);
+    }
+  }
+  return std::min(1.0, static_cast<double>(cpus) /
+                           static_cast<double>(std::max<Amount>(worker->stock[kCpuResource], 1)));
+}
+
+}  // namespace towline::core

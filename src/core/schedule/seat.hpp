@@ -1,0 +1,35 @@
+// A connected worker, as the planner knows it. All but `worker` is soft state.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+
+#include "core/model/worker_record.hpp"
+
+namespace towline::core {
+
+struct Seat {
+  // Whether it could run that if it were empty. For a multi-node task, as one of the nodes.
+  [[nodiscard]] bool could_run(const Shape& shape, const Variant& variant, Instant now) const;
+  // What it holds, but for the tasks that only wait for their reader.
+  [[nodiscard]] std::map<Use, std::uint32_t> unparked() const;
+  // Of those, the ones that take room and do not queue.
+  [[nodiscard]] std::map<Use, std::uint32_t> running() const;
+  // The share of its cpus that is taken.
+  [[nodiscard]] double load() const;
+
+  const WorkerRecord* worker = nullptr;
+  Deadline ends_at;
+  bool is_open = false;       // It can take tasks now.
+  bool is_congested = false;  // It gave tasks back, and has ended none since.
+  std::set<Attempt> parked;
+  std::map<Use, std::uint32_t> slots;  // Where tasks were sent ahead: how many run at once.
+  // The amounts are free, but the worker gave such a task back: its units are scattered, say.
+  std::set<Use> refused;
+  Duration refusal_lasts{};
+};
+
+using Seats = std::map<WorkerId, Seat>;
+
+}  // namespace towline::core

@@ -1,0 +1,76 @@
+// How the server carries out the planner's decisions.
+#include "base/containers.hpp"
+#include "base/limits.hpp"
+#include "core/server/server.hpp"
+
+namespace towline::core {
+namespace {
+
+// Entries can be large, and one message holds up the others on its link.
+constexpr std::size_t kEntryBytesPerMessage = limits::kMiB;
+
+}  // namespace
+
+void Server::review_seat(WorkerId worker) {
+  const Roster::Contact& contact = roster_.contacts().at(worker);
+  planner_.set_open(worker, contact.is_reachable() && !contact.is_draining &&
+                                !state_.workers().at(worker).dismissed_as);
+}
+
+void Server::watch_idleness(Instant now, WorkerId worker) {
+  const WorkerRecord& record = state_.workers().at(worker);
+  if (record.config.has_idle_timeout() && record.is_idle() && !record.departure) {
+    idle_.set(worker, now + Duration{record.config.idle_timeout()});
+  }
+}
+
+bool Server::may_dispatch() const { return !commits_.trouble() && !ending_ && !dispatch_from_; }
+
+void Server::dispatch(Now now) {
+  for (double effort = 0;
+       effort < 1 && may_dispatch() && is_due(planner_.next_deadline(), now.instant);) {
+    const Planner::Step step = planner_.plan(now.instant);
+    for (const Placement& placement : step.placements) assign(now, placement);
+    effort += step.effort;
+  }
+}
+
+void Server::assign(Now now, const Placement& placement) {
+  const Job& job = state_.jobs().at(placement.lot.job);
+  const Submit& submit = job.submit(placement.lot.submit);
+  const std::vector<std::uint32_t> positions =
+      submit.lots[placement.lot.lot].ready.lowest(placement.tasks);
+  record(now, assignment_of(placement, state_));
+
+  pb::ToWorker heading;
+  heading.mutable_assign()->set_job(raw(job.id));
+  heading.mutable_assign()->set_variant(placement.use.variant);
+  heading.mutable_assign()->set_is_ahead(placement.is_ahead);
+  const auto occupy = [&](WorkerId worker) {
+    idle_.erase(worker);
+    if (!placement.use.shape->is_multi_node()) return;
+    heading.mutable_assign()->add_hostnames(state_.workers().at(worker).config.hostname());
+  };
+  occupy(placement.worker);
+  for (const WorkerId other : placement.other_workers) occupy(other);
+
+  for (auto position = positions.begin(); position != positions.end();) {
+    pb::ToWorker message = heading;
+    pb::ToWorker::Assign& assign = *message.mutable_assign();
+    if (roster_.needs_spec(placement.worker, job, placement.lot.submit)) {
+      *assign.mutable_spec() = submit.task_at(*position);
+    }
+    std::size_t bytes = 0;
+    do {
+      pb::ToWorker::Assign::Task& task = *assign.add_tasks();
+      task.set_id(raw(submit.id_at(*position)));
+      task.set_instance(submit.tasks.at(*position).instance);
+      if (const auto entry = submit.entry_at(*position)) task.set_entry(std::string{*entry});
+      bytes += task.entry().size();
+    } while (++position != positions.end() && !submit.spec().is_graph() &&
+             bytes < kEntryBytesPerMessage);
+    tell(placement.worker, std::move(message));
+  }
+}
+
+}  // namespace towline::core
