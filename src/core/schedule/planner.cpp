@@ -130,6 +130,11 @@ void Planner::on_relieved(WorkerId worker) {
   if (seat != nullptr && seat->is_open && !due_.contains(worker)) due_next_.insert(worker);
 }
 
+void Planner::on_settled(JobId job) {
+  board_.paces.forget(job);
+  may_claims_be_outdated_ = true;
+}
+
 Planner::Step Planner::plan(Instant now) {
   take_news(now);
   std::vector<WorkerId> window = next_window();
@@ -179,7 +184,9 @@ void Planner::take_news(Instant now) {
   while (const auto worker = second_looks_.take_due(now)) on_relieved(*worker);
   if (!due_.empty()) return;
 
-  for (const WorkerId worker : board_.claims.outdated(ready)) on_relieved(worker);
+  if (std::exchange(may_claims_be_outdated_, false)) {
+    for (const WorkerId worker : board_.claims.outdated(ready)) on_relieved(worker);
+  }
   due_ = std::exchange(due_next_, {});
   if (!std::exchange(are_all_due_next_, false)) return;
   for (const auto& [id, seat] : board_.seats) {
@@ -212,6 +219,7 @@ void Planner::tidy(Seat& seat) {
 
 void Planner::remember(const Placement& placement) {
   Seat& seat = board_.seats.at(placement.worker);
+  may_claims_be_outdated_ = true;
   busy_.insert(placement.worker);
   busy_.insert(placement.other_workers.begin(), placement.other_workers.end());
   board_.turnover += share_of(placement, seat.worker->stock) / static_cast<double>(busy_.size());
@@ -225,7 +233,8 @@ void Planner::remember(const Placement& placement) {
 Deadline Planner::next_deadline() const {
   const ReadyQueue& ready = state_.ready();
   const bool has_news = !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
-                        lots_seen_ != ready.lots_arrived() || tasks_seen_ != ready.tasks_arrived();
+                        may_claims_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
+                        tasks_seen_ != ready.tasks_arrived();
   return has_news ? Instant{} : earliest({second_looks_.next(), refusals_.next()});
 }
 

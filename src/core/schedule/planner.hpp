@@ -31,7 +31,7 @@ class Planner {
   void on_report(Instant now, WorkerId worker, const pb::Fact::Reported& report);
   void on_parked(WorkerId worker, const Attempt& attempt);
   void on_relieved(WorkerId worker);
-  void on_settled(JobId job) { board_.paces.forget(job); }
+  void on_settled(JobId job);
 
   struct Step {
     std::vector<Placement> placements;  // To be applied in order, before the next call.
@@ -56,6 +56,7 @@ class Planner {
   std::set<WorkerId> due_;       // In this pass.
   std::set<WorkerId> due_next_;  // Kept apart, so that low ids cannot keep a pass from ending.
   bool are_all_due_next_ = false;
+  bool may_claims_be_outdated_ = false;
   std::set<WorkerId> underused_;  // They wait for enough tasks.
   std::set<WorkerId> busy_;
   Agenda<WorkerId> second_looks_;
