@@ -4,6 +4,7 @@ find_package(ZLIB REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(tomlplusplus 3.3 REQUIRED)
 
 # Recent releases need their own package file, which names Abseil. Debian 12's has none.
 find_package(Protobuf CONFIG QUIET)

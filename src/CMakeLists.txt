@@ -10,8 +10,11 @@ towline_layer(node USES core link_protocol)
 towline_layer(io USES base LIBRARIES Threads::Threads)
 towline_layer(link/net USES link_protocol io LIBRARIES OpenSSL::SSL)
 towline_layer(host USES core io LIBRARIES nlohmann_json::nlohmann_json)
-towline_layer(app USES node host link_net LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+towline_layer(app USES node host link_net
+  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_compile_definitions(towline_app PUBLIC TOWLINE_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(app/cli/commands/doc.cpp PROPERTIES
+  COMPILE_DEFINITIONS TOWLINE_CHECKOUT="${PROJECT_SOURCE_DIR}")
 
 add_executable(towline app/main.cpp)
 target_link_libraries(towline PRIVATE towline_app)

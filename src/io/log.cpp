@@ -61,7 +61,7 @@ class Spool {
   bool is_drained_ = false;
 };
 
-bool debug_enabled = false;
+Level lowest_level = Level::info;
 std::shared_ptr<Spool> spool;
 
 std::string format_time(WallTime time, const char* pattern, decltype(&::gmtime_r) break_down) {
@@ -74,9 +74,9 @@ std::string format_time(WallTime time, const char* pattern, decltype(&::gmtime_r
 
 }  // namespace
 
-void enable_debug_log() { debug_enabled = true; }
+void log_from(Level level) { lowest_level = level; }
 
-bool is_logged(Level level) { return level != Level::debug || debug_enabled; }
+bool is_logged(Level level) { return level >= lowest_level; }
 
 void log(const Note& note) {
   if (!is_logged(note.level)) return;
@@ -84,9 +84,10 @@ void log(const Note& note) {
   const WallTime time = now().wall;
   const std::string seconds = format_utc(time, "%FT%T");
   const char* level = kNames.at(raw(note.level));
-  const std::string prefix = debug_enabled ? fmt::format("[{}.{:03}Z {} towline]", seconds,
-                                                         time.time_since_epoch() % 1s / 1ms, level)
-                                           : fmt::format("{}Z {}", seconds, level);
+  const std::string prefix = is_logged(Level::debug)
+                                 ? fmt::format("[{}.{:03}Z {} towline]", seconds,
+                                               time.time_since_epoch() % 1s / 1ms, level)
+                                 : fmt::format("{}Z {}", seconds, level);
   const std::string line = fmt::format("{} {}\n", prefix, printable(note.text));
   if (spool) return spool->add(line);
   std::ignore = write_all(STDERR_FILENO, line);

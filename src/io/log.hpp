@@ -10,7 +10,8 @@
 
 namespace towline::io {
 
-void enable_debug_log();
+// Lines below `level` are dropped. At first that is `info`.
+void log_from(Level level);
 bool is_logged(Level level);
 
 void log(const Note& note);

@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include "app/cli/command.hpp"
+#include "app/cli/commands/completion.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/parser.hpp"
+#include "base/text.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
@@ -29,6 +31,22 @@ Result<bool> parse_switch(std::string_view text) {
   return parse_choice<bool>(text, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
 }
 
+// A filter like "warn" or "tako=trace,towline=debug". What is not for us means nothing.
+std::optional<Level> level_in(std::string_view filter) {
+  std::optional<Level> level;
+  for (std::string_view rule : split(filter, ',')) {
+    if (rule.starts_with("towline=")) rule.remove_prefix(rule.find('=') + 1);
+    const auto named = parse_choice<Level>(rule, {{"trace", Level::debug},
+                                                  {"debug", Level::debug},
+                                                  {"info", Level::info},
+                                                  {"warn", Level::warn},
+                                                  {"error", Level::error},
+                                                  {"off", Level::error}});
+    if (named) level = *named;
+  }
+  return level;
+}
+
 std::string default_server_dir() {
   const std::string home = io::environment_variable("HOME").value_or("");
   if (!home.empty()) return home + "/.towline";
@@ -40,9 +58,10 @@ struct GlobalOptions {
   void declare(Syntax& syntax) {
     syntax.option("--server-dir", "PATH", server_dir, parse_path,
                   "The server's directory [TOWLINE_SERVER_DIR, or ~/.towline]");
-    syntax.option("--output-mode", "MODE", make_view, parse_output_mode,
-                  "cli, json or quiet [TOWLINE_OUTPUT_MODE, or cli]");
-    syntax.option("--colors", "WHEN", colors, parse_colors, "auto, always or never [auto]");
+    syntax.option("--output-mode", "cli|json|quiet", make_view, parse_output_mode,
+                  "Tables, JSON or bare lines [TOWLINE_OUTPUT_MODE, or cli]");
+    syntax.option("--colors", "auto|always|never", colors, parse_colors,
+                  "`auto` is on a terminal [auto]");
     syntax.flag("--debug", debug, "Log in more detail [TOWLINE_DEBUG]");
   }
 
@@ -51,6 +70,11 @@ struct GlobalOptions {
     if (!make_view) make_view = TRY(setting("OUTPUT_MODE", parse_output_mode));
     if (!debug) debug = TRY(setting("DEBUG", parse_switch)).value_or(false);
     return {};
+  }
+
+  [[nodiscard]] Level log_level() const {
+    return level_in(io::environment_variable("RUST_LOG").value_or(""))
+        .value_or(debug ? Level::debug : Level::info);
   }
 
   [[nodiscard]] bool wants_colors() const {
@@ -73,11 +97,12 @@ Commands all_commands() {
   add_task_commands(commands);
   add_worker_commands(commands);
   add_server_commands(commands);
+  add_doc_command(commands);
   return commands;
 }
 
 int execute(Command& command, const GlobalOptions& options, const std::vector<std::string>& args) {
-  if (options.debug) io::enable_debug_log();
+  io::log_from(options.log_level());
   Console console{options.wants_colors()};
   const std::unique_ptr<View> view = options.make_view.value_or(make_table_view)(console);
   Context context{args,
@@ -107,8 +132,9 @@ int run_command_line(const std::vector<std::string>& args) {
   GlobalOptions options;
   Syntax global;
   options.declare(global);
-  const Commands commands = all_commands();
+  Commands commands = all_commands();
   std::vector<CommandSyntax> syntaxes;
+  add_completion_command(commands, global, syntaxes);
   for (const CommandEntry& entry : commands) {
     syntaxes.push_back({entry.path, entry.summary, entry.example});
     if (entry.command) entry.command->declare(syntaxes.back().syntax);

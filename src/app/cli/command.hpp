@@ -55,6 +55,9 @@ void add(Commands& commands, std::string path, std::string summary, std::string 
 
 void add_run_command(Commands& commands);
 void add_submit_command(Commands& commands, const std::string& path);
+void add_submit_file_command(Commands& commands);
+void add_cat_command(Commands& commands);
+void add_doc_command(Commands& commands);
 void add_job_commands(Commands& commands);
 void add_task_commands(Commands& commands);
 void add_worker_commands(Commands& commands);

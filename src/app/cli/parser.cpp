@@ -62,9 +62,8 @@ void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
     if (parameter.name.starts_with('-')) {
       option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
       if (!parameter.value_name.empty()) option->type_name(parameter.value_name);
-    } else {
-      option->required();
     }
+    option->required(parameter.is_required);
     if (parameter.help.empty()) option->group("");
     for (const std::string& other : parameter.excluded) option->excludes(other);
     bindings.push_back({&parameter, option});
@@ -97,6 +96,11 @@ std::string footer_of(const CommandSyntax& command, const std::string& program) 
   return footer;
 }
 
+std::string version_of(std::string_view program) {
+  return fmt::format("towline {}{}", kVersion,
+                     program == "hq" ? ", with the command line of hyperqueue v0.26.2" : "");
+}
+
 }  // namespace
 
 std::expected<std::size_t, ParseExit> parse_command_line(
@@ -112,7 +116,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   };
 
   CLI::App root{kSummary, program};
-  root.set_version_flag("-V,--version", fmt::format("towline {}", kVersion));
+  if (chosen == nullptr) root.set_version_flag("-V,--version", version_of(program));
   root.fallthrough()->require_subcommand(0, 1);
   std::vector<Binding> bindings;
   bind(root, global, bindings);

@@ -13,10 +13,11 @@ namespace towline::app {
 
 struct Parameter {
   std::string name;        // "--cpus", or "JOBS" for a positional argument.
-  std::string value_name;  // Empty for a flag.
+  std::string value_name;  // Empty for a flag. "a|b" lists the choices.
   std::string help;        // Empty hides it.
   std::function<Result<>(std::string_view)> accept;
   bool is_repeatable = false;
+  bool is_required = false;
   std::vector<std::string> excluded;
 
   Parameter& excludes(std::string other) {
@@ -57,7 +58,7 @@ struct Syntax {
 
   template <class Target, class Parse>
   void argument(const std::string& name, Target& target, Parse parse, std::string help) {
-    option(name, name, target, parse, std::move(help));
+    option(name, name, target, parse, std::move(help)).is_required = true;
   }
 
   std::list<Parameter> parameters;

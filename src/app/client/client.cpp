@@ -1,7 +1,9 @@
 #include "app/client/client.hpp"
 
 #include "app/client/wake.hpp"
+#include "base/limits.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/spec.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
 #include "node/roles.hpp"
@@ -13,15 +15,16 @@ namespace {
 constexpr Duration kWakingTimeout = 30s;
 constexpr Duration kRestartTimeout = 2min;
 constexpr Duration kTurnInterval = 250ms;
+// So that no step of the server is long.
+constexpr int kIdsPerChange = 20;
 
 std::optional<Duration> expected_within(const host::ServerDir& dir, Wake wake) {
   return wake == Wake::if_asleep && has_background_run(dir) ? std::optional{kWakingTimeout}
                                                             : std::nullopt;
 }
 
-template <class Id>
-void add_ids(google::protobuf::RepeatedField<std::uint32_t>& field, const std::vector<Id>& ids) {
-  for (const Id id : ids) field.Add(raw(id));
+bool is_from_an_old_server(const Error& refusal) {
+  return refusal.message.contains("too old for this command");
 }
 
 }  // namespace
@@ -74,11 +77,50 @@ Result<> Client::restart_server() {
   return {};
 }
 
-Result<JobId> Client::submit(pb::JobSpec spec) {
+Result<> Client::dump_server(const std::string& path) {
   pb::Request request;
+  request.set_debug_dump(path);
+  TRY(call(request));
+  return {};
+}
+
+Result<Submitted> Client::submit(Submission submission) {
+  pb::JobSpec& spec = submission.spec;
   if (spec.token() == 0) spec.set_token(raw(make_token()));
-  *request.mutable_submit() = std::move(spec);
-  return JobId{TRY(call(std::move(request), kRestartTimeout)).submitted()};
+  TRY(submission.graph.for_each_part([&](pb::Part part) { return stage(std::move(part), spec); }));
+  if (spec.entries().size() > limits::kPartBytes) {
+    // A server that knows no parts takes the entries whole.
+    const Result<> staged = stage_entries(spec);
+    if (!staged && !is_from_an_old_server(staged.error())) return std::unexpected(staged.error());
+  }
+  pb::Request request;
+  request.set_keeps_notices(submission.keeps_notices);
+  (core::is_plain(spec) ? request.mutable_submit() : request.mutable_submit_extended())
+      ->Swap(&spec);
+  const pb::Reply reply = TRY(call(std::move(request), kRestartTimeout));
+  return Submitted{JobId{reply.submitted()}, reply.warning()};
+}
+
+Result<> Client::stage(pb::Part part, pb::JobSpec& spec) {
+  part.set_token(spec.token());
+  part.set_number(spec.parts());
+  pb::Request request;
+  *request.mutable_stage() = std::move(part);
+  TRY(call(std::move(request), kRestartTimeout));
+  spec.set_parts(spec.parts() + 1);
+  return {};
+}
+
+Result<> Client::stage_entries(pb::JobSpec& spec) {
+  for (std::string_view rest = spec.entries(); !rest.empty();) {
+    const std::size_t last = rest.find('\0', std::min(rest.size(), limits::kPartBytes) - 1);
+    pb::Part part;
+    part.set_entries(std::string{rest.substr(0, std::min(last, rest.size()) + 1)});
+    rest.remove_prefix(part.entries().size());
+    TRY(stage(std::move(part), spec));
+  }
+  spec.clear_entries();
+  return {};
 }
 
 Result<JobList> Client::list_jobs(const pb::Selector& jobs, bool details) {
@@ -95,13 +137,25 @@ Result<JobList> Client::list_jobs(const pb::Selector& jobs, bool details) {
   }
 }
 
-Result<> Client::for_each_task(pb::Request::ListTasks request,
-                               const std::function<Result<>(const pb::TaskInfo&)>& visit) {
+Result<std::vector<pb::SubmitInfo>> Client::list_submits(JobId job) {
+  pb::Request request;
+  request.mutable_list_submits()->set_job(raw(job));
+  std::vector<pb::SubmitInfo> list;
+  while (true) {
+    const pb::Reply page = TRY(call(request));
+    list.insert(list.end(), page.submits().submits().begin(), page.submits().submits().end());
+    if (!page.has_next()) return list;
+    request.mutable_list_submits()->set_from(page.next());
+  }
+}
+
+Result<> Client::for_each_page(pb::Request::ListTasks request,
+                               const std::function<Result<>(const pb::Reply::Tasks&)>& visit) {
   pb::Request wrapped;
   *wrapped.mutable_list_tasks() = std::move(request);
   while (true) {
     const pb::Reply page = TRY(call(wrapped));
-    for (const pb::TaskInfo& task : page.tasks().tasks()) TRY(visit(task));
+    TRY(visit(page.tasks()));
     if (!page.has_next()) return {};
     wrapped.mutable_list_tasks()->set_from(page.next());
   }
@@ -120,18 +174,26 @@ Result<std::vector<pb::WorkerInfo>> Client::list_workers(const pb::Selector& wor
   }
 }
 
-Result<Client::Counts> Client::change(pb::Request request, std::size_t ids) {
-  const pb::Reply reply = TRY(call(std::move(request)));
-  Counts counts{reply.changed().counts().begin(), reply.changed().counts().end()};
-  counts.resize(ids);
+template <class Id>
+Result<Client::Counts> Client::change(const pb::Request& request,
+                                      google::protobuf::RepeatedField<std::uint32_t>& field,
+                                      const std::vector<Id>& ids) {
+  Counts counts;
+  auto next = ids.begin();
+  do {
+    field.Clear();
+    while (next != ids.end() && field.size() < kIdsPerChange) field.Add(raw(*next++));
+    const pb::Reply reply = TRY(call(request));
+    counts.insert(counts.end(), reply.changed().counts().begin(), reply.changed().counts().end());
+    counts.resize(static_cast<std::size_t>(next - ids.begin()));
+  } while (next != ids.end());
   return counts;
 }
 
 Result<Client::Counts> Client::cancel(const std::vector<JobId>& jobs, const std::string& reason) {
   pb::Request request;
-  add_ids(*request.mutable_cancel()->mutable_jobs(), jobs);
   request.mutable_cancel()->set_reason(reason);
-  return change(std::move(request), jobs.size());
+  return change(request, *request.mutable_cancel()->mutable_jobs(), jobs);
 }
 
 Result<> Client::cancel(Token job, const std::string& reason) {
@@ -144,20 +206,26 @@ Result<> Client::cancel(Token job, const std::string& reason) {
 
 Result<Client::Counts> Client::forget(const std::vector<JobId>& jobs) {
   pb::Request request;
-  add_ids(*request.mutable_forget()->mutable_jobs(), jobs);
-  return change(std::move(request), jobs.size());
+  return change(request, *request.mutable_forget()->mutable_jobs(), jobs);
+}
+
+Result<Client::Counts> Client::close(const std::vector<JobId>& jobs) {
+  pb::Request request;
+  return change(request, *request.mutable_close()->mutable_jobs(), jobs);
 }
 
 Result<Client::Counts> Client::stop_workers(const std::vector<WorkerId>& workers) {
   pb::Request request;
-  add_ids(*request.mutable_stop_workers()->mutable_workers(), workers);
-  return change(std::move(request), workers.size());
+  return change(request, *request.mutable_stop_workers()->mutable_workers(), workers);
 }
 
 Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Watcher& watcher) {
   pb::Request request;
-  add_ids(*request.mutable_watch()->mutable_jobs(), jobs);
-  request.mutable_watch()->set_follow_output(watcher.on_output != nullptr);
+  pb::Request::Watch& watch = *request.mutable_watch();
+  for (const JobId job : jobs) watch.add_jobs(raw(job));
+  watch.set_follow_output(watcher.on_output != nullptr);
+  watch.set_with_notices(watcher.on_notice != nullptr);
+  watch.set_without_close(watcher.without_close);
   caller_.call(io::instant(), std::move(request), kPatient);
 
   pb::Reply::Status status;
@@ -167,6 +235,7 @@ Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Wa
       if (reply.has_output() && watcher.on_output) {
         watcher.on_output(std::move(*reply.mutable_output()));
       }
+      if (reply.has_notice() && watcher.on_notice) watcher.on_notice(reply.notice());
       if (reply.has_status()) status = reply.status();
       if (reply.has_status() && watcher.on_status) watcher.on_status(status);
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "app/client/locator.hpp"
+#include "app/client/submission.hpp"
 #include "base/id_set.hpp"
 #include "base/ids.hpp"
 #include "core/model/lease.hpp"
@@ -22,8 +23,10 @@ struct JobList {
 struct Watcher {
   std::function<void(const pb::Reply::Status&)> on_status;
   std::function<void(pb::Output)> on_output;  // If set, the watch follows the jobs' output.
+  std::function<void(const pb::Notice&)> on_notice;
   // After every turn of the loop, and at least four times a second. False ends the watch.
   std::function<bool()> on_turn;
+  bool without_close = false;  // An open job counts as ended whenever all its tasks have.
 };
 
 class Client {
@@ -43,12 +46,14 @@ class Client {
   Result<> send_to_sleep();
   // Returns once the new server answers.
   Result<> restart_server();
+  // It is the server that writes the file.
+  Result<> dump_server(const std::string& path);
 
-  // The spec is given a token unless it has one.
-  Result<JobId> submit(pb::JobSpec spec);
+  Result<Submitted> submit(Submission submission);
   Result<JobList> list_jobs(const pb::Selector& jobs, bool details);
-  Result<> for_each_task(pb::Request::ListTasks request,
-                         const std::function<Result<>(const pb::TaskInfo&)>& visit);
+  Result<std::vector<pb::SubmitInfo>> list_submits(JobId job);
+  Result<> for_each_page(pb::Request::ListTasks request,
+                         const std::function<Result<>(const pb::Reply::Tasks&)>& visit);
   Result<std::vector<pb::WorkerInfo>> list_workers(const pb::Selector& workers,
                                                    Duration patience = kHasty);
 
@@ -57,6 +62,7 @@ class Client {
   Result<Counts> cancel(const std::vector<JobId>& jobs, const std::string& reason);
   Result<> cancel(Token job, const std::string& reason);
   Result<Counts> forget(const std::vector<JobId>& jobs);
+  Result<Counts> close(const std::vector<JobId>& jobs);
   Result<Counts> stop_workers(const std::vector<WorkerId>& workers);
 
   // Waits for the jobs to end, through outages and restarts. Gives the last status that it saw.
@@ -69,7 +75,13 @@ class Client {
 
  private:
   Result<pb::Reply> call(pb::Request request, Duration patience = kHasty);
-  Result<Counts> change(pb::Request request, std::size_t ids);
+  Result<> stage(pb::Part part, pb::JobSpec& spec);
+  Result<> stage_entries(pb::JobSpec& spec);
+  // `field` is the list of ids in `request`.
+  template <class Id>
+  Result<Counts> change(const pb::Request& request,
+                        google::protobuf::RepeatedField<std::uint32_t>& field,
+                        const std::vector<Id>& ids);
 
   link::Transport transport_;
   node::Uplink uplink_;

@@ -39,25 +39,43 @@ Result<std::optional<host::RunDir>> run_to_resume(const host::ServerDir& dir,
 }
 
 std::string host_to_advertise(const ServerSettings& settings,
+                              const std::optional<host::Door>& preset,
                               const std::optional<host::Door>& before, bool was_background) {
   if (settings.host) return *settings.host;
+  if (preset) return preset->host;
   if (settings.sleep_after) return "127.0.0.1";
   const bool still_holds = before && !was_background && io::names_this_machine(before->host);
   return still_holds ? before->host : io::hostname();
 }
 
-// The same key as before, and the same port if it can be had.
+Result<host::Access> read_preset(const ServerSettings& settings) {
+  if (!settings.access_file) return host::Access{};
+  host::Access preset = TRY(host::read_access_file(*settings.access_file));
+  if (preset.client && preset.worker) return preset;
+  return fail("{} lacks the client's or the worker's part; the server needs the whole file",
+              *settings.access_file);
+}
+
+std::string key_for(const DoorSettings& settings, const std::optional<host::Door>& before) {
+  if (settings.is_unauthenticated) return host::public_key();
+  return before && before->key != host::public_key() ? before->key : host::make_key();
+}
+
+// As preset, or else with the same key as before, and the same port if it can be had.
 Result<std::pair<host::Door, io::Fd>> open_door(const std::string& host,
-                                                std::optional<std::uint16_t> port,
+                                                const DoorSettings& settings,
+                                                const std::optional<host::Door>& preset,
                                                 const std::optional<host::Door>& before,
                                                 bool loopback_only) {
+  const auto port = preset ? settings.port.value_or(preset->port) : settings.port;
   auto listener = io::listen_on(port.value_or(before ? before->port : 0), loopback_only);
   if (!listener && !port) listener = io::listen_on(0, loopback_only);
   if (!listener) {
     return fail("{}; choose another, or leave the choice to Towline", listener.error().message);
   }
-  return std::pair{host::Door{host, listener->port, before ? before->key : host::make_key()},
-                   std::move(listener->socket)};
+  return std::pair{
+      host::Door{host, listener->port, preset ? preset->key : key_for(settings, before)},
+      std::move(listener->socket)};
 }
 
 // The last step: from here on, others can find the server.
@@ -84,6 +102,7 @@ Result<> publish(const host::ServerDir& dir, const StartedServer& server,
 Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings& settings,
                                host::JournalFile& journal) {
   const bool is_background = settings.sleep_after.has_value();
+  const host::Access preset = TRY(read_preset(settings));
   TRY(io::make_private_directory(dir.path()));
   auto directory_lock =
       TRY(host::LockFile::acquire(dir.server_lock(), "the directory " + dir.path()));
@@ -91,10 +110,13 @@ Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings&
   host::Access before;
   if (resumed) before = host::read_access_file(resumed->access_file()).value_or(host::Access{});
 
-  const std::string host =
-      host_to_advertise(settings, before.client, resumed && resumed->has(Mark::background));
-  auto client = TRY(open_door(host, settings.client_port, before.client, is_background));
-  auto worker = TRY(open_door(host, settings.worker_port, before.worker, is_background));
+  const bool was_background = resumed && resumed->has(Mark::background);
+  auto client =
+      TRY(open_door(host_to_advertise(settings, preset.client, before.client, was_background),
+                    settings.client, preset.client, before.client, is_background));
+  auto worker =
+      TRY(open_door(host_to_advertise(settings, preset.worker, before.worker, was_background),
+                    settings.worker, preset.worker, before.worker, is_background));
   directory_lock.name_holder(dir.path(), client.first.port);
 
   // A journal of the user's is opened first, so that refusing it leaves no empty run behind.
@@ -113,6 +135,7 @@ Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings&
   }
 
   std::string uid = state.server_uid().empty() ? before.server_uid : state.server_uid();
+  if (uid.empty()) uid = preset.server_uid;
   if (uid.empty()) uid = host::make_server_uid();
   StartedServer server{.directory_lock = std::move(directory_lock),
                        .journal_lock = std::move(journal_lock),

@@ -14,10 +14,16 @@
 
 namespace towline::app {
 
+struct DoorSettings {
+  std::optional<std::uint16_t> port;
+  bool is_unauthenticated = false;
+};
+
 struct ServerSettings {
   std::optional<std::string> host;
-  std::optional<std::uint16_t> client_port;
-  std::optional<std::uint16_t> worker_port;
+  DoorSettings client;
+  DoorSettings worker;
+  std::optional<std::string> access_file;  // To take the uid, hosts, ports and keys from.
   std::optional<std::string> journal;
   bool fresh = false;
   bool resume = false;

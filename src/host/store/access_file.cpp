@@ -37,7 +37,8 @@ Result<std::optional<Door>> door_at(const Json& file, const char* role, const st
   const Json& door = file[role];
   const bool has_port = door.contains("port") && door["port"].is_number_unsigned() &&
                         door["port"].get<std::uint64_t>() <= UINT16_MAX;
-  const auto key = key_from_hex(text_at(door, "secret_key"));
+  const bool is_open = door.contains("secret_key") && door["secret_key"].is_null();
+  const auto key = is_open ? public_key() : key_from_hex(text_at(door, "secret_key"));
   if (text_at(door, "host").empty() || !has_port || !key) {
     return fail(R"(in {}, "{}" needs a host, a port and a secret_key of 64 hex digits; copy the )"
                 "file from the server again",
@@ -49,12 +50,16 @@ Result<std::optional<Door>> door_at(const Json& file, const char* role, const st
 Json to_json(const Door& door) {
   std::string hex;
   for (const char byte : door.key) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  return {{"host", door.host}, {"port", door.port}, {"secret_key", hex}};
+  return {{"host", door.host},
+          {"port", door.port},
+          {"secret_key", door.key == public_key() ? Json{} : Json(hex)}};
 }
 
 }  // namespace
 
 std::string make_key() { return io::random_bytes(kKeyBytes); }
+
+std::string public_key() { return "towline: this key is not secret."; }
 
 std::string make_server_uid() {
   constexpr std::string_view kAlphabet =
@@ -76,7 +81,8 @@ Result<Access> read_access_file(const std::string& path) {
 }
 
 Result<> write_access_file(const std::string& path, const Access& access) {
-  Json file{{"version", access.version}, {"server_uid", access.server_uid}};
+  Json file{{"version", access.version}};
+  if (!access.server_uid.empty()) file["server_uid"] = access.server_uid;
   if (access.client) file["client"] = to_json(*access.client);
   if (access.worker) file["worker"] = to_json(*access.worker);
   return io::replace_file(path, file.dump(2, ' ', false, Json::error_handler_t::replace) + "\n",

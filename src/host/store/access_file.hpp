@@ -28,6 +28,8 @@ struct Access {
 };
 
 std::string make_key();
+// For a door without authentication. It is no secret, and the file has null in its place.
+std::string public_key();
 std::string make_server_uid();
 
 Result<Access> read_access_file(const std::string& path);

@@ -1,10 +1,11 @@
 // towline job ...
-#include <fcntl.h>
+#include <algorithm>
 
 #include "app/cli/commands/lookup.hpp"
+#include "app/cli/commands/waiting.hpp"
 #include "base/text.hpp"
+#include "core/model/spec.hpp"
 #include "core/model/summaries.hpp"
-#include "io/files.hpp"
 #include "io/log.hpp"
 
 namespace towline::app {
@@ -13,6 +14,10 @@ namespace {
 constexpr const char* kJobsHelp = "Ids like 3 or 1-5,9, or `last`, or `all`";
 
 bool is_unfinished(const pb::JobInfo& job) { return core::unfinished(job.counts()) > 0; }
+
+pb::TaskState state_of(const pb::JobInfo& job) {
+  return core::job_state(job.counts(), job.is_open());
+}
 
 std::vector<JobId> ids_of(const std::vector<pb::JobInfo>& jobs) {
   std::vector<JobId> ids;
@@ -27,7 +32,7 @@ class List : public Command {
     syntax.flag("--all", all_, "Also the jobs that have ended");
     syntax
         .option("--filter", "STATES", states_, parse_states,
-                "Only the jobs in these states [waiting,running]")
+                "Only the jobs in these states [waiting, running and open jobs]")
         .excludes("--all");
     syntax.flag("--verbose", verbose_, "Also why jobs were canceled");
   }
@@ -35,7 +40,8 @@ class List : public Command {
   Result<> run(Context& context) override {
     auto jobs = TRY(find_jobs(context, select_all()));
     const std::size_t hidden = std::erase_if(jobs, [&](const pb::JobInfo& job) {
-      return !all_ && !states_.contains(core::job_state(job.counts()));
+      return states_ ? !states_->contains(state_of(job))
+                     : !all_ && !is_unfinished(job) && !job.is_open();
     });
     context.view.job_list(jobs, hidden, verbose_);
     return {};
@@ -43,8 +49,45 @@ class List : public Command {
 
  private:
   bool all_ = false;
-  States states_{pb::WAITING, pb::RUNNING};
+  std::optional<States> states_;
   bool verbose_ = false;
+};
+
+class Summary : public Command {
+ public:
+  Result<> run(Context& context) override {
+    const auto jobs = TRY(find_jobs(context, select_all()));
+    View::JobsByState counts;
+    for (const pb::TaskState state : {pb::RUNNING, pb::WAITING, pb::FINISHED, pb::FAILED,
+                                      pb::ABORTED, pb::CANCELED, pb::OPENED}) {
+      counts.emplace_back(state, std::ranges::count(jobs, state, state_of));
+    }
+    context.view.job_summary(counts);
+    return {};
+  }
+};
+
+class Open : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.option("--name", "NAME", name_, parse_text, "The job's name [job]");
+    syntax.option("--max-fails", "N", max_fails_, parse_count,
+                  "Abort the other tasks once more than this many have failed");
+  }
+
+  Result<> run(Context& context) override {
+    pb::JobSpec spec;
+    spec.set_opens(true);
+    spec.set_name(name_);
+    if (max_fails_) spec.set_max_fails(*max_fails_);
+    TRY(core::validate(spec));
+    context.view.opened(TRY(context.client().submit({std::move(spec)})).job);
+    return {};
+  }
+
+ private:
+  std::string name_ = "job";
+  std::optional<std::uint32_t> max_fails_;
 };
 
 class OnJobs : public Command {
@@ -65,11 +108,76 @@ class Info : public OnJobs {
   }
 };
 
+class TaskIds : public OnJobs {
+ public:
+  void declare(Syntax& syntax) override {
+    OnJobs::declare(syntax);
+    syntax.option("--filter", "STATES", filter_.states, parse_states,
+                  "Only the tasks in these states: failed,aborted");
+  }
+
+  Result<> run(Context& context) override {
+    const auto reports = TRY(find_reports(context, jobs_, filter_, IfMissing::fail));
+    std::map<JobId, IdSet> by_job;
+    for (const JobReport& job : reports) by_job[JobId{job.info.id()}] = TRY(task_ids_of(job));
+    context.view.task_ids(by_job);
+    return {};
+  }
+
+ private:
+  TaskFilter filter_;
+};
+
 class Wait : public OnJobs {
  public:
+  void declare(Syntax& syntax) override {
+    OnJobs::declare(syntax);
+    syntax.flag("--without-close", waiting_.without_close,
+                "Wait for an open job's tasks, but not for it to be closed");
+  }
+
   Result<> run(Context& context) override {
     const JobList list = TRY(context.client().list_jobs(jobs_, false));
-    TRY(context.client().watch(ids_of(list.jobs), {}));
+    TRY(wait_for(context, ids_of(list.jobs), waiting_));
+    return {};
+  }
+
+ protected:
+  Waiting waiting_;
+};
+
+class Progress : public Wait {
+ public:
+  Result<> run(Context& context) override {
+    auto jobs = TRY(find_jobs(context, jobs_));
+    if (std::ranges::none_of(jobs, is_unfinished)) {
+      io::log(Level::warn, "There is no task to wait for");
+      return {};
+    }
+    std::erase_if(jobs,
+                  [](const pb::JobInfo& job) { return job.is_open() && !is_unfinished(job); });
+    waiting_.shows_progress = true;
+    TRY(wait_for(context, ids_of(jobs), waiting_));
+    return {};
+  }
+};
+
+class Close : public OnJobs {
+ public:
+  Result<> run(Context& context) override {
+    auto jobs = TRY(find_jobs(context, jobs_));
+    if (jobs_.kind() == pb::Selector::ALL) {
+      std::erase_if(jobs, std::not_fn(&pb::JobInfo::is_open));
+      if (jobs.empty()) io::log(Level::info, "There is no open job");
+    }
+    TRY(context.client().close(ids_of(jobs)));
+    for (const pb::JobInfo& job : jobs) {
+      if (job.is_open()) {
+        io::log(Level::info, "Job {} closed", job.id());
+      } else {
+        io::log(Level::error, "Job {} is already closed", job.id());
+      }
+    }
     return {};
   }
 };
@@ -91,7 +199,8 @@ class Cancel : public OnJobs {
     const auto canceled = TRY(context.client().cancel(ids_of(jobs), reason_));
     for (std::size_t at = 0; at < jobs.size(); ++at) {
       if (canceled[at] == 0) {
-        io::log(Level::error, "Job {} has already ended", jobs[at].id());
+        io::log(Level::error, "Job {} has {}", jobs[at].id(),
+                jobs[at].is_open() ? "no task to cancel" : "already ended");
       } else {
         io::log(Level::info, "Job {} canceled, with {}", jobs[at].id(),
                 counted(canceled[at], "unfinished task"));
@@ -109,14 +218,14 @@ class Forget : public OnJobs {
   void declare(Syntax& syntax) override {
     OnJobs::declare(syntax);
     syntax.option("--filter", "STATES", states_, parse_states,
-                  "Only the jobs in these states [finished,failed,canceled]");
+                  "Only the jobs in these states [finished,failed,aborted,canceled]");
   }
 
   Result<> run(Context& context) override {
     auto jobs = TRY(find_jobs(context, jobs_));
     const std::size_t selected = jobs.size();
     std::erase_if(jobs, [&](const pb::JobInfo& job) {
-      return !states_.contains(core::job_state(job.counts()));
+      return job.is_open() || !states_.contains(state_of(job));
     });
     const auto counts = TRY(context.client().forget(ids_of(jobs)));
     const auto forgotten = static_cast<std::size_t>(std::ranges::count(counts, 1));
@@ -125,73 +234,7 @@ class Forget : public OnJobs {
   }
 
  private:
-  States states_{pb::FINISHED, pb::FAILED, pb::CANCELED};
-};
-
-class Cat : public Command {
- public:
-  void declare(Syntax& syntax) override {
-    const auto parse_channel = [](std::string_view text) {
-      return parse_choice<bool>(text, {{"stdout", false}, {"stderr", true}});
-    };
-    syntax.argument("JOBS", jobs_, parse_last_or_ids, "Ids like 3 or 1-5,9, or `last`");
-    syntax.argument("CHANNEL", is_stderr_, parse_channel, "stdout or stderr");
-    filter_.declare(syntax);
-    syntax.flag("--print-task-header", with_headers_,
-                "Put a line with its id before each task's output");
-  }
-
-  Result<> run(Context& context) override {
-    if (!context.view.allows_raw_output()) {
-      return fail("`job cat` has no JSON form; use --output-mode=cli");
-    }
-    const auto reports = TRY(find_reports(context, jobs_, filter_));
-    for (const JobReport& job : reports) TRY(print(context.console, job));
-    return {};
-  }
-
- private:
-  Result<> print(Console& console, const JobReport& job) const {
-    const pb::Sink::Kind kind = (is_stderr_ ? job.info.task().err() : job.info.task().out()).kind();
-    if (kind != pb::Sink::FILE) {
-      io::log(Level::warn, "Job {} kept no such output: it {}", job.info.id(),
-              kind == pb::Sink::RELAY ? "went to the terminal of `towline run`" : "was discarded");
-      return {};
-    }
-    std::uint64_t unstarted = 0;
-    TRY(job.for_each_task([&](const pb::TaskInfo& task) {
-      const auto paths = paths_of(job, task);
-      if (!paths) ++unstarted;
-      if (paths && with_headers_) {
-        console.line(fmt::format("# Job {}, task {}", job.info.id(), task.id()));
-      }
-      const Result<> copied =
-          paths ? copy((is_stderr_ ? paths->err : paths->out).path(), console) : Result<>{};
-      if (!copied) {
-        io::log(Level::warn, "Job {}, task {}: {}", job.info.id(), task.id(),
-                copied.error().message);
-      }
-      return console.flush();
-    }));
-    if (unstarted > 0) {
-      io::log(Level::warn, "Job {} has {} that never started", job.info.id(),
-              counted(unstarted, "task"));
-    }
-    return {};
-  }
-
-  static Result<> copy(const std::string& path, Console& console) {
-    return io::read_in_pieces(TRY(io::open_file(path, O_RDONLY | O_NONBLOCK)), path,
-                              [&](std::string_view piece) {
-                                console.write(piece);
-                                return Result<>{};
-                              });
-  }
-
-  pb::Selector jobs_;
-  bool is_stderr_ = false;
-  TaskFilter filter_;
-  bool with_headers_ = false;
+  States states_{pb::FINISHED, pb::FAILED, pb::ABORTED, pb::CANCELED};
 };
 
 }  // namespace
@@ -199,15 +242,22 @@ class Cat : public Command {
 void add_job_commands(Commands& commands) {
   commands.push_back({"job", "List, inspect, await and cancel jobs"});
   add<List>(commands, "job list", "List the jobs that have not ended", "job list --all");
+  add<Summary>(commands, "job summary", "Count the jobs in each state", "job summary");
   add<Info>(commands, "job info", "Show jobs in detail", "job info last");
+  add<TaskIds>(commands, "job task-ids", "Print task ids, in the form that --array takes",
+               "job task-ids last --filter failed");
   add<Wait>(commands, "job wait", "Return when the jobs have ended", "job wait all");
+  add<Progress>(commands, "job progress", "Wait, with a progress bar", "job progress last");
   add<Cancel>(commands, "job cancel", "Stop the jobs' tasks and drop those that wait",
               "job cancel 3-5 --reason 'wrong input'");
-  add<Cat>(commands, "job cat", "Print the output files of tasks",
-           "job cat last stderr --task-status failed");
+  add_cat_command(commands);
   add<Forget>(commands, "job forget", "Drop ended jobs from memory and from the journal",
               "job forget all --filter finished");
   add_submit_command(commands, "job submit");
+  add_submit_file_command(commands);
+  add<Open>(commands, "job open", "Make a job that `submit --job` can add tasks to",
+            "job open --name sweep");
+  add<Close>(commands, "job close", "Let open jobs end with their last task", "job close last");
 }
 
 }  // namespace towline::app

@@ -1,7 +1,6 @@
 #include "app/cli/commands/lookup.hpp"
 
 #include "core/model/messages.hpp"
-#include "core/model/placeholders.hpp"
 #include "io/log.hpp"
 
 namespace towline::app {
@@ -16,6 +15,67 @@ IdSet ids_of(const std::vector<Info>& items) {
   return ids;
 }
 
+std::optional<std::string> describe_missing(std::string_view noun, const pb::Selector& selected,
+                                            const IdSet& found) {
+  if (selected.kind() == pb::Selector::LAST && found.empty()) return fmt::format("last {}", noun);
+  const IdSet wanted = core::id_set_from(selected.ids()).value_or(IdSet{});
+  if (wanted.size() <= found.size()) return std::nullopt;
+
+  IdSet named;
+  for (std::uint64_t position = 0; position < wanted.size() && named.size() < kMostMissingNamed;
+       ++position) {
+    if (!found.contains(wanted.at(position))) named.append(wanted.at(position));
+  }
+  const std::uint64_t unnamed = wanted.size() - found.size() - named.size();
+  return fmt::format(
+      "{} {}{}", noun, named.to_string(),
+      unnamed > 0 ? fmt::format(", nor are there {} more of those asked for", unnamed) : "");
+}
+
+// The tasks of one array share the spec that came with their job.
+Result<> visit_tasks(Client& client, pb::Request::ListTasks request, const pb::TaskSpec& shared,
+                     const JobReport::Visit& visit) {
+  return client.for_each_page(std::move(request), [&](const pb::Reply::Tasks& page) -> Result<> {
+    for (const pb::TaskInfo& task : page.tasks()) {
+      const bool has_own = std::cmp_less(task.spec(), page.specs_size());
+      TRY(visit(task, has_own ? page.specs(static_cast<int>(task.spec())) : shared));
+    }
+    return {};
+  });
+}
+
+JobReport report_on(Client& client, pb::JobInfo job, const TaskFilter& filter) {
+  JobReport report{std::move(job)};
+  const auto info = std::make_shared<const pb::JobInfo>(report.info);
+  pb::Request::ListTasks every;
+  every.set_job(info->id());
+  every.set_with_specs(!report.is_one_array());
+  *every.mutable_tasks() = filter.ids ? select_ids(*filter.ids) : select_all();
+
+  const auto tasks_in = [&](const States& states) {
+    pb::Request::ListTasks request = every;
+    for (const pb::TaskState state : states) request.add_states(state);
+    return [&client, info, request](const JobReport::Visit& visit) {
+      return visit_tasks(client, request, info->task(), visit);
+    };
+  };
+  report.for_each_task = tasks_in(filter.states);
+  report.for_each_failed_task = tasks_in({pb::FAILED});
+  report.for_each_task_of = [&client, info, every](std::uint32_t submit, const auto& visit) {
+    pb::Request::ListTasks request = every;
+    request.set_submit(submit);
+    return visit_tasks(client, request, info->task(), visit);
+  };
+  report.submits = [&client, info, is_known = report.is_one_array()] {
+    if (!is_known) return client.list_submits(JobId{info->id()});
+    pb::SubmitInfo only;
+    *only.mutable_task() = info->task();
+    *only.mutable_ids() = info->ids();
+    return Result<std::vector<pb::SubmitInfo>>{std::vector{only}};
+  };
+  return report;
+}
+
 }  // namespace
 
 void TaskFilter::declare(Syntax& syntax) {
@@ -25,20 +85,9 @@ void TaskFilter::declare(Syntax& syntax) {
 }
 
 void log_missing(std::string_view noun, const pb::Selector& selected, const IdSet& found) {
-  if (selected.kind() == pb::Selector::LAST && found.empty()) {
-    io::log(Level::error, "There is no last {}", noun);
+  if (const auto missing = describe_missing(noun, selected, found)) {
+    io::log(Level::error, "There is no {}", *missing);
   }
-  const IdSet wanted = core::id_set_from(selected.ids()).value_or(IdSet{});
-  if (wanted.size() <= found.size()) return;
-
-  IdSet named;
-  for (std::uint64_t position = 0; position < wanted.size() && named.size() < kMostMissingNamed;
-       ++position) {
-    if (!found.contains(wanted.at(position))) named.append(wanted.at(position));
-  }
-  const std::uint64_t unnamed = wanted.size() - found.size() - named.size();
-  io::log(Level::error, "There is no {} {}{}", noun, named.to_string(),
-          unnamed > 0 ? fmt::format(", nor are there {} more of those asked for", unnamed) : "");
 }
 
 Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector) {
@@ -48,30 +97,27 @@ Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector&
 }
 
 Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector& selector,
-                                            const TaskFilter& filter) {
+                                            const TaskFilter& filter, IfMissing if_missing) {
   JobList list = TRY(context.client().list_jobs(selector, true));
+  const auto missing = describe_missing("job", selector, ids_of(list.jobs));
+  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
   log_missing("job", selector, ids_of(list.jobs));
 
   std::vector<JobReport> reports;
   for (pb::JobInfo& job : list.jobs) {
-    const auto source = [&](const States& states) {
-      pb::Request::ListTasks request;
-      request.set_job(job.id());
-      *request.mutable_tasks() = filter.ids ? select_ids(*filter.ids) : select_all();
-      for (const pb::TaskState state : states) request.add_states(state);
-      return [&context, request](const JobReport::Visit& visit) {
-        return context.client().for_each_task(request, visit);
-      };
-    };
-    JobReport& report = reports.emplace_back();
-    report.for_each_task = source(filter.states);
-    report.for_each_failed_task = source({pb::FAILED});
-    report.as_submitted = job.task();
-    report.server_uid = list.server_uid;
-    *job.mutable_task() = core::with_job_placeholders(job.task(), JobId{job.id()}, list.server_uid);
-    report.info = std::move(job);
+    reports.push_back(report_on(context.client(), std::move(job), filter));
+    reports.back().server_uid = list.server_uid;
   }
   return reports;
+}
+
+Result<IdSet> task_ids_of(const JobReport& job) {
+  IdSet ids;
+  TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& /*spec*/) {
+    ids.append(task.id());
+    return Result<>{};
+  }));
+  return ids;
 }
 
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector) {

@@ -1,4 +1,5 @@
-// Fetching what the user selected. An id that does not exist is logged, and is no failure.
+// Fetching what the user selected. An id that does not exist is logged, and as a rule is no
+// failure.
 #pragma once
 
 #include <optional>
@@ -9,6 +10,8 @@
 
 namespace towline::app {
 
+enum class IfMissing : std::uint8_t { log, fail };
+
 struct TaskFilter {
   void declare(Syntax& syntax);
 
@@ -18,7 +21,9 @@ struct TaskFilter {
 
 Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector);
 Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector& selector,
-                                            const TaskFilter& filter = {});
+                                            const TaskFilter& filter = {},
+                                            IfMissing if_missing = IfMissing::log);
+Result<IdSet> task_ids_of(const JobReport& job);
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector);
 Result<Hostnames> find_hostnames(Context& context);
 

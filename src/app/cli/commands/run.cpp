@@ -64,15 +64,19 @@ Result<int> conclude(Context& context, JobId id) {
   const pb::JobInfo& job = reports.front().info;
   std::map<std::string, IdSet> by_cause;
   int status = 1;
-  TRY(reports.front().for_each_failed_task([&](const pb::TaskInfo& task) {
-    by_cause[core::explain(task.failure())].append(task.id());
-    if (core::total(job.counts()) == 1) status = core::exit_status(task.failure());
-    return Result<>{};
-  }));
+  TRY(reports.front().for_each_failed_task(
+      [&](const pb::TaskInfo& task, const pb::TaskSpec& /*spec*/) {
+        by_cause[core::explain(task.failure())].append(task.id());
+        if (core::total(job.counts()) == 1) status = core::exit_status(task.failure());
+        return Result<>{};
+      }));
   if (!by_cause.empty() && core::total(job.counts()) == 1) {
     say(fmt::format("towline: the task failed: {}", by_cause.begin()->first));
   } else if (!by_cause.empty()) {
     summarize_failures(job, by_cause);
+  }
+  if (job.counts().aborted() > 0) {
+    say(fmt::format("towline: --max-fails aborted {}", counted(job.counts().aborted(), "task")));
   }
   if (job.has_cancel_reason()) {
     say(fmt::format("towline: job {} was canceled{}{}", job.id(),
@@ -104,7 +108,7 @@ class Run : public Command {
     });
     host::Keeper keeper = TRY(host::Keeper::start());
     keeper.bequeath(will_of_run(context.dir, token_));
-    const JobId job = TRY(context.client().submit(std::move(spec)));
+    const JobId job = TRY(context.client().submit({std::move(spec)})).job;
     const auto status = follow(context, job, tasks);
     keeper.dismiss();
 

@@ -7,7 +7,9 @@
 #include "app/cli/input/values.hpp"
 #include "app/client/wake.hpp"
 #include "app/server/serve.hpp"
+#include "app/version.hpp"
 #include "host/process/detached.hpp"
+#include "io/files.hpp"
 #include "io/log.hpp"
 
 namespace towline::app {
@@ -49,9 +51,9 @@ class Start : public Command {
   void declare(Syntax& syntax) override {
     syntax.option("--host", "NAME", settings_.host, parse_path,
                   "The name by which others reach this machine [its hostname]");
-    syntax.option("--client-port", "PORT", settings_.client_port, parse_port,
+    syntax.option("--client-port", "PORT", settings_.client.port, parse_port,
                   "The port for commands [any free one]");
-    syntax.option("--worker-port", "PORT", settings_.worker_port, parse_port,
+    syntax.option("--worker-port", "PORT", settings_.worker.port, parse_port,
                   "The port for workers [any free one]");
     syntax.option("--journal", "PATH", settings_.journal, parse_path,
                   "Keep the journal here, and resume it if it exists");
@@ -60,6 +62,20 @@ class Start : public Command {
                 "Start a new run although the last one was interrupted");
     syntax.option("--reconnect-timeout", "TIME", settings_.reconnect_timeout, parse_timeout,
                   "How long workers run on without contact, unless they set their own [10m]");
+    syntax.option("--idle-timeout", "TIME", settings_.idle_timeout, parse_duration,
+                  "Stop workers that have had no task for this long, unless they set their own");
+    syntax.option("--access-file", "PATH", settings_.access_file, parse_path,
+                  "Take hosts, ports and keys from a file of `server generate-access`");
+    syntax.flag("--disable-client-authentication-and-encryption",
+                settings_.client.is_unauthenticated,
+                "Let anyone who reaches the client port run commands as you");
+    syntax.flag("--disable-worker-authentication-and-encryption",
+                settings_.worker.is_unauthenticated,
+                "Let anyone who reaches the worker port join as a worker");
+    syntax.option("--journal-flush-period", "TIME", ignored_, parse_duration,
+                  "Needless: every change is on disk before it is acknowledged");
+    syntax.option("--scheduler-time-limit", "TIME", ignored_, parse_duration,
+                  "Needless: planning never holds up the server");
     syntax.flag("--background", is_background_, "");
   }
 
@@ -90,6 +106,7 @@ class Start : public Command {
  private:
   ServerSettings settings_;
   bool is_background_ = false;
+  Duration ignored_{};
 };
 
 class Stop : public Command {
@@ -140,6 +157,77 @@ class Wait : public Command {
   Duration timeout_ = 5min;
 };
 
+class DebugDump : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("PATH", path_, parse_path, "Where the server writes it, on its own machine");
+  }
+
+  Result<> run(Context& context) override {
+    TRY(context.client().dump_server(io::absolute(path_)));
+    io::log(Level::info, "The server has written {}", io::absolute(path_));
+    return {};
+  }
+
+ private:
+  std::string path_;
+};
+
+class GenerateAccess : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("FILE", path_, parse_path, "The whole file, for `server start --access-file`");
+    syntax.option("--host", "NAME", host_, parse_path, "The server's name [this machine's]");
+    client_.declare(syntax, "client");
+    worker_.declare(syntax, "worker");
+  }
+
+  Result<> run(Context& /*context*/) override {
+    const std::string version{kVersion};
+    const host::Door client = client_.make_door(host_);
+    const host::Door worker = worker_.make_door(host_);
+    std::map<std::string, host::Access> files{
+        {path_, {version, host::make_server_uid(), client, worker}}};
+    if (client_.file) files.insert({*client_.file, {.version = version, .client = client}});
+    if (worker_.file) files.insert({*worker_.file, {.version = version, .worker = worker}});
+    for (const auto& [path, access] : files) {
+      if (io::exists(path)) return fail("{} exists, and its keys may be in use; remove it", path);
+    }
+    for (const auto& [path, access] : files) {
+      TRY(host::write_access_file(path, access));
+      io::log(Level::info, "Wrote {}", path);
+    }
+    return {};
+  }
+
+ private:
+  struct Side {
+    void declare(Syntax& syntax, std::string_view role) {
+      syntax
+          .option(fmt::format("--{}-port", role), "PORT", port, parse_port,
+                  fmt::format("The port for {}s", role))
+          .is_required = true;
+      syntax.option(fmt::format("--{}-host", role), "NAME", host, parse_path,
+                    fmt::format("The name by which {}s reach the server [--host]", role));
+      syntax.option(fmt::format("--{}-file", role), "FILE", file, parse_path,
+                    fmt::format("Also write a file with only the {}s' key", role));
+    }
+
+    [[nodiscard]] host::Door make_door(const std::optional<std::string>& common_host) const {
+      return {host.value_or(common_host.value_or(io::hostname())), port, host::make_key()};
+    }
+
+    std::uint16_t port = 0;
+    std::optional<std::string> host;
+    std::optional<std::string> file;
+  };
+
+  std::string path_;
+  std::optional<std::string> host_;
+  Side client_;
+  Side worker_;
+};
+
 }  // namespace
 
 void add_server_commands(Commands& commands) {
@@ -152,6 +240,11 @@ void add_server_commands(Commands& commands) {
                "server restart");
   add<Info>(commands, "server info", "Show the server, or fail if none answers", "server info");
   add<Wait>(commands, "server wait", "Return when a server answers", "server wait --timeout 30s");
+  add<GenerateAccess>(commands, "server generate-access",
+                      "Make keys for a server that starts later",
+                      "server generate-access access.json --client-port 6789 --worker-port 6790");
+  add<DebugDump>(commands, "server debug-dump", "Have the server write its state to a file",
+                 "server debug-dump state.json");
 }
 
 }  // namespace towline::app

@@ -1,57 +1,69 @@
-// towline submit
-#include <unistd.h>
-
-#include "app/cli/command.hpp"
+// towline submit, and job submit-file
+#include "app/cli/commands/waiting.hpp"
+#include "app/cli/input/entries.hpp"
+#include "app/cli/input/job_file.hpp"
 #include "app/cli/input/job_flags.hpp"
-#include "app/cli/views/wording.hpp"
+#include "app/cli/input/job_warnings.hpp"
+#include "app/cli/input/shell_words.hpp"
 #include "app/client/wake.hpp"
-#include "core/model/summaries.hpp"
-#include "io/system.hpp"
+#include "base/limits.hpp"
+#include "io/files.hpp"
+#include "io/log.hpp"
 
 namespace towline::app {
 namespace {
 
-Text progress_line(const pb::Reply::Status& status) {
-  const pb::TaskCounts& counts = status.counts();
-  Text line = fmt::format(" {}/{} jobs, {}/{} tasks", status.ended_jobs(), status.jobs(),
-                          core::total(counts) - core::unfinished(counts), core::total(counts));
-  for (const pb::TaskState state : {pb::RUNNING, pb::FINISHED, pb::FAILED, pb::CANCELED}) {
-    const std::uint64_t count = core::count_of(counts, state);
-    if (count > 0) line += Text{fmt::format(" {} ", count)} + colored(state);
-  }
-  // A line that wraps cannot be drawn over.
-  const std::size_t columns = io::terminal_columns(STDOUT_FILENO).value_or(SIZE_MAX);
-  const std::string plain = without_colors(line.colored());
-  if (columns < plain.size() + 8) return plain.substr(1, columns - 1);
-  return progress_bar(counts, std::min<std::size_t>(columns - plain.size() - 3, 40)) + line;
-}
+constexpr std::size_t kJobFileBytes = 2048 * limits::kMiB;
 
-class Submit : public Command {
+class Submitter : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.option("--job", "ID", open_job_, parse_count, "Add the tasks to this open job");
+  }
+
+ protected:
+  Result<JobId> submit(Context& context, Submission submission) const {
+    pb::JobSpec& spec = submission.spec;
+    if (open_job_ == 0U) return fail("there is no job 0");
+    spec.set_into_job(open_job_.value_or(0));
+    if (!open_job_) spec.clear_shifts_ids();
+    if (has_background_run(context.dir)) pass_on_environment(*spec.mutable_task(), true);
+    const Submitted submitted = TRY(context.client().submit(std::move(submission)));
+    context.view.submitted(submitted.job);
+    TRY(context.console.flush());
+    if (!submitted.warning.empty()) io::log(Level::warn, "{}", submitted.warning);
+    return submitted.job;
+  }
+
+  std::optional<std::uint32_t> open_job_;
+};
+
+class Submit : public Submitter {
  public:
   void declare(Syntax& syntax) override {
     flags_.declare(syntax);
+    Submitter::declare(syntax);
     syntax.flag("--wait", wait_, "Return only when the job has ended");
-    syntax.flag("--progress", progress_, "Wait, with a progress bar").excludes("--wait");
+    syntax.flag("--progress", waiting_.shows_progress, "Wait, with a progress bar")
+        .excludes("--wait");
+    syntax.option("--on-notify", "COMMAND", waiting_.on_notify, parse_shell_words,
+                  "While waiting, run this with each message of `task notify`");
   }
 
   Result<> run(Context& context) override {
-    pb::JobSpec spec = TRY(flags_.build());
-    if (has_background_run(context.dir)) pass_on_environment(*spec.mutable_task(), true);
-    const JobId job = TRY(context.client().submit(std::move(spec)));
-    context.view.submitted(job);
-    TRY(context.console.flush());
-    if (!wait_ && !progress_) return {};
+    if (flags_.reads_stdin()) {
+      context.console.line("Reading the tasks' input from stdin; Ctrl-D ends it.");
+      TRY(context.console.flush());
+    }
+    const bool waits = wait_ || waiting_.shows_progress;
+    const bool listens = !waiting_.on_notify.empty();
+    if (listens && !waits) io::log(Level::warn, "--on-notify does nothing without --wait");
+    pb::JobSpec spec = TRY(flags_.build(open_job_.has_value()));
+    const JobId job =
+        TRY(submit(context, {.spec = std::move(spec), .keeps_notices = waits && listens}));
+    if (!waits) return {};
 
-    const auto draw = [&](const pb::Reply::Status& status) {
-      if (!progress_) return;
-      context.console.write("\r\x1b[2K");
-      context.console.write_colored(progress_line(status).colored());
-      std::ignore = context.console.flush();
-    };
-    const auto ended = context.client().watch({job}, {.on_status = draw});
-    if (progress_) context.console.line("");
-    if (!ended) return std::unexpected(ended.error());
-    if (ended->unknown_jobs() == 0) return {};
+    if (TRY(wait_for(context, {job}, waiting_)).unknown_jobs() == 0) return {};
     return fail(
         "the server no longer knows job {}: it was forgotten, or lost with a damaged part of the "
         "journal",
@@ -61,7 +73,31 @@ class Submit : public Command {
  private:
   JobFlags flags_{JobFlags::Style::batch};
   bool wait_ = false;
-  bool progress_ = false;
+  Waiting waiting_;
+};
+
+class SubmitFile : public Submitter {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("FILE", path_, parse_path, "A job file, in TOML (- is stdin)");
+    Submitter::declare(syntax);
+  }
+
+  Result<> run(Context& context) override {
+    Submission submission = TRY(read());
+    submission.spec.mutable_task()->set_submit_dir(TRY(io::current_directory()));
+    if (!submission.spec.is_graph()) warn_of_likely_mistakes(submission.spec);
+    TRY(submit(context, std::move(submission)));
+    return {};
+  }
+
+ private:
+  [[nodiscard]] Result<Submission> read() const {
+    const std::string name = path_ == "-" ? "stdin" : path_;
+    return parse_job_file(TRY(decode_text(TRY(io::read_input(path_, kJobFileBytes)), name)), name);
+  }
+
+  std::string path_;
 };
 
 }  // namespace
@@ -69,6 +105,12 @@ class Submit : public Command {
 void add_submit_command(Commands& commands, const std::string& path) {
   add<Submit>(commands, path, "Queue a command, or an array of them, and return at once",
               path + " --array 1-1000 --cpus 4 -- sh -c './simulate --seed $HQ_TASK_ID'");
+}
+
+void add_submit_file_command(Commands& commands) {
+  add<SubmitFile>(commands, "job submit-file",
+                  "Queue the graph or array that a TOML file describes",
+                  "job submit-file pipeline.toml");
 }
 
 }  // namespace towline::app

@@ -1,5 +1,7 @@
 // towline task ...
 #include "app/cli/commands/lookup.hpp"
+#include "app/client/explanation.hpp"
+#include "core/model/messages.hpp"
 
 namespace towline::app {
 namespace {
@@ -34,12 +36,7 @@ class Info : public Command {
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, job_, {.ids = tasks_}));
     for (const JobReport& job : reports) {
-      IdSet found;
-      TRY(job.for_each_task([&](const pb::TaskInfo& task) {
-        found.append(task.id());
-        return Result<>{};
-      }));
-      log_missing("task", select_ids(tasks_), found);
+      log_missing("task", select_ids(tasks_), TRY(task_ids_of(job)));
     }
     return context.view.task_info(reports, TRY(find_hostnames(context)), verbose_);
   }
@@ -50,6 +47,35 @@ class Info : public Command {
   bool verbose_ = false;
 };
 
+class Explain : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("JOB", job_, parse_last_or_id, "An id, or `last`");
+    syntax.argument("TASK", task_, parse_count, "An id");
+  }
+
+  Result<> run(Context& context) override {
+    const IdSet ids = TRY(IdSet::of({{task_, task_}}));
+    const JobReport job = TRY(find_reports(context, job_, {.ids = ids}, IfMissing::fail)).at(0);
+    const auto workers = TRY(context.client().list_workers(select_all()));
+    std::optional<Explanation> explanation;
+    TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
+      explanation = {JobId{job.info.id()}, task, check_workers(spec, workers)};
+      return Result<>{};
+    }));
+    if (!explanation) return fail("job {} has no task {}", job.info.id(), task_);
+    if (core::has_ended(explanation->task.state())) {
+      return fail("task {0} has ended; see `towline task info {1} {0}`", task_, job.info.id());
+    }
+    context.view.task_explain(*explanation);
+    return {};
+  }
+
+ private:
+  pb::Selector job_;
+  std::uint32_t task_ = 0;
+};
+
 }  // namespace
 
 void add_task_commands(Commands& commands) {
@@ -57,6 +83,8 @@ void add_task_commands(Commands& commands) {
   add<List>(commands, "task list", "List the tasks of jobs",
             "task list last --task-status failed -v");
   add<Info>(commands, "task info", "Show tasks in detail", "task info last 7");
+  add<Explain>(commands, "task explain",
+               "Show what a task waits for, and which workers could run it", "task explain last 7");
 }
 
 }  // namespace towline::app

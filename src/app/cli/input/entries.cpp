@@ -82,7 +82,7 @@ bool has_long_integer(std::string_view text) {
 }  // namespace
 
 Result<std::string> decode_text(std::string bytes, std::string_view name) {
-  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
+  if (bytes.starts_with("\xef\xbb\xbf")) return std::move(bytes.erase(0, 3));
   const bool is_big_endian = bytes.starts_with("\xfe\xff");
   if (!is_big_endian && !bytes.starts_with("\xff\xfe")) return bytes;
   auto text = utf8_from_utf16(std::string_view{bytes}.substr(2), is_big_endian);
@@ -91,8 +91,7 @@ Result<std::string> decode_text(std::string bytes, std::string_view name) {
 }
 
 Result<Entries> entries_from_lines(std::string_view text, std::string_view name) {
-  // Spreadsheets on macOS still end lines with CR alone.
-  const char line_end = text.contains('\n') ? '\n' : '\r';
+  const char line_end = line_end_of(text);
   Entries entries;
   while (!text.empty()) {
     std::string_view line = text.substr(0, text.find(line_end));

@@ -18,6 +18,11 @@ struct Entries {
 // Drops a byte-order mark, and turns UTF-16 into UTF-8. Other bytes stay as they are.
 Result<std::string> decode_text(std::string bytes, std::string_view name);
 
+// LF, which a CR may come before. Spreadsheets on macOS still end lines with CR alone.
+inline char line_end_of(std::string_view text) {
+  return text.contains('\n') || !text.contains('\r') ? '\n' : '\r';
+}
+
 // `name` is the file's, for errors.
 Result<Entries> entries_from_lines(std::string_view text, std::string_view name);
 Result<Entries> entries_from_json(std::string_view text, std::string_view name);

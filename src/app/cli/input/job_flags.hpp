@@ -5,10 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "app/cli/syntax.hpp"
-#include "base/id_set.hpp"
-#include "base/time.hpp"
-#include "model.pb.h"
+#include "app/cli/input/job_options.hpp"
+#include "app/cli/input/script.hpp"
 
 namespace towline::app {
 
@@ -22,29 +20,23 @@ class JobFlags {
   explicit JobFlags(Style style) : style_(style) {}
 
   void declare(Syntax& syntax);
-  // Reads the entry file, if there is one, and logs a warning for each likely mistake.
-  [[nodiscard]] Result<pb::JobSpec> build() const;
+  [[nodiscard]] bool reads_stdin() const { return reads_stdin_; }
+  // Reads the files that the flags name, and logs a warning for each likely mistake.
+  [[nodiscard]] Result<pb::JobSpec> build(bool joins_open_job = false) const;
 
  private:
-  [[nodiscard]] Result<pb::TaskSpec> build_task() const;
-  [[nodiscard]] pb::Sink build_sink(const std::optional<pb::Sink>& given,
-                                    std::string_view extension) const;
-  [[nodiscard]] Result<IdSet> add_entries(pb::JobSpec& spec) const;
+  enum class Directives : std::uint8_t { automatic, file, input, off };
+
+  [[nodiscard]] Result<Script> find_script(const std::string& input) const;
+  [[nodiscard]] Result<JobOptions> options_with(const Script& script) const;
+  [[nodiscard]] Result<pb::TaskSpec> build_task(const JobOptions& options,
+                                                const Script& script) const;
 
   Style style_;
   std::vector<std::string> program_;
-  std::optional<std::string> name_;
-  std::optional<IdSet> array_;
-  std::optional<std::string> each_line_;
-  std::optional<std::string> from_json_;
-  std::uint32_t cpus_ = 1;
-  std::int32_t priority_ = 0;
-  Duration time_limit_{};
-  std::uint32_t crash_limit_ = 5;
-  std::vector<pb::Variable> env_;
-  std::string cwd_ = "%{SUBMIT_DIR}";
-  std::optional<pb::Sink> out_;
-  std::optional<pb::Sink> err_;
+  JobOptions options_;
+  bool reads_stdin_ = false;
+  Directives directives_ = Directives::automatic;
 };
 
 // Gives the tasks our environment and umask in place of the worker's. The worker of a background

@@ -70,19 +70,15 @@ Result<pb::Selector> parse_last_or_id(std::string_view text) {
 }
 
 Result<States> parse_states(std::string_view text) {
-  using State = std::optional<pb::TaskState>;
   States states;
   for (const std::string_view name : split(text, ',')) {
-    // Scripts written for hq name the last two, which no job or task of ours is ever in.
-    const State state = TRY(parse_choice<State>(trim(name), {{"waiting", pb::WAITING},
-                                                             {"running", pb::RUNNING},
-                                                             {"finished", pb::FINISHED},
-                                                             {"failed", pb::FAILED},
-                                                             {"canceled", pb::CANCELED},
-                                                             {"aborted", {}},
-                                                             {"opened", {}}}));
-    states.insert(
-        state.value_or(pb::ASSIGNED));  // Users never see that one, so it matches nothing.
+    states.insert(TRY(parse_choice<pb::TaskState>(trim(name), {{"waiting", pb::WAITING},
+                                                               {"running", pb::RUNNING},
+                                                               {"finished", pb::FINISHED},
+                                                               {"failed", pb::FAILED},
+                                                               {"canceled", pb::CANCELED},
+                                                               {"aborted", pb::ABORTED},
+                                                               {"opened", pb::OPENED}})));
   }
   return states;
 }
@@ -91,16 +87,18 @@ Result<std::uint32_t> parse_cpu_count(std::string_view text) {
   return parse_between(trim(text), 1, limits::kCpus);
 }
 
-Result<std::uint32_t> parse_cpu_request(std::string_view text) {
-  if (trim(text) == "all") return 0;
-  if (const auto count = parse_cpu_count(text)) return count;
-  return fail("'{}' is neither `all` nor a whole number from 1 to {}", text, limits::kCpus);
+Result<CrashLimit> parse_crash_limit(std::string_view text) {
+  if (text == "unlimited") return CrashLimit{0};
+  if (text == "never-restart") return CrashLimit{1, true};
+  if (const auto count = parse_between(text, 1, UINT16_MAX)) return CrashLimit{*count};
+  return fail("'{}' is not `never-restart`, `unlimited` or a whole number from 1 to {}", text,
+              UINT16_MAX);
 }
 
-Result<std::uint32_t> parse_crash_limit(std::string_view text) {
-  if (text == "unlimited") return 0;
-  if (const auto count = parse_between(text, 1, UINT16_MAX)) return count;
-  return fail("'{}' is neither `unlimited` nor a whole number from 1 to {}", text, UINT16_MAX);
+Result<pb::TaskSpec::Pin> parse_pin(std::string_view text) {
+  using Spec = pb::TaskSpec;
+  return parse_choice<Spec::Pin>(
+      text, {{"taskset", Spec::TASKSET}, {"omp", Spec::OMP}, {"none", Spec::UNPINNED}});
 }
 
 Result<pb::Variable> parse_variable(std::string_view text) {

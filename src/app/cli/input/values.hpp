@@ -58,10 +58,14 @@ using States = std::set<pb::TaskState>;
 Result<States> parse_states(std::string_view text);
 
 Result<std::uint32_t> parse_cpu_count(std::string_view text);
-// "all" gives 0.
-Result<std::uint32_t> parse_cpu_request(std::string_view text);
-// "unlimited" gives 0.
-Result<std::uint32_t> parse_crash_limit(std::string_view text);
+
+struct CrashLimit {
+  std::uint32_t crashes = 5;  // 0 is unlimited.
+  bool never_restarts = false;
+};
+Result<CrashLimit> parse_crash_limit(std::string_view text);
+
+Result<pb::TaskSpec::Pin> parse_pin(std::string_view text);
 Result<pb::Variable> parse_variable(std::string_view text);
 // "none", PATH, "PATH:rm-if-finished" or ":rm-if-finished", which leaves the path empty.
 Result<pb::Sink> parse_sink(std::string_view text);

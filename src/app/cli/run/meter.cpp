@@ -38,6 +38,7 @@ std::string Meter::line(Instant now, const pb::TaskCounts& counts, std::size_t c
   const std::uint64_t ended = core::total(counts) - left;
   std::string words = fmt::format(" {}/{}", ended, core::total(counts));
   if (counts.failed() > 0) words += fmt::format(", {} failed", counts.failed());
+  if (counts.aborted() > 0) words += fmt::format(", {} aborted", counts.aborted());
   if (counts.running() > 0) words += fmt::format(", {} running", counts.running());
   if (const double per_second = rate(now, ended); per_second > 0) {
     const double seconds =

@@ -1,75 +1,15 @@
 // --output-mode=json: one document per command, with keys in alphabetical order.
-#include "app/cli/views/json.hpp"
+#include "app/cli/views/job_json.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_json.hpp"
-#include "base/amount.hpp"
 #include "base/text.hpp"
-#include "core/model/summaries.hpp"
 
 namespace towline::app {
 namespace {
 
 using json::or_null;
-using json::seconds;
-using json::snake_case;
 using json::time;
-
-Json to_json(const pb::Sink& sink) {
-  return sink.kind() == pb::Sink::RELAY ? Json("<pipe>")
-                                        : or_null(sink.kind() == pb::Sink::FILE, sink.path());
-}
-
-Json to_json(const pb::JobInfo& job) {
-  Json stats{{"aborted", 0}};
-  for (const pb::TaskState state :
-       {pb::WAITING, pb::RUNNING, pb::FINISHED, pb::FAILED, pb::CANCELED}) {
-    stats[snake_case(name_of(state))] = core::count_of(job.counts(), state);
-  }
-  return {{"id", job.id()},
-          {"name", job.name()},
-          {"task_count", core::total(job.counts())},
-          {"is_open", false},
-          {"cancel_reason", or_null(!job.cancel_reason().empty(), job.cancel_reason())},
-          {"task_stats", stats}};
-}
-
-Json to_json(const pb::TaskSpec& task) {
-  Json env = Json::object();
-  for (const pb::Variable& variable : task.env()) env[variable.name()] = variable.value();
-  const Json cpus{
-      {"resource", "cpus"},
-      {"request", task.cpus() == 0 ? Json("All") : Json{{"Compact", task.cpus() * kUnit}}}};
-  const Json request{
-      {"n_nodes", 0}, {"min_time", 0.0}, {"weight", kUnit}, {"resources", Json::array({cpus})}};
-  return {{"program",
-           {{"args", shown_args(task)},
-            {"env", env},
-            {"cwd", task.cwd()},
-            {"stdout", to_json(task.out())},
-            {"stderr", to_json(task.err())}}},
-          {"resources", Json::array({request})},
-          {"pin_mode", nullptr},
-          {"priority", task.priority()},
-          {"time_limit", seconds(task.time_limit())},
-          {"task_dir", false},
-          {"crash_limit", task.crash_limit() == 0 ? Json("unlimited") : Json(task.crash_limit())}};
-}
-
-Json to_json(const JobReport& job, const pb::TaskInfo& task) {
-  Json json{{"id", task.id()}, {"state", snake_case(name_of(task.state()))}};
-  const auto paths = paths_of(job, task);
-  if (!paths) return json;
-  json["cwd"] = paths->cwd;
-  json["stdout"] = to_json(paths->out);
-  json["stderr"] = to_json(paths->err);
-  if (task.state() == pb::CANCELED) return json;
-  json["started_at"] = time(task.started_at());
-  json["worker"] = task.worker();
-  if (task.ended_at() != 0) json["finished_at"] = time(task.ended_at());
-  if (task.state() == pb::FAILED) json["error"] = core::explain(task.failure());
-  return json;
-}
 
 // Writes a document a part at a time, laid out as if it had been dumped whole.
 class JsonStream {
@@ -152,10 +92,12 @@ class JsonView : public View {
 
   void submitted(JobId job) override { out_.value({{"id", raw(job)}}); }
 
+  void job_summary(const JobsByState& jobs) override { out_.value(json::job_summary(jobs)); }
+
   void job_list(std::span<const pb::JobInfo> jobs, std::size_t /*hidden*/,
                 bool /*verbose*/) override {
     out_.open('[');
-    for (const pb::JobInfo& job : jobs) out_.value(to_json(job));
+    for (const pb::JobInfo& job : jobs) out_.value(json::job(job));
     out_.close();
   }
 
@@ -164,10 +106,10 @@ class JsonView : public View {
     for (const JobReport& job : jobs) {
       out_.open('{');
       out_.value(time(job.info.ended_at()), "finished_at");
-      out_.value(to_json(job.info), "info");
-      out_.value(nullptr, "max_fails");
+      out_.value(json::job(job.info), "info");
+      out_.value(or_null(job.info.has_max_fails(), job.info.max_fails()), "max_fails");
       out_.value(time(job.info.submitted_at()), "started_at");
-      out_.value(Json::array({{{"array", to_json(job.info.task())}}}), "submits");
+      TRY(submits(job));
       TRY(tasks({&job, 1}, "tasks"));
       out_.value(or_null(!job.info.waits_for().empty(), job.info.waits_for()), "waits_for");
       out_.close();
@@ -187,6 +129,22 @@ class JsonView : public View {
 
   Result<> task_info(Jobs jobs, const Hostnames& /*hosts*/, bool /*verbose*/) override {
     return tasks(jobs, {});
+  }
+
+  void task_ids(const std::map<JobId, IdSet>& by_job) override {
+    std::map<std::string, const IdSet*> by_key;
+    for (const auto& [job, ids] : by_job) by_key[std::to_string(raw(job))] = &ids;
+    out_.open('{');
+    for (const auto& [key, ids] : by_key) {
+      out_.open('[', key);
+      for (std::uint64_t at = 0; at < ids->size(); ++at) out_.value(ids->at(at));
+      out_.close();
+    }
+    out_.close();
+  }
+
+  void task_explain(const Explanation& explanation) override {
+    out_.value(json::explanation(explanation));
   }
 
   void worker_list(Workers workers) override { worker_info(workers, false); }
@@ -216,11 +174,33 @@ class JsonView : public View {
   }
 
  private:
+  Result<> submits(const JobReport& job) {
+    const std::vector<pb::SubmitInfo> all = TRY(job.submits());
+    const auto describe = [&](const pb::TaskInfo& /*task*/, const pb::TaskSpec& spec) {
+      out_.value(json::description(job.shown(spec)));
+      return Result<>{};
+    };
+    out_.open('[', "submits");
+    for (std::uint32_t number = 0; number < all.size(); ++number) {
+      out_.open('{');
+      if (all[number].is_graph()) {
+        out_.open('[', "graph");
+        TRY(job.for_each_task_of(number, describe));
+        out_.close();
+      } else {
+        out_.value(json::description(job.shown(all[number].task())), "array");
+      }
+      out_.close();
+    }
+    out_.close();
+    return {};
+  }
+
   Result<> tasks(Jobs jobs, std::string_view key) {
     out_.open('[', key);
     for (const JobReport& job : jobs) {
-      TRY(job.for_each_task([&](const pb::TaskInfo& task) {
-        out_.value(to_json(job, task));
+      TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
+        out_.value(json::task(job, task, spec));
         return Result<>{};
       }));
     }

@@ -18,10 +18,17 @@ class QuietView : public View {
 
   void submitted(JobId job) override { console_.line(std::to_string(raw(job))); }
 
+  void job_summary(const JobsByState& jobs) override {
+    for (const auto& [state, count] : jobs) {
+      if (state != pb::OPENED) console_.line(fmt::format("{} {}", name_of(state), count));
+    }
+  }
+
   void job_list(std::span<const pb::JobInfo> jobs, std::size_t /*hidden*/,
                 bool /*verbose*/) override {
     for (const pb::JobInfo& job : jobs) {
-      console_.line(fmt::format("{} {}", job.id(), name_of(core::job_state(job.counts()))));
+      console_.line(
+          fmt::format("{} {}", job.id(), name_of(core::job_state(job.counts(), job.is_open()))));
     }
   }
 

@@ -1,11 +1,13 @@
 // --output-mode=cli: tables for people, which some programs parse too.
+#include <algorithm>
+
+#include "app/cli/views/job_tables.hpp"
 #include "app/cli/views/table.hpp"
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_tables.hpp"
 #include "base/text.hpp"
-#include "core/model/messages.hpp"
 #include "core/model/summaries.hpp"
 #include "io/log.hpp"
 
@@ -17,62 +19,6 @@ using std::to_string;
 constexpr std::size_t kErrorBytesInList = 16;
 constexpr std::size_t kErrorBytesInRecord = 237;
 constexpr std::uint64_t kFailuresShown = 5;
-
-Table job_record(const pb::JobInfo& job, const Hostnames& hosts) {
-  const pb::TaskSpec& task = job.task();
-  const IdSet ids = core::id_set_from(job.ids()).value_or(IdSet{});
-  Table table;
-  table.field("ID", to_string(job.id()));
-  table.field("Name", job.name());
-  table.field("State", cells::job_state(job.counts()));
-  table.field("Cancel Reason", job.cancel_reason());
-  table.field("Session", "closed");
-  table.field("Tasks", ids.empty() ? "0" : fmt::format("{}; Ids: {}", ids.size(), ids.to_string()));
-  table.field("Workers", cells::workers(job, hosts));
-  table.field("Resources", cells::request(task));
-  table.field("Pin", "none");
-  table.field("Priority", to_string(task.priority()));
-  table.field("Command", cells::command(task));
-  table.field("Stdout", cells::sink(task.out()));
-  table.field("Stderr", cells::sink(task.err()));
-  table.field("Environment", cells::environment(task));
-  table.field("Working directory", task.cwd());
-  table.field("Task time limit", cells::duration_or_none(task.time_limit()));
-  table.field("Crash limit", cells::crash_limit(task));
-  table.field("Submission date", cells::utc_date(job.submitted_at()));
-  table.field("Submission directory", task.submit_dir());
-  table.field("Makespan", cells::makespan(job.submitted_at(), job.ended_at()));
-  if (!job.waits_for().empty()) table.field("Waiting because", job.waits_for());
-  return table;
-}
-
-Table task_record(const JobReport& job, const pb::TaskInfo& task, const Hostnames& hosts,
-                  const Text& error) {
-  const pb::TaskSpec& spec = job.info.task();
-  const auto paths = paths_of(job, task);
-  Table table;
-  table.field("Task ID", to_string(task.id()));
-  table.field("State", colored(task.state()));
-  table.field("Command", cells::command(spec));
-  table.field("Environment", cells::environment(spec));
-  table.field("Worker", cells::worker(task, hosts));
-  table.field("Start", cells::local_date(task.started_at()));
-  table.field("End", paths ? cells::local_date(task.ended_at()) : "");
-  table.field("Makespan", cells::makespan(task.started_at(), task.ended_at()));
-  table.field("Workdir", paths ? paths->cwd : "");
-  table.field("Stdout", paths ? cells::sink(paths->out) : "");
-  table.field("Stderr", paths ? cells::sink(paths->err) : "");
-  table.field("Time limit", cells::duration_or_none(spec.time_limit()));
-  table.field("Resources", cells::request(spec));
-  table.field("Priority", to_string(spec.priority()));
-  table.field("Pin", "none");
-  table.field("Task dir", "no");
-  table.field("Crash limit", cells::crash_limit(spec));
-  table.field("Dependencies", "");
-  table.field("Error", error);
-  table.field("Instance", to_string(task.instance()));
-  return table;
-}
 
 class TableView : public View {
  public:
@@ -101,18 +47,30 @@ class TableView : public View {
     console_.line(fmt::format("Job submitted successfully, job ID: {}", raw(job)));
   }
 
+  void opened(JobId job) override { console_.line(fmt::format("Job {} is open.", raw(job))); }
+
+  void job_summary(const JobsByState& jobs) override {
+    Table table{{"Status", ">Count"}};
+    for (const auto& [state, count] : jobs) {
+      if (state != pb::OPENED) table.add({colored(state), to_string(count)});
+    }
+    table.print(console_);
+  }
+
   void job_list(std::span<const pb::JobInfo> jobs, std::size_t hidden, bool verbose) override {
     std::vector<std::string_view> headings{">ID", "Name", "State", "Tasks"};
     if (verbose) headings.emplace_back("Cancel Reason");
     Table table{headings};
     for (const pb::JobInfo& job : jobs) {
-      std::vector<Text> row{to_string(job.id()), cells::short_name(job.name()),
-                            colored(core::job_state(job.counts())),
+      std::vector<Text> row{(job.is_open() ? "*" : "") + to_string(job.id()),
+                            cells::short_name(job.name()),
+                            colored(core::job_state(job.counts(), job.is_open())),
                             to_string(core::total(job.counts()))};
       if (verbose) row.emplace_back(job.cancel_reason());
       table.add(row);
     }
     table.print(console_);
+    if (std::ranges::any_of(jobs, &pb::JobInfo::is_open)) console_.line("* marks an open job.");
     if (hidden > 0) {
       console_.line(
           fmt::format("{} in all; --all shows every one.", counted(jobs.size() + hidden, "job")));
@@ -121,7 +79,7 @@ class TableView : public View {
 
   Result<> job_info(Jobs jobs, const Hostnames& hosts) override {
     for (const JobReport& job : jobs) {
-      job_record(job.info, hosts).print(console_);
+      TRY(job_record(job, hosts)).print(console_);
       if (job.info.counts().failed() > 0) TRY(first_failures(job, hosts));
     }
     return {};
@@ -133,7 +91,7 @@ class TableView : public View {
                                                  "Worker",  "Makespan", "Error"};
     Table table{{headings.begin() + skipped, headings.end()}};
     for (const JobReport& job : jobs) {
-      TRY(job.for_each_task([&](const pb::TaskInfo& task) {
+      TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& /*spec*/) {
         const std::vector<Text> row{to_string(job.info.id()),
                                     to_string(task.id()),
                                     colored(task.state()),
@@ -150,13 +108,24 @@ class TableView : public View {
 
   Result<> task_info(Jobs jobs, const Hostnames& hosts, bool verbose) override {
     for (const JobReport& job : jobs) {
-      TRY(job.for_each_task([&](const pb::TaskInfo& task) {
-        task_record(job, task, hosts, error_of(task, verbose ? SIZE_MAX : kErrorBytesInRecord))
+      TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
+        task_record(job, task, spec, hosts,
+                    error_of(task, verbose ? SIZE_MAX : kErrorBytesInRecord))
             .print(console_);
         return Result<>{};
       }));
     }
     return {};
+  }
+
+  void task_ids(const std::map<JobId, IdSet>& by_job) override {
+    for (const auto& [job, ids] : by_job) {
+      console_.line((by_job.size() == 1 ? "" : fmt::format("{}: ", raw(job))) + ids.to_string());
+    }
+  }
+
+  void task_explain(const Explanation& explanation) override {
+    print_explanation(console_, explanation);
   }
 
   void worker_list(Workers workers) override { print_worker_list(console_, workers); }
@@ -187,7 +156,7 @@ class TableView : public View {
   Result<> first_failures(const JobReport& job, const Hostnames& hosts) {
     Table table{{">Task ID", "Worker", "Error"}};
     std::uint64_t seen = 0;
-    TRY(job.for_each_failed_task([&](const pb::TaskInfo& task) {
+    TRY(job.for_each_failed_task([&](const pb::TaskInfo& task, const pb::TaskSpec& /*spec*/) {
       if (++seen <= kFailuresShown) {
         table.add({to_string(task.id()), cells::worker(task, hosts), error_of(task, SIZE_MAX)});
       }

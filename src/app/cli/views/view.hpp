@@ -1,7 +1,6 @@
 // The output modes. A command fetches its data and hands it to the view that the user chose.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,37 +8,21 @@
 #include <string>
 
 #include "app/cli/views/console.hpp"
+#include "app/cli/views/job_report.hpp"
+#include "base/id_set.hpp"
 #include "base/ids.hpp"
 #include "client.pb.h"
 #include "core/stream/summary.hpp"
 
 namespace towline::app {
 
-// A job with its details, and a way to its tasks, which can be too many to hold.
-struct JobReport {
-  using Visit = std::function<Result<>(const pb::TaskInfo&)>;
-
-  pb::JobInfo info;  // With the job's own placeholders filled in.
-  pb::TaskSpec as_submitted;
-  std::string server_uid;
-  std::function<Result<>(const Visit&)> for_each_task;
-  std::function<Result<>(const Visit&)> for_each_failed_task;
-};
-
-// Where a task that has started runs, and where its output goes.
-struct TaskPaths {
-  std::string cwd;
-  pb::Sink out;
-  pb::Sink err;
-};
-std::optional<TaskPaths> paths_of(const JobReport& job, const pb::TaskInfo& task);
-
-using Hostnames = std::map<std::uint32_t, std::string>;  // By worker id.
+struct Explanation;
 
 // What is not overridden prints nothing.
 class View {
  public:
   using Jobs = std::span<const JobReport>;
+  using JobsByState = std::vector<std::pair<pb::TaskState, std::uint64_t>>;
   using Workers = std::span<const pb::WorkerInfo>;
 
   virtual ~View() = default;
@@ -48,6 +31,8 @@ class View {
   virtual void server(const pb::ServerInfo& /*info*/,
                       const std::optional<std::string>& /*directory*/) {}
   virtual void submitted(JobId job) = 0;
+  virtual void opened(JobId job) { submitted(job); }
+  virtual void job_summary(const JobsByState& jobs) = 0;
   virtual void job_list(std::span<const pb::JobInfo> jobs, std::size_t hidden, bool verbose) = 0;
   virtual Result<> job_info(Jobs /*jobs*/, const Hostnames& /*hosts*/) { return {}; }
   virtual Result<> task_list(Jobs /*jobs*/, const Hostnames& /*hosts*/, bool /*verbose*/) {
@@ -56,6 +41,8 @@ class View {
   virtual Result<> task_info(Jobs /*jobs*/, const Hostnames& /*hosts*/, bool /*verbose*/) {
     return {};
   }
+  virtual void task_ids(const std::map<JobId, IdSet>& /*by_job*/) {}
+  virtual void task_explain(const Explanation& /*explanation*/) {}
   virtual void worker_list(Workers workers) = 0;
   virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}
   virtual void hardware(const pb::Hardware& /*hardware*/) {}

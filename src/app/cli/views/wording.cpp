@@ -19,6 +19,10 @@ std::pair<std::string_view, Color> style_of(pb::TaskState state) {
       return {"FAILED", Color::red};
     case pb::CANCELED:
       return {"CANCELED", Color::magenta};
+    case pb::ABORTED:
+      return {"ABORTED", Color::red};
+    case pb::OPENED:
+      return {"OPENED", Color::cyan};
     default:
       return {"WAITING", Color::cyan};
   }
@@ -48,7 +52,8 @@ Text progress_bar(const pb::TaskCounts& counts, std::size_t cells) {
   const std::uint64_t total = std::max<std::uint64_t>(core::total(counts), 1);
   Text bar = "[";
   std::size_t left = cells;
-  for (const pb::TaskState state : {pb::CANCELED, pb::FAILED, pb::FINISHED, pb::RUNNING}) {
+  for (const pb::TaskState state :
+       {pb::CANCELED, pb::ABORTED, pb::FAILED, pb::FINISHED, pb::RUNNING}) {
     const std::size_t share =
         std::min(left, ((core::count_of(counts, state) * cells) + total - 1) / total);
     bar += Text{std::string(share, '#'), style_of(state).second};

@@ -1,0 +1,74 @@
+// towline doc
+#include <cctype>
+
+#include "app/cli/command.hpp"
+#include "app/cli/input/values.hpp"
+#include "app/cli/program.hpp"
+#include "io/files.hpp"
+
+namespace towline::app {
+namespace {
+
+Result<std::string_view> parse_topic(std::string_view text) {
+  constexpr std::string_view kJobs = "docs/jobs.md";
+  constexpr std::string_view kWorkers = "docs/servers.md#workers";
+  constexpr std::string_view kMissing = "docs/moving-from-hq.md#what-is-missing";
+  return parse_choice<std::string_view>(text, {{"job", kJobs},
+                                               {"jobs", kJobs},
+                                               {"tasks", kJobs},
+                                               {"taskarray", "docs/jobs.md#arrays"},
+                                               {"resources", "docs/resources.md"},
+                                               {"worker", kWorkers},
+                                               {"workers", kWorkers},
+                                               {"autoalloc", kMissing},
+                                               {"pbs", kMissing},
+                                               {"slurm", kMissing},
+                                               {"python-api", kMissing},
+                                               {"python", kMissing},
+                                               {"cheatsheet", "docs/commands.md"},
+                                               {"changelog", "docs/moving-from-hq.md"},
+                                               {"faq", "docs/failures.md"}});
+}
+
+std::string url_of(std::string_view path) {
+  std::string url = "file://";
+  for (const char letter : path) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool is_safe = std::isalnum(byte) != 0 || std::string_view{"/-._~"}.contains(letter);
+    url += is_safe ? std::string{letter} : fmt::format("%{:02X}", byte);
+  }
+  return url;
+}
+
+class Doc : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.option("TOPIC", "TOPIC", page_, parse_topic,
+                  "job, taskarray, resources, worker, cheatsheet or faq [the first page]");
+    syntax.flag("--open", opens_, "Open it with xdg-open");
+  }
+
+  Result<> run(Context& context) override {
+    if (!io::exists(TOWLINE_CHECKOUT "/docs")) {
+      return fail("the manual is in Towline's sources, which are no longer at {}; see {} in them",
+                  TOWLINE_CHECKOUT, page_);
+    }
+    context.view.stand_aside();
+    const std::string url = fmt::format("{}/{}", url_of(TOWLINE_CHECKOUT), page_);
+    if (opens_) return run_program({"xdg-open", url});
+    context.console.line(url);
+    return {};
+  }
+
+ private:
+  std::string_view page_ = "README.md";
+  bool opens_ = false;
+};
+
+}  // namespace
+
+void add_doc_command(Commands& commands) {
+  add<Doc>(commands, "doc", "Print where a page of the manual is", "doc resources");
+}
+
+}  // namespace towline::app

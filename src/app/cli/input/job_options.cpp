@@ -1,0 +1,110 @@
+#include "app/cli/input/job_options.hpp"
+
+#include <algorithm>
+
+#include "app/cli/input/requests.hpp"
+#include "app/cli/input/task_defaults.hpp"
+#include "core/model/resources.hpp"
+
+namespace towline::app {
+namespace {
+
+void declare_array(JobOptions& options, Syntax& syntax) {
+  syntax.option("--array", "IDS", options.array, IdSet::parse,
+                "One task for each id: 1-100, 0-20:5, 1,4,9");
+  syntax.option("--each-line", "FILE", options.each_line, parse_path,
+                "One task for each line, which it gets as its entry (- is stdin)");
+  syntax
+      .option("--from-json", "FILE", options.from_json, parse_path,
+              "One task for each element of a JSON array")
+      .excludes("--each-line");
+}
+
+void declare_request(JobOptions& options, Syntax& syntax) {
+  syntax.option("--cpus", "AMOUNT", options.cpus, parse_cpu_need,
+                "Cpus for each task: 4, 0.5, '8 scatter', or `all` of a worker's [1]");
+  syntax.repeated("--resource", "NAME=AMOUNT", options.resources, parse_named_need,
+                  "Likewise for others: gpus/nvidia=1, mem=2GiB; can be repeated");
+  syntax.option("--pin", "taskset|omp", options.pin, parse_pin, "Bind each task to its cpus");
+  syntax.option("--nodes", "N", options.nodes, parse_count, "Whole workers for each task")
+      .excludes("--cpus")
+      .excludes("--pin");
+  syntax.option("--time-request", "TIME", options.time_request, parse_duration,
+                "Start only on a worker that has this long to live");
+  syntax.option("--weight", "N", options.weight, parse_weight,
+                "How much placing a task is worth, against others of its priority [1]");
+}
+
+Result<pb::Variant> request_of(const JobOptions& options) {
+  std::vector<pb::Need> needs = options.resources;
+  std::erase_if(needs, asks_for_nothing);
+  const bool names_cpus = std::ranges::count(needs, core::kCpus, &pb::Need::resource) > 0;
+  if (names_cpus && options.cpus) return fail("--cpus and --resource cpus=... exclude each other");
+  if (!names_cpus) needs.push_back(options.cpus.value_or(core::make_need(core::kCpus, kUnit)));
+
+  pb::Variant variant = core::make_variant(needs);
+  variant.set_nodes(options.nodes.value_or(0));
+  variant.set_min_time(options.time_request.value_or(0s).count());
+  variant.set_weight(options.weight.value_or(kUnit));
+  return variant;
+}
+
+}  // namespace
+
+void JobOptions::declare(Syntax& syntax, std::string_view default_output) {
+  const auto where = [&](std::string_view channel) {
+    return fmt::format("A path, `none`, or PATH:rm-if-finished [{}]",
+                       fmt::format(fmt::runtime(default_output), channel));
+  };
+  declare_array(*this, syntax);
+  syntax.option("--name", "NAME", name, parse_text, "The job's name [the program's]");
+  declare_request(*this, syntax);
+  syntax.option("--priority", "N", priority, parse_priority, "Higher starts first [0]");
+  syntax.option("--time-limit", "TIME", time_limit, parse_positive_duration,
+                "Stop and fail a task that runs longer: 90s, 1h30m");
+  syntax.option("--crash-limit", "N", crash_limit, parse_crash_limit,
+                "Fail a task that has lost this many workers; `never-restart`, `unlimited` [5]");
+  syntax.option("--max-fails", "N", max_fails, parse_count,
+                "Abort the other tasks once more than this many have failed");
+  syntax.repeated("--env", "NAME=VALUE", env, parse_variable, "Set a variable; can be repeated");
+  syntax.option("--cwd", "PATH", cwd, parse_path, "Where tasks run [this directory]");
+  syntax.flag("--task-dir", task_dir, "Give each task a temporary directory, $HQ_TASK_DIR");
+  syntax.option("--stdout", "PATH", out, parse_sink, where("stdout"));
+  syntax.option("--stderr", "PATH", err, parse_sink, where("stderr"));
+  syntax.option("--stream", "DIR", stream, parse_path,
+                "Collect the output in one file for each worker, for `output-log`");
+  syntax.option("--log", "FILE", log, parse_path, "Send both stdout and stderr to this file");
+}
+
+void JobOptions::fall_back_on(const JobOptions& script) {
+  const auto fill = [&](auto... members) {
+    ((this->*members = this->*members ? this->*members : script.*members), ...);
+  };
+  using Self = JobOptions;
+  if (!array && !each_line && !from_json) fill(&Self::array, &Self::each_line, &Self::from_json);
+  fill(&Self::name, &Self::max_fails, &Self::nodes, &Self::cpus, &Self::weight, &Self::time_request,
+       &Self::pin, &Self::priority, &Self::time_limit, &Self::crash_limit, &Self::cwd,
+       &Self::task_dir, &Self::out, &Self::err, &Self::log, &Self::stream);
+  resources.insert(resources.end(), script.resources.begin(), script.resources.end());
+  env.insert(env.end(), script.env.begin(), script.env.end());
+}
+
+Result<pb::TaskSpec> JobOptions::describe_task() const {
+  pb::TaskSpec task;
+  task.mutable_env()->Add(env.begin(), env.end());
+  task.set_cwd(cwd.value_or(""));
+  task.set_task_dir(task_dir);
+  task.set_pin(pin.value_or(pb::TaskSpec::UNPINNED));
+  task.set_priority(priority.value_or(0));
+  task.set_time_limit(time_limit.value_or(0s).count());
+  set_crash_limit(task, crash_limit.value_or(CrashLimit{}));
+  set_requests(task, {TRY(request_of(*this))});
+
+  task.set_stream_dir(stream.value_or(""));
+  if (log) *task.mutable_out() = *task.mutable_err() = file_sink(*log);
+  if (out) *task.mutable_out() = *out;
+  if (err) *task.mutable_err() = *err;
+  return task;
+}
+
+}  // namespace towline::app

@@ -1,0 +1,49 @@
+// The flags that a job can take from the command line or from the directives of its script.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "app/cli/input/values.hpp"
+#include "app/cli/syntax.hpp"
+#include "base/amount.hpp"
+
+namespace towline::app {
+
+struct JobOptions {
+  // The default is a text for the help, in which {} is the channel.
+  void declare(Syntax& syntax, std::string_view default_output);
+  // Takes from the script what the command line left open.
+  void fall_back_on(const JobOptions& script);
+  // Without the command, and without what only the submitter's surroundings can tell.
+  [[nodiscard]] Result<pb::TaskSpec> describe_task() const;
+
+  std::optional<std::string> name;
+  std::optional<std::uint32_t> max_fails;
+
+  std::optional<IdSet> array;
+  std::optional<std::string> each_line;
+  std::optional<std::string> from_json;
+
+  std::optional<std::uint32_t> nodes;
+  std::optional<pb::Need> cpus;
+  std::vector<pb::Need> resources;
+  std::optional<Amount> weight;
+  std::optional<Duration> time_request;
+  std::optional<pb::TaskSpec::Pin> pin;
+
+  std::optional<std::int32_t> priority;
+  std::optional<Duration> time_limit;
+  std::optional<CrashLimit> crash_limit;
+  std::vector<pb::Variable> env;
+  std::optional<std::string> cwd;
+  bool task_dir = false;
+
+  std::optional<pb::Sink> out;
+  std::optional<pb::Sink> err;
+  std::optional<std::string> log;
+  std::optional<std::string> stream;
+};
+
+}  // namespace towline::app

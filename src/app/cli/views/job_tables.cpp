@@ -1,0 +1,145 @@
+#include "app/cli/views/job_tables.hpp"
+
+#include <fmt/ranges.h>
+
+#include "app/cli/views/table_cells.hpp"
+#include "app/cli/views/wording.hpp"
+#include "app/client/explanation.hpp"
+#include "base/duration.hpp"
+#include "base/text.hpp"
+
+namespace towline::app {
+namespace {
+
+using std::to_string;
+
+void add_array_fields(Table& table, const pb::TaskSpec& task) {
+  table.field("Resources", cells::request(task));
+  table.field("Pin", cells::pin(task));
+  table.field("Priority", to_string(task.priority()));
+  table.field("Command", cells::command(task));
+  table.field("Stdout", cells::sink(task.out()));
+  table.field("Stderr", cells::sink(task.err()));
+  table.field("Environment", cells::environment(task));
+  table.field("Working directory", task.cwd());
+  table.field("Task time limit", cells::duration_or_none(task.time_limit()));
+  table.field("Crash limit", cells::crash_limit(task));
+}
+
+struct Comparison {
+  std::string type;
+  std::string provided;
+  std::string requested;
+};
+
+Comparison compare(const Explanation::Time& time) {
+  return {"time", time.left ? format_roughly(*time.left) : "unknown",
+          format_duration(time.requested)};
+}
+
+Comparison compare(const Explanation::Nodes& nodes) {
+  return {"nodes", fmt::format("group size {}", nodes.group_size),
+          counted(nodes.requested, "node")};
+}
+
+Comparison compare(const Explanation::Resource& resource) {
+  const pb::Need& need = resource.need;
+  return {need.resource(), format_amount(resource.total),
+          need.policy() == pb::Need::ALL ? "all" : format_amount(need.amount())};
+}
+
+Text runnable(const Explanation::Worker& worker) {
+  const std::size_t count = worker.runnable_variants();
+  if (count == 0) return {"No", Color::red};
+  const std::size_t variants = worker.variants.size();
+  return {variants == 1 ? "Yes" : fmt::format("Yes ({}/{})", count, variants), Color::green};
+}
+
+// A worker and a variant are named only in their first row.
+void add_rows(Table& table, const Explanation::Worker& worker) {
+  Text id = to_string(raw(worker.id));
+  Text verdict = runnable(worker);
+  for (std::size_t index = 0; index < worker.variants.size(); ++index) {
+    Text variant = to_string(index);
+    const auto add_row = [&](const auto& check) {
+      const Comparison row = compare(check);
+      table.add({std::exchange(id, {}), std::exchange(verdict, {}), std::exchange(variant, {}),
+                 row.type, Text{row.provided, check.is_met() ? Color::green : Color::red},
+                 row.requested});
+    };
+    for (const Explanation::Check& check : worker.variants[index]) std::visit(add_row, check);
+  }
+}
+
+std::string readiness(const pb::TaskInfo& task) {
+  if (task.state() == pb::RUNNING) return "is running";
+  if (task.unfinished_deps() == 0) return "is ready to run";
+  return fmt::format("is not ready to run: it waits for {} of the {} that it depends on",
+                     task.unfinished_deps(),
+                     counted(static_cast<std::uint64_t>(task.deps_size()), "task"));
+}
+
+}  // namespace
+
+Result<Table> job_record(const JobReport& job, const Hostnames& hosts) {
+  const pb::JobInfo& info = job.info;
+  Table table;
+  table.field("ID", to_string(info.id()));
+  table.field("Name", info.name());
+  table.field("State", cells::job_state(info));
+  table.field("Cancel Reason", info.cancel_reason());
+  table.field("Session", info.is_open() ? "open" : "closed");
+  table.field("Tasks", cells::tasks(TRY(job.submits())));
+  table.field("Workers", cells::workers(info, hosts));
+  if (job.is_one_array()) add_array_fields(table, job.shown(info.task()));
+  table.field("Submission date", cells::utc_date(info.submitted_at()));
+  if (job.has_one_submit()) table.field("Submission directory", info.task().submit_dir());
+  table.field("Makespan", cells::makespan(info.submitted_at(), info.ended_at()));
+  if (info.has_max_fails()) table.field("Max fails", to_string(info.max_fails()));
+  if (!info.waits_for().empty()) table.field("Waiting because", info.waits_for());
+  return table;
+}
+
+Table task_record(const JobReport& job, const pb::TaskInfo& task, const pb::TaskSpec& spec,
+                  const Hostnames& hosts, const Text& error) {
+  const auto paths = job.paths_of(task, spec);
+  Table table;
+  table.field("Task ID", to_string(task.id()));
+  table.field("State", colored(task.state()));
+  table.field("Command", cells::command(spec));
+  table.field("Environment", cells::environment(spec));
+  table.field("Worker", cells::worker(task, hosts));
+  table.field("Start", cells::local_date(task.started_at()));
+  table.field("End", paths ? cells::local_date(task.ended_at()) : "");
+  table.field("Makespan", cells::makespan(task.started_at(), task.ended_at()));
+  table.field("Workdir", paths ? paths->cwd : "");
+  table.field("Stdout", paths ? cells::sink(paths->out) : "");
+  table.field("Stderr", paths ? cells::sink(paths->err) : "");
+  table.field("Time limit", cells::duration_or_none(spec.time_limit()));
+  table.field("Resources", cells::request(spec));
+  table.field("Priority", to_string(spec.priority()));
+  table.field("Pin", cells::pin(spec));
+  table.field("Task dir", spec.task_dir() ? "yes" : "no");
+  table.field("Crash limit", cells::crash_limit(spec));
+  table.field("Dependencies", fmt::format("{}", fmt::join(task.deps(), ",")));
+  table.field("Error", error);
+  table.field("Instance", to_string(task.instance()));
+  return table;
+}
+
+void print_explanation(Console& console, const Explanation& explanation) {
+  Table table{{">Worker Id", "Runnable", "Variant", "Type", "Provides", "Request"}};
+  IdSet able;
+  for (const Explanation::Worker& worker : explanation.workers) {
+    if (worker.runnable_variants() > 0) able.append(raw(worker.id));
+    add_rows(table, worker);
+  }
+  console.line(fmt::format("Task {}@{} {}.", raw(explanation.job), explanation.task.id(),
+                           readiness(explanation.task)));
+  console.line(fmt::format("It can run on {} of {}{}{}", able.size(),
+                           counted(explanation.workers.size(), "worker"), able.empty() ? "." : ": ",
+                           able.to_string()));
+  if (!explanation.workers.empty()) table.print(console);
+}
+
+}  // namespace towline::app

@@ -1,0 +1,56 @@
+#include "app/client/explanation.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/model/resources.hpp"
+
+namespace towline::app {
+namespace {
+
+std::vector<Explanation::Check> check(const pb::Variant& variant, const pb::WorkerInfo& worker,
+                                      std::uint32_t group_size) {
+  std::vector<Explanation::Check> checks;
+  if (variant.min_time() > 0) {
+    Explanation::Time time{Duration{variant.min_time()}};
+    if (worker.has_time_left()) time.left = Duration{worker.time_left()};
+    checks.emplace_back(time);
+  }
+  if (variant.nodes() > 0) checks.emplace_back(Explanation::Nodes{variant.nodes(), group_size});
+  const pb::Hardware hardware = core::hardware_of(worker.config());
+  for (const pb::Need& need : variant.needs()) {
+    checks.emplace_back(Explanation::Resource{need, core::total_of(hardware, need.resource())});
+  }
+  return checks;
+}
+
+}  // namespace
+
+std::size_t Explanation::Worker::runnable_variants() const {
+  const auto is_met = [](const Check& check) {
+    return std::visit([](const auto& each) { return each.is_met(); }, check);
+  };
+  return static_cast<std::size_t>(std::ranges::count_if(
+      variants, [&](const auto& checks) { return std::ranges::all_of(checks, is_met); }));
+}
+
+std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
+                                               std::span<const pb::WorkerInfo> workers) {
+  std::map<std::string, std::uint32_t> group_sizes;
+  for (const pb::WorkerInfo& worker : workers) {
+    if (!worker.has_departure()) ++group_sizes[worker.config().group()];
+  }
+  const core::Variants variants = core::variants_of(spec);
+  std::vector<Explanation::Worker> checked;
+  for (const pb::WorkerInfo& worker : workers) {
+    if (worker.has_departure()) continue;
+    checked.push_back({WorkerId{worker.id()}});
+    for (const pb::Variant& variant : variants) {
+      checked.back().variants.push_back(
+          check(variant, worker, group_sizes[worker.config().group()]));
+    }
+  }
+  return checked;
+}
+
+}  // namespace towline::app
