@@ -8,28 +8,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from packing import packing
+from report import Row, seconds_for, spread
+from scale import large_cluster, large_graph
 from testbed import testbed
-
-
-@dataclass
-class Row:
-    measure: str
-    result: str
-    target: str = ""
-    is_met: bool = True
-
-
-def seconds_for(action: Callable[[], object]) -> float:
-    start = time.monotonic()
-    action()
-    return time.monotonic() - start
-
-
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
@@ -130,16 +114,26 @@ def main() -> int:
     parser.add_argument("program", type=Path)
     parser.add_argument("--tasks", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=60, help="to keep the large cluster busy")
+    parser.add_argument("--mixes", type=int, default=200)
+    parser.add_argument("--only", action="append", help="a measurement's name; can be repeated")
     args = parser.parse_args()
+
+    measurements = {
+        "spawn": spawn_rate(args.program, args.tasks, args.rounds),
+        "array": waiting_array(args.program),
+        "failover": failover(args.program, args.rounds),
+        "key": wrong_key(args.program, args.rounds),
+        "graph": large_graph(args.program),
+        "cluster": large_cluster(args.program, args.seconds),
+        "packing": packing(args.program, args.mixes),
+    }
+    if unknown := set(args.only or ()) - set(measurements):
+        parser.error(f"{unknown.pop()} is not one of: {', '.join(measurements)}")
 
     print("| Measure | Median (range) | Target |\n|---|---|---|")
     all_met = True
-    for rows in (
-        spawn_rate(args.program, args.tasks, args.rounds),
-        waiting_array(args.program),
-        failover(args.program, args.rounds),
-        wrong_key(args.program, args.rounds),
-    ):
+    for rows in (measurements[name] for name in args.only or measurements):
         for row in rows:
             target = row.target if row.is_met else f"{row.target}, MISSED"
             print(f"| {row.measure} | {row.result} | {target} |", flush=True)

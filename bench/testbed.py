@@ -36,6 +36,10 @@ class Testbed:
         self.run("worker", "wait", str(connected + 1))
         return worker
 
+    def server_peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.server.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
     def server_bytes(self) -> int:
         resident_pages = Path(f"/proc/{self.server.pid}/statm").read_text().split()[1]
         return int(resident_pages) * os.sysconf("SC_PAGE_SIZE")

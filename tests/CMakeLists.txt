@@ -5,8 +5,8 @@ add_library(no_threads MODULE lab/no_threads.cpp)
 target_link_libraries(no_threads PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(towline_sim STATIC
-  sim/client_process.cpp sim/cluster.cpp sim/network.cpp sim/ordeal.cpp sim/referee.cpp
-  sim/server_process.cpp sim/worker_process.cpp)
+  sim/client_process.cpp sim/cluster.cpp sim/ledger.cpp sim/network.cpp sim/ordeal.cpp
+  sim/referee.cpp sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(towline_sim PUBLIC towline_node)
 add_library(campaign OBJECT sim/main.cpp)
@@ -48,3 +48,9 @@ mutant(never_waiting_for_sync core/server/commit_queue.cpp
 mutant(requeueing_within_the_lease core/server/roster.cpp
   "requeue_after(worker.config)" "lease_of(worker.config) / 2"
   "promise [23]")
+mutant(lending_a_node_twice core/schedule/spot.cpp
+  "seat.worker->lent_to || " ""
+  "a node was given out twice")
+mutant(ignoring_dependencies core/model/dependencies.cpp
+  "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"
+  ".* ran before its dependency")

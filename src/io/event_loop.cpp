@@ -65,8 +65,10 @@ EventLoop::EventLoop()
 
 void EventLoop::wait(Deadline deadline) {
   std::array<epoll_event, 64> events;
+  if (woke_at_) longest_step_ = std::max(longest_step_, instant() - *woke_at_);
   const int ready =
       ::epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds_until(deadline));
+  woke_at_ = instant();
   for (const epoll_event& event :
        std::span{events}.first(static_cast<std::size_t>(std::max(ready, 0)))) {
     // An earlier callback may have ended this watch, and this one may end itself.

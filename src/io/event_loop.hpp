@@ -64,6 +64,8 @@ class EventLoop {
   // Once. SIGHUP is left out if it is ignored, as under nohup.
   void on_signals(std::initializer_list<int> signals, std::function<void(int)> handle);
 
+  // The longest that the thread has been away from waiting here.
+  [[nodiscard]] Duration longest_step() const { return longest_step_; }
   [[nodiscard]] const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
 
  private:
@@ -74,6 +76,8 @@ class EventLoop {
   std::map<std::uint64_t, std::shared_ptr<Callback>> callbacks_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   Watch mailbox_watch_;
+  std::optional<Instant> woke_at_;
+  Duration longest_step_{};
   Fd signals_;
   std::optional<Watch> signal_watch_;
 };

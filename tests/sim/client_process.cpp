@@ -3,6 +3,7 @@
 #include "base/containers.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/spec.hpp"
 #include "node/roles.hpp"
 #include "sim/worker_process.hpp"
 
@@ -13,25 +14,61 @@ ClientProcess::ClientProcess(Network& network, Referee& referee, Errand errand)
       referee_(referee),
       errand_(std::move(errand)),
       uplink_(now().instant, endpoint, node::kClientDialOptions) {
-  errand_.job.set_token(timeline.random.nonzero());
+  if (errand_.worker_to_stop) {
+    steps_.emplace_back().mutable_stop_workers()->add_workers(raw(*errand_.worker_to_stop));
+  }
+  plan(errand_.first);
   ask();
+}
+
+void ClientProcess::plan(Submission submission) {
+  pb::JobSpec& spec = submission.spec;
+  spec.set_token(timeline.random.nonzero());
+  spec.set_into_job(raw(job_));
+  for (pb::Part& part : submission.parts) {
+    part.set_token(spec.token());
+    part.set_number(spec.parts());
+    spec.set_parts(spec.parts() + 1);
+    tasks_ += part.tasks().size();
+    *steps_.emplace_back().mutable_stage() = std::move(part);
+  }
+  tasks_ += core::validate(spec).value().size();
+  *steps_.emplace_back().mutable_submit_extended() = std::move(spec);
+}
+
+void ClientProcess::on_submitted(JobId job) {
+  const core::Job* stored =
+      referee_.durable().job_with(Token{steps_.front().submit_extended().token()});
+  require(stored != nullptr && stored->id == job, "promise 1: job {} is not ours", raw(job));
+  if (std::exchange(job_, job) == job) return timeline.probe("tasks added to an open job");
+
+  for (const Submission& addition : errand_.additions) {
+    plan(addition);
+    if (errand_.cancels_midway) steps_.emplace_back().mutable_cancel()->add_jobs(raw(job));
+  }
+  if (errand_.first.spec.opens()) steps_.emplace_back().mutable_close()->add_jobs(raw(job));
+  if (!errand_.cancel_after) return;
+  timeline.after(*errand_.cancel_after, [this] {
+    post([this] {
+      is_cancel_due_ = true;
+      if (!has_ended_ && steps_.empty()) ask();
+    });
+  });
 }
 
 void ClientProcess::ask() {
   pb::Request request;
-  if (errand_.worker_to_stop) {
-    request.mutable_stop_workers()->add_workers(raw(*errand_.worker_to_stop));
-  } else if (job_ == JobId{}) {
-    *request.mutable_submit() = errand_.job;
+  if (!steps_.empty()) {
+    request = steps_.front();
   } else if (has_ended_) {
     request.mutable_forget()->add_jobs(raw(job_));
   } else if (is_cancel_due_) {
     request.mutable_cancel()->add_jobs(raw(job_));
-    referee_.on_cancel_requested(job_);
   } else {
     request.mutable_watch()->add_jobs(raw(job_));
-    request.mutable_watch()->set_follow_output(core::is_relayed(errand_.job.task()));
+    request.mutable_watch()->set_follow_output(core::is_relayed(errand_.first.spec.task()));
   }
+  if (request.has_cancel()) referee_.on_cancel_requested(job_);
   asked_ = request.what_case();
   caller_.call(now().instant, std::move(request), core::kDefaultReconnectTimeout);
 }
@@ -52,21 +89,10 @@ void ClientProcess::on_answer(const Result<pb::Reply>& reply) {
     }
     return timeline.after(timeline.random.between(100ms, 1s), [this] { post([this] { ask(); }); });
   }
-  if (asked_ == pb::Request::kStopWorkers) errand_.worker_to_stop.reset();
-  if (asked_ == pb::Request::kSubmit) {
-    job_ = JobId{reply->submitted()};
-    const core::Job* stored = referee_.durable().job_with(Token{errand_.job.token()});
-    require(stored != nullptr && stored->id == job_, "promise 1: job {} is not ours", raw(job_));
-    if (errand_.cancel_after) {
-      timeline.after(*errand_.cancel_after, [this] {
-        post([this] {
-          is_cancel_due_ = true;
-          if (!has_ended_) ask();
-        });
-      });
-    }
-  }
-  if (asked_ == pb::Request::kCancel || asked_ == pb::Request::kWatch) {
+  if (!steps_.empty()) {
+    if (reply->has_submitted()) on_submitted(JobId{reply->submitted()});
+    steps_.pop_front();
+  } else if (asked_ == pb::Request::kCancel || asked_ == pb::Request::kWatch) {
     referee_.on_said_to_be_over(job_);
     has_ended_ = true;
     check_job();
@@ -89,7 +115,12 @@ void ClientProcess::check_job() const {
   const core::Job& job = referee_.durable().jobs().at(job_);
   require(referee_.may_be_canceled(job_) || job.count(pb::CANCELED) == 0,
           "job {} was canceled unasked", raw(job_));
-  if (!core::is_relayed(errand_.job.task())) return;
+  require(job.has_ended() && tasks_ == job.count(pb::FINISHED) + job.count(pb::FAILED) +
+                                           job.count(pb::CANCELED) + job.count(pb::ABORTED),
+          "job {} has not ended with just the tasks that were submitted", raw(job_));
+  referee_.check_aborts(job);
+  if (job.count(pb::ABORTED) > 0) timeline.probe("tasks aborted");
+  if (!job.is_relayed()) return;
   const core::TaskTable& tasks = job.submit(0).tasks;
   for (std::uint32_t position = 0; position < tasks.touched(); ++position) {
     if (tasks.at(position).state != pb::FINISHED) continue;

@@ -1,7 +1,9 @@
-// A user: submits one job, perhaps cancels it, and waits for it, taking its output if it has any.
+// A user: submits one job, or opens, fills and closes one. Then perhaps cancels it, and waits for
+// it, taking its output if it has any.
 // When a command fails the user tries it again.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -13,11 +15,18 @@
 
 namespace towline::sim {
 
+struct Submission {
+  pb::JobSpec spec;
+  std::vector<pb::Part> parts;
+};
+
 struct Errand {
-  pb::JobSpec job;
+  Submission first;
   std::optional<Duration> cancel_after;
   std::optional<WorkerId> worker_to_stop;
   bool forgets = false;
+  std::vector<Submission> additions;  // If the first opens the job.
+  bool cancels_midway = false;        // After each of those.
 };
 
 class ClientProcess : public Process {
@@ -31,6 +40,8 @@ class ClientProcess : public Process {
   void step() override;
   [[nodiscard]] Deadline next_deadline() const override { return caller_.next_deadline(); }
 
+  void plan(Submission submission);
+  void on_submitted(JobId job);
   void ask();
   void on_answer(const Result<pb::Reply>& reply);
   void on_output(pb::Output output);
@@ -40,6 +51,8 @@ class ClientProcess : public Process {
   Errand errand_;
   node::Uplink uplink_;
   core::Caller caller_{std::nullopt};
+  std::deque<pb::Request> steps_;  // Before waiting.
+  std::uint64_t tasks_ = 0;
   JobId job_{};
   bool is_cancel_due_ = false;
   bool has_ended_ = false;

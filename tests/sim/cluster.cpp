@@ -23,7 +23,8 @@ pb::JobSpec array_job(std::uint32_t tasks, Duration longest) {
 
 Cluster::Cluster(std::uint64_t seed, bool is_traced) : timeline(seed, is_traced) { start_server(); }
 
-WorkerProcess& Cluster::add_worker(const pb::WorkerConfig& config) {
+WorkerProcess& Cluster::add_worker(pb::WorkerConfig config) {
+  config.set_hostname(fmt::format("node{}", workers.size()));
   return *workers.emplace_back(std::make_unique<WorkerProcess>(network, referee, config));
 }
 

@@ -19,7 +19,7 @@ class Cluster {
  public:
   explicit Cluster(std::uint64_t seed, bool is_traced = false);
 
-  WorkerProcess& add_worker(const pb::WorkerConfig& config);
+  WorkerProcess& add_worker(pb::WorkerConfig config);
   ClientProcess& add_client(Errand errand);
   // Unless one is alive.
   void start_server();

@@ -3,11 +3,10 @@
 #include <array>
 
 #include "sim/cluster.hpp"
+#include "sim/workload.hpp"
 
 namespace towline::sim {
 namespace {
-
-constexpr std::uint32_t kMostCpus = 4;
 
 class Ordeal {
  public:
@@ -15,11 +14,12 @@ class Ordeal {
       : cluster_(seed, is_traced), random_(cluster_.timeline.random) {}
 
   void run() {
-    cluster_.network.latency = any_of<Duration>({50us, 1ms, 20ms});
-    cluster_.disk.latency = any_of<Duration>({200us, 5ms, 100ms});
-    const auto length = any_of<Duration>({200ms, 2s, 20s});
-    sprinkle(1 + random_.below(3), length / 4, [this] { add_worker(); });
-    sprinkle(1 + random_.below(4), length / 2, [this, length] { add_client(length); });
+    cluster_.network.latency = any_of<Duration>(random_, {50us, 1ms, 20ms});
+    cluster_.disk.latency = any_of<Duration>(random_, {200us, 5ms, 100ms});
+    const auto length = any_of<Duration>(random_, {200ms, 2s, 20s});
+    sprinkle(1 + random_.below(4), length / 4, [this] { add_worker(); });
+    sprinkle(1 + random_.below(4), length / 2,
+             [this, length] { cluster_.add_client(random_errand(random_, length)); });
     // Each run has its own few kinds of fault. With all at once, some would hide others.
     for (const auto& [name, inflict] : faults()) {
       if (!random_.one_in(3)) continue;
@@ -35,7 +35,8 @@ class Ordeal {
     cluster_.timeline.trace("healing");
     cluster_.run_until([this] { return !is_stopping_ || !cluster_.server().is_alive(); });
     is_stopping_ = false;
-    cluster_.add_worker(worker_config(kMostCpus));
+    cluster_.add_worker(largest_worker());
+    cluster_.add_worker(largest_worker());
     cluster_.settle();
   }
 
@@ -72,34 +73,9 @@ class Ordeal {
   }
 
   void add_worker() {
-    pb::WorkerConfig config =
-        worker_config(1 + static_cast<std::uint32_t>(random_.below(kMostCpus)));
-    if (random_.one_in(3)) {
-      config.set_reconnect_timeout(random_.between(1s, 8s).count());
-    } else if (random_.one_in(4)) {
-      config.set_on_server_lost(any_of({pb::WorkerConfig::STOP, pb::WorkerConfig::FINISH_RUNNING}));
-      config.set_heartbeat(random_.between(200ms, 3s).count());
-    }
-    WorkerProcess& worker = cluster_.add_worker(config);
+    WorkerProcess& worker = cluster_.add_worker(random_worker(random_));
     if (is_stopping_) worker.excuse();
     if (has_faulted_) worker.on_fault();
-  }
-
-  void add_client(Duration length) {
-    const auto longest = any_of<Duration>({2ms, 100ms, 2s, 60s});
-    Errand errand{
-        array_job(1 + static_cast<std::uint32_t>(random_.below(longest > 1s ? 12 : 80)), longest)};
-    pb::TaskSpec& task = *errand.job.mutable_task();
-    task.set_cpus(any_of<std::uint32_t>({1, 1, 1, 2, kMostCpus, 0}));
-    task.set_priority(any_of({0, 0, -1, 1}));
-    task.set_crash_limit(any_of<std::uint32_t>({0, 1, 5}));
-    if (random_.one_in(6)) task.set_time_limit((longest / 10).count());
-    if (random_.one_in(3)) task.mutable_out()->set_kind(pb::Sink::RELAY);
-    task.clear_args();
-    set_program(task, longest, random_.one_in(5) ? 3 : 0);
-    if (random_.one_in(4)) errand.cancel_after = random_.between(0s, length);
-    errand.forgets = random_.one_in(4);
-    cluster_.add_client(std::move(errand));
   }
 
   void kill_worker(WorkerProcess& worker) {
@@ -116,7 +92,7 @@ class Ordeal {
 
   void stop_worker(WorkerProcess& worker) {
     worker.excuse();
-    cluster_.add_client({.job = array_job(1, 1ms), .worker_to_stop = worker.id()});
+    cluster_.add_client({.first = {array_job(1, 1ms)}, .worker_to_stop = worker.id()});
   }
 
   void stop_server() {
@@ -160,12 +136,7 @@ class Ordeal {
 
   // The longest outlasts a link's linger, but not the default lease.
   Duration outage() {
-    return random_.between(0s, any_of<Duration>({10ms, 300ms, 3s, 20s, 20s, 90s}));
-  }
-
-  template <class T>
-  T any_of(std::initializer_list<T> choices) {
-    return std::data(choices)[random_.below(choices.size())];
+    return random_.between(0s, any_of<Duration>(random_, {10ms, 300ms, 3s, 20s, 20s, 90s}));
   }
 
   template <class Processes, class Inflict>

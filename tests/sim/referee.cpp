@@ -26,8 +26,9 @@ core::State replay(std::string_view journal) {
 }
 
 void Referee::on_durable(pb::Fact fact) {
-  if (fact.has_submitted()) {
-    require(job_tokens_.insert(fact.submitted().spec().token()).second, "one submit made two jobs");
+  if (fact.has_submitted()) on_submitted(fact.submitted());
+  for (const pb::GraphTask& task : fact.staged().tasks()) {
+    graphs_[fact.staged().token()].push_back(task);
   }
   if (const auto* before =
           fact.has_joined() ? durable_.worker_with(Token{fact.joined().token()}) : nullptr) {
@@ -35,7 +36,7 @@ void Referee::on_durable(pb::Fact fact) {
   }
   for (const std::uint32_t task : fact.assigned().tasks()) {
     Truth& truth = tasks_[{JobId{fact.assigned().job()}, TaskId{task}}];
-    require(++truth.assignments_on_disk <= truth.assignments_allowed,
+    require(++truth.assignments_on_disk <= truth.assignments_allowed + launches_,
             "task {} is assigned without end", task);
   }
   std::vector<TaskKey> reported;
@@ -44,6 +45,41 @@ void Referee::on_durable(pb::Fact fact) {
   }
   durable_.apply(std::move(fact));
   for (const TaskKey key : reported) check_result(key);
+}
+
+void Referee::on_submitted(const pb::Fact::Submitted& fact) {
+  require(job_tokens_.insert(fact.spec().token()).second, "one submit was taken twice");
+  if (fact.spec().has_max_fails()) with_max_fails_.insert(JobId{fact.job()});
+  const std::vector<pb::GraphTask>& graph = graphs_[fact.spec().token()];
+  for (const pb::GraphTask& task : graph) {
+    for (const std::uint32_t dep : task.deps()) {
+      tasks_[{JobId{fact.job()}, TaskId{task.id()}}].deps.push_back(TaskId{graph.at(dep).id()});
+    }
+  }
+}
+
+void Referee::check_deps(TaskKey key) {
+  for (const TaskId dep : tasks_[key].deps) {
+    const bool has_succeeded =
+        std::ranges::any_of(tasks_[{key.job, dep}].runs, [](const auto& run) {
+          return run.second.outcome && core::is_success(*run.second.outcome);
+        });
+    require(has_succeeded, "{}@{} ran before its dependency {} had finished", raw(key.job),
+            raw(key.task), raw(dep));
+  }
+}
+
+void Referee::check_aborts(const core::Job& job) const {
+  if (job.max_fails && job.count(pb::FAILED) > *job.max_fails) return;
+  for (auto place = job.first_from(0); place; place = job.first_from(raw(job.id_at(*place)) + 1)) {
+    const Truth* truth = find_in(tasks_, TaskKey{job.id, job.id_at(*place)});
+    const bool is_doomed = truth != nullptr && std::ranges::any_of(truth->deps, [&](TaskId dep) {
+                             const pb::TaskState state = job.at(job.find(dep).value()).state;
+                             return state == pb::FAILED || state == pb::ABORTED;
+                           });
+    require(is_doomed == (job.at(*place).state == pb::ABORTED),
+            "{}@{} is aborted without cause, or not with one", raw(job.id), raw(job.id_at(*place)));
+  }
 }
 
 void Referee::check_result(TaskKey key) {
@@ -111,29 +147,47 @@ void Referee::on_said_to_be_over(JobId job) const {
           "promise 1: job {} is said to be over, but not on disk", raw(job));
 }
 
+void Referee::on_cancel_requested(JobId job) {
+  cancels_.insert(job);
+  ledger_.write_off(job);
+}
+
+bool Referee::may_be_stopped(JobId job) const {
+  return may_be_canceled(job) || with_max_fails_.contains(job);
+}
+
 bool Referee::may_be_canceled(JobId job) const {
   const core::Job* stored = find_in(durable_.jobs(), job);
   return cancels_.contains(job) ||
          (was_server_stopped_ && (stored == nullptr || stored->is_relayed()));
 }
 
-void Referee::on_launch(Token worker, const Attempt& attempt) {
+void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Attempt& attempt,
+                        const pb::Launch& launch) {
+  check_deps(attempt.key());
+  const bool is_relayed = launch.out().kind() == pb::Sink::RELAY;
+  ledger_.take(attempt, config, launch,
+               !may_be_stopped(attempt.job) && !is_relayed && !unleashed_.contains(worker));
   Truth& truth = tasks_[attempt.key()];
   const std::string name = fmt::format("{}@{}", raw(attempt.job), raw(attempt.task));
   for (const auto& [instance, earlier] : truth.runs) {
     require(attempt.instance != instance, "promise 3: {} ran again as the same instance", name);
+    const core::Job* job = find_in(durable_.jobs(), attempt.job);
+    require(job == nullptr || !job->lot_at(job->find(attempt.task).value()).never_restart,
+            "{} was restarted against its wish", name);
     if (unleashed_.contains(earlier.worker) || unleashed_.contains(worker)) continue;
     require(!earlier.is_alive, "promise 3: {} is alive twice", name);
     // A cancel that a full disk and a crash have undone has stopped the task in vain.
-    require(gone_.contains(earlier.worker) || may_be_canceled(attempt.job),
+    require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job),
             "promise 2: {} ran again, though its worker lives", name);
   }
   truth.runs[attempt.instance] = {worker};
   ++alive_;
+  ++launches_;
 }
 
 void Referee::on_stop(const Attempt& attempt, bool is_excused) const {
-  require(is_excused || may_be_canceled(attempt.job), "promise 2: {}@{} was stopped without cause",
+  require(is_excused || may_be_stopped(attempt.job), "promise 2: {}@{} was stopped without cause",
           raw(attempt.job), raw(attempt.task));
 }
 
@@ -142,6 +196,7 @@ void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome
   run.is_alive = false;
   run.outcome = std::move(outcome);
   --alive_;
+  ledger_.give_back(attempt);
 }
 
 int Referee::launches_of(TaskKey task) const {

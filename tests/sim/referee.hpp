@@ -3,6 +3,8 @@
 //   1. What the server acknowledged is on disk.
 //   2. A running task outlives a broken connection and a server restart.
 //   3. A task has exactly one recorded result, and never two live attempts.
+//
+// Also, no resource is given out twice, and a task runs only after its dependencies.
 #pragma once
 
 #include <map>
@@ -12,6 +14,7 @@
 
 #include "core/model/state.hpp"
 #include "core/server/outgoing.hpp"
+#include "sim/ledger.hpp"
 #include "sim/timeline.hpp"
 
 namespace towline::sim {
@@ -26,12 +29,16 @@ class Referee {
   void on_server_sends(const core::Outgoing& outgoing);
   void on_worker_sends(Token worker, const pb::FromWorker& message);
 
-  void on_cancel_requested(JobId job) { cancels_.insert(job); }
+  void on_cancel_requested(JobId job);
   // Which cancels the jobs of `towline run`.
   void on_server_stopped() { was_server_stopped_ = true; }
   [[nodiscard]] bool may_be_canceled(JobId job) const;
+  // By a cancel, or by too many failures.
+  [[nodiscard]] bool may_be_stopped(JobId job) const;
+  void check_aborts(const core::Job& job) const;
   void on_said_to_be_over(JobId job) const;
-  void on_launch(Token worker, const Attempt& attempt);
+  void on_launch(Token worker, const pb::WorkerConfig& config, const Attempt& attempt,
+                 const pb::Launch& launch);
   void on_no_room(const Attempt& attempt) { tasks_[attempt.key()].assignments_allowed += 2; }
   void on_stop(const Attempt& attempt, bool is_excused) const;
   // With an outcome if it ran to its own end.
@@ -55,15 +62,22 @@ class Referee {
     std::map<std::uint32_t, Run> runs;  // By instance.
     int assignments_on_disk = 0;
     int assignments_sent = 0;
-    int assignments_allowed = 60;  // More would mean that the task is bouncing.
+    int assignments_allowed = 60;  // Beyond one for each launch, which may free units.
     std::optional<std::string> recorded;
+    std::vector<TaskId> deps;
   };
 
+  void on_submitted(const pb::Fact::Submitted& fact);
+  void check_deps(TaskKey key);
   void check_result(TaskKey key);
   void check_recorded(WorkerId worker, std::uint64_t number);
 
   core::State durable_;
   std::map<TaskKey, Truth> tasks_;
+  Ledger ledger_;
+  std::map<std::uint64_t, std::vector<pb::GraphTask>> graphs_;  // By token.
+  std::set<JobId> with_max_fails_;
+  int launches_ = 0;
   int alive_ = 0;
   std::set<JobId> cancels_;
   bool was_server_stopped_ = false;

@@ -36,7 +36,7 @@ class Scenario : public testing::Test {
 
 TEST_F(Scenario, AResultSurvivesACrashBeforeItsSync) {
   cluster.add_worker(worker_config(1));
-  cluster.add_client({array_job(1, 1s)});
+  cluster.add_client({{array_job(1, 1s)}});
   crash_while_writing([&] { return count(pb::FINISHED) == 1; });
   EXPECT_EQ(count(pb::FINISHED), 0U);
   expect_one_clean_run();
@@ -44,7 +44,7 @@ TEST_F(Scenario, AResultSurvivesACrashBeforeItsSync) {
 
 TEST_F(Scenario, AnAssignmentThatNeverArrivedCostsNoInstance) {
   cluster.add_worker(worker_config(1));
-  cluster.add_client({array_job(1, 1s)});
+  cluster.add_client({{array_job(1, 1s)}});
   cluster.run_until([&] {
     return !cluster.referee.durable().jobs().empty() && cluster.referee.durable().ready().empty();
   });
@@ -54,7 +54,7 @@ TEST_F(Scenario, AnAssignmentThatNeverArrivedCostsNoInstance) {
 }
 
 TEST_F(Scenario, ASubmitWhoseReplyWasLostMakesOneJob) {
-  const ClientProcess& client = cluster.add_client({array_job(1, 1s)});
+  const ClientProcess& client = cluster.add_client({{array_job(1, 1s)}});
   cluster.run_until([&] { return !cluster.referee.durable().jobs().empty(); });
   cluster.server().kill();
   EXPECT_EQ(client.job(), JobId{});
@@ -84,7 +84,7 @@ TEST_F(Scenario, AWelcomeThatOutlivedItsLeaseIsAskedForAgain) {
 
 TEST_F(Scenario, AKilledWorkersTaskMovesWithinASecond) {
   WorkerProcess& doomed = cluster.add_worker(worker_config(1));
-  cluster.add_client({array_job(1, 1000h)});
+  cluster.add_client({{array_job(1, 1000h)}});
   cluster.run_until([&] { return count(pb::RUNNING) == 1; });
   cluster.add_worker(worker_config(1));
   doomed.kill();
@@ -94,7 +94,7 @@ TEST_F(Scenario, AKilledWorkersTaskMovesWithinASecond) {
 
 TEST_F(Scenario, ALostMachinesTaskMovesOnlyAfterTheWholeLease) {
   WorkerProcess& doomed = cluster.add_worker(worker_config(1));
-  cluster.add_client({array_job(1, 1000h)});
+  cluster.add_client({{array_job(1, 1000h)}});
   cluster.run_until([&] { return count(pb::RUNNING) == 1; });
   cluster.add_worker(worker_config(1));
   doomed.kill(true);
@@ -106,7 +106,7 @@ TEST_F(Scenario, ALostMachinesTaskMovesOnlyAfterTheWholeLease) {
 
 TEST_F(Scenario, AWorkerThatThawsStillDoubtsATaskThatWasSignalled) {
   WorkerProcess& worker = cluster.add_worker(worker_config(1));
-  cluster.add_client({array_job(1, 1000h)});
+  cluster.add_client({{array_job(1, 1000h)}});
   cluster.run_until([&] { return count(pb::RUNNING) == 1; });
   worker.signal_node(3100ms);
   cluster.run_for(10ms);
@@ -118,7 +118,7 @@ TEST_F(Scenario, AWorkerThatThawsStillDoubtsATaskThatWasSignalled) {
 TEST_F(Scenario, AJobWhoseFollowerIsLostIsGivenUp) {
   pb::JobSpec job = array_job(4, 1s);
   job.mutable_task()->mutable_out()->set_kind(pb::Sink::RELAY);
-  ClientProcess& client = cluster.add_client({job});
+  ClientProcess& client = cluster.add_client({{job}});
   cluster.run_for(1s);
   client.kill(true);
   cluster.referee.on_cancel_requested(kJob);

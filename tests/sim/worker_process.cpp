@@ -37,6 +37,7 @@ WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::Worke
       token_(Token{timeline.random.nonzero()}),
       worker_(now().instant, token_, config, "towline"),
       uplink_(now().instant, endpoint, node::dial_options_for(config)) {
+  if (config.has_time_limit() || config.has_idle_timeout()) excuse();
   if (config.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING) {
     referee_.on_worker_unleashed(token_);
   }
@@ -84,7 +85,9 @@ void WorkerProcess::step() {
   for (const Attempt& attempt : effects.stop) {
     const Task* task = find_in(tasks_, attempt);
     if (task == nullptr) continue;
-    referee_.on_stop(attempt, is_excused_ || is_due(task->time_limit, timeline.now()));
+    const bool has_lost_output = task->is_streamed && has_failed_a_write_;
+    referee_.on_stop(attempt,
+                     is_excused_ || has_lost_output || is_due(task->time_limit, timeline.now()));
     timeline.after(timeline.random.between(0s, core::kStopGrace), [this, attempt] {
       end_task(attempt, core::make_outcome(pb::Outcome::SIGNALED, 2));
     });
@@ -94,11 +97,13 @@ void WorkerProcess::step() {
     if (Task* task = find_in(tasks_, attempt)) task->is_paused = false;
     write_output(attempt, kBytesPerRead);
   }
+  for (const core::StreamWrite& write : effects.write) write_stream(write.directory);
   if (!effects.exit) return;
   timeline.trace("worker {} exits: {}", raw(id_), effects.exit->reason);
   require(is_excused_, "promise 2: worker {} left without cause: {}", raw(id_),
           effects.exit->reason);
   if (effects.exit->reason.starts_with("no contact")) timeline.probe("lease ran out");
+  if (effects.exit->reason.contains("idle")) timeline.probe("idle timeout");
   owes_notice_ = effects.exit->owes_notice;
   exit();
 }
@@ -113,17 +118,14 @@ void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
       worker_.on_exit(now().instant, attempt, core::make_outcome(pb::Outcome::NO_ROOM));
     });
   }
-  referee_.on_launch(token_, attempt);
+  referee_.on_launch(token_, worker_.config(), attempt, launch);
   if (attempt.instance > 0) timeline.probe("task ran again");
-  const auto cpus =
-      static_cast<std::uint32_t>(std::stoi(launch.env().substr(launch.env().find('=') + 1)));
-  busy_cpus_ += cpus;
-  require(std::cmp_less_equal(busy_cpus_, worker_.config().cpus_size()),
-          "a cpu was given out twice");
+  if (launch.files_size() > 0) timeline.probe("multi-node task");
+  const bool is_piped =
+      launch.out().kind() == pb::Sink::RELAY || launch.out().kind() == pb::Sink::STREAM;
   tasks_[attempt] = {
-      cpus,
       launch.args(2) != "0" ? timeline.now() + Duration{std::stoll(launch.args(2))} : Deadline{},
-      launch.out().kind() == pb::Sink::RELAY ? output_of(attempt) : ""};
+      is_piped ? output_of(attempt) : "", launch.out().kind() == pb::Sink::STREAM};
 
   // One task in ten takes far longer than its siblings, which the planner cannot foresee.
   const Duration longest = std::stoll(launch.args(0)) * 1us;
@@ -155,10 +157,17 @@ void WorkerProcess::write_output(const Attempt& attempt, std::size_t bytes) {
   task->unwritten.erase(0, bytes);
 }
 
+void WorkerProcess::write_stream(const std::string& directory) {
+  timeline.probe("output streamed");
+  timeline.after(timeline.random.between(0s, timeline.random.one_in(20) ? 3s : 1ms), [=, this] {
+    const Result<> written = timeline.random.one_in(50) ? fail("the disk is full") : Result<>{};
+    has_failed_a_write_ |= !written;
+    post([=, this] { worker_.on_written(directory, written); });
+  });
+}
+
 void WorkerProcess::end_task(const Attempt& attempt, const pb::Outcome& outcome) {
-  const auto task = tasks_.extract(attempt);
-  if (!task) return;
-  busy_cpus_ -= task.mapped().cpus;
+  if (tasks_.erase(attempt) == 0) return;
   referee_.on_exit(attempt,
                    outcome.kind() == pb::Outcome::EXITED ? std::optional{outcome} : std::nullopt);
   post([this, attempt, outcome] { worker_.on_exit(now().instant, attempt, outcome); });

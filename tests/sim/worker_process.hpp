@@ -33,9 +33,9 @@ class WorkerProcess : public Process {
 
  private:
   struct Task {
-    std::uint32_t cpus = 0;
     Deadline time_limit;
     std::string unwritten;
+    bool is_streamed = false;
     bool is_paused = false;
     std::optional<int> exit_code;  // Once it has only its output left to write.
   };
@@ -49,6 +49,7 @@ class WorkerProcess : public Process {
 
   void start(const Attempt& attempt, const pb::Launch& launch);
   void write_output(const Attempt& attempt, std::size_t bytes);
+  void write_stream(const std::string& directory);
   void end_task(const Attempt& attempt, const pb::Outcome& outcome);
   void arm_watchdog(Instant deadline);
 
@@ -59,9 +60,9 @@ class WorkerProcess : public Process {
   node::Uplink uplink_;
   WorkerId id_{};
   std::map<Attempt, Task> tasks_;
-  std::uint32_t busy_cpus_ = 0;
   Instant watchdog_ = Instant::max();
   Instant exhausted_until_;
+  bool has_failed_a_write_ = false;
   bool is_excused_ = false;
   bool owes_notice_ = true;
   std::unique_ptr<WorkerProcess> keeper_;

@@ -11,15 +11,35 @@
 namespace towline::core {
 namespace {
 
+// A chain of four, in two parts, whose third task fails.
+sim::Submission small_graph() {
+  sim::Submission graph{.parts = {{}, {}}};
+  graph.spec.set_is_graph(true);
+  graph.spec.mutable_task()->set_submit_dir("/");
+  for (std::uint32_t position = 0; position < 4; ++position) {
+    pb::TaskSpec spec;
+    sim::set_program(spec, 1ms, position == 2 ? 1 : 0);
+    graph.parts[position / 2].set_graph_size(4);
+    pb::GraphTask& task = *graph.parts[position / 2].add_tasks();
+    task.set_id(position);
+    task.set_spec(spec.SerializeAsString());
+    if (position > 0) task.add_deps(position - 1);
+  }
+  return graph;
+}
+
 // Of a run with most kinds of fact in it.
 const std::string& sample_journal() {
   static const std::string bytes = [] {
     sim::Cluster cluster{3};
     sim::WorkerProcess& doomed = cluster.add_worker(sim::worker_config(2));
     cluster.add_worker(sim::worker_config(1));
-    cluster.add_client({.job = sim::array_job(12, 1s)});
-    cluster.add_client({.job = sim::array_job(3, 1ms), .forgets = true});
-    cluster.add_client({.job = sim::array_job(500, 10s), .cancel_after = 2s});
+    cluster.add_client({.first = {sim::array_job(12, 1s)}});
+    cluster.add_client({.first = {sim::array_job(3, 1ms)}, .forgets = true});
+    cluster.add_client({.first = {sim::array_job(500, 10s)}, .cancel_after = 2s});
+    pb::JobSpec opening;
+    opening.set_opens(true);
+    cluster.add_client({.first = {opening}, .additions = {small_graph()}});
     cluster.run_for(100ms);
     doomed.kill();
     cluster.settle();
@@ -125,6 +145,23 @@ TEST(Journal, GivesAConsistentStateFromFactsInAnyOrder) {
       state.apply(fact);
     }
     expect_consistent(state);
+  });
+}
+
+TEST(Journal, ReadsTheSameInPiecesOfAnySize) {
+  for_all([](std::uint64_t seed) {
+    Random random{seed};
+    std::string bytes = sample_journal();
+    if (random.one_in(2)) bytes[100 + random.below(bytes.size() - 100)] ^= 1;
+    journal::Reader reader;
+    std::vector<std::string> facts;
+    for (std::size_t at = 0, size = 0; at < bytes.size(); at += size) {
+      size = 1 + random.below(300);
+      const auto keep = [&](const pb::Fact& fact) { facts.push_back(fact.SerializeAsString()); };
+      RC_ASSERT(reader.add(bytes.substr(at, size), keep).has_value());
+    }
+    RC_ASSERT(facts == load(bytes).facts);
+    RC_ASSERT((reader.damaged_bytes() == 0) == (bytes == sample_journal()));
   });
 }
 

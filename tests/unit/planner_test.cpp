@@ -10,9 +10,9 @@
 namespace towline::core {
 namespace {
 
-using Amounts = std::map<std::string, double>;
+using Named = std::map<std::string, double>;
 
-pb::Variant asking(const Amounts& amounts, double weight = 1) {
+pb::Variant asking(const Named& amounts, double weight = 1) {
   std::vector<pb::Need> needs;
   for (const auto& [name, amount] : amounts) {
     needs.push_back(make_need(name, static_cast<Amount>(amount * kUnit)));
@@ -45,7 +45,7 @@ class Planning : public testing::Test, Witness {
   };
   using Plan = std::set<Given>;
 
-  void join(const Amounts& amounts, pb::WorkerConfig config = {}, Deadline ends_at = {}) {
+  void join(const Named& amounts, pb::WorkerConfig config = {}, Deadline ends_at = {}) {
     for (const auto& [name, amount] : amounts) {
       pb::Resource& resource = *config.mutable_hardware()->add_resources();
       resource.set_name(name);

@@ -97,6 +97,7 @@ Commands all_commands() {
   add_task_commands(commands);
   add_worker_commands(commands);
   add_server_commands(commands);
+  add_journal_commands(commands);
   add_doc_command(commands);
   return commands;
 }

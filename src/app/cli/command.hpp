@@ -62,5 +62,6 @@ void add_job_commands(Commands& commands);
 void add_task_commands(Commands& commands);
 void add_worker_commands(Commands& commands);
 void add_server_commands(Commands& commands);
+void add_journal_commands(Commands& commands);
 
 }  // namespace towline::app

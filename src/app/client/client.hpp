@@ -73,8 +73,9 @@ class Client {
   // Keeps the link alive meanwhile.
   void pause(Duration span);
 
- private:
   Result<pb::Reply> call(pb::Request request, Duration patience = kHasty);
+
+ private:
   Result<> stage(pb::Part part, pb::JobSpec& spec);
   Result<> stage_entries(pb::JobSpec& spec);
   // `field` is the list of ids in `request`.

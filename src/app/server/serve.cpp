@@ -8,6 +8,7 @@
 
 #include "app/client/locator.hpp"
 #include "app/client/wake.hpp"
+#include "app/server/chores.hpp"
 #include "app/version.hpp"
 #include "host/machine.hpp"
 #include "host/process/detached.hpp"
@@ -71,11 +72,12 @@ class Caretaker {
 };
 
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
-                                host::JournalFile& journal, Caretaker& caretaker) {
+                                host::JournalFile& journal, Caretaker& caretaker, Chores& chores) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
     if (effects.exit) return *effects.exit;
+    for (const core::Chore& chore : effects.chores) chores.start(chore);
     if (effects.write) {
       io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
       journal.append(*std::move(effects.write), [&](const Result<>& written) {
@@ -119,7 +121,8 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   const io::BackgroundLog log;
 
   Caretaker caretaker{server, dir};
-  const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker);
+  Chores chores{loop, server, journal};
+  const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker, chores);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

@@ -118,4 +118,14 @@ Result<Scan> scan(std::string_view bytes, const std::function<void(pb::Fact)>& o
   return found;
 }
 
+Result<> Reader::add(std::string_view piece, const std::function<void(pb::Fact)>& on_fact) {
+  const Scan found = TRY(scan(unread_ += piece, on_fact));
+  damaged_tail_ = 0;
+  for (const Stretch& stretch : found.damage) {
+    (stretch.offset < found.end ? damaged_bytes_ : damaged_tail_) += stretch.length;
+  }
+  if (found.facts > 0) unread_.replace(0, found.end, file_header());
+  return {};
+}
+
 }  // namespace towline::core::journal

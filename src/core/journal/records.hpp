@@ -34,4 +34,17 @@ struct Scan {
 // no journal or is from a later release.
 Result<Scan> scan(std::string_view bytes, const std::function<void(pb::Fact)>& on_fact);
 
+// Scans a journal that comes in pieces, which may end anywhere.
+class Reader {
+ public:
+  Result<> add(std::string_view piece, const std::function<void(pb::Fact)>& on_fact);
+
+  [[nodiscard]] std::uint64_t damaged_bytes() const { return damaged_bytes_ + damaged_tail_; }
+
+ private:
+  std::string unread_;  // Behind a header.
+  std::uint64_t damaged_bytes_ = 0;
+  std::uint64_t damaged_tail_ = 0;  // Of `unread_`, where the next piece may yet start a record.
+};
+
 }  // namespace towline::core::journal

@@ -18,7 +18,7 @@ class SnapshotWriter {
     identity.set_server_uid(state.server_uid());
     identity.set_last_job(raw(state.last_job()));
     identity.set_last_worker(raw(state.last_worker()));
-    return emit({});
+    return emit(state.started_at());
   }
 
   Result<> add(const WorkerRecord& worker) {

@@ -39,9 +39,9 @@ std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task) {
   return std::make_shared<const Shape>(std::move(shape));
 }
 
-Stock Shapes::stock_of(const pb::WorkerConfig& config) {
+Amounts Shapes::stock_of(const pb::WorkerConfig& config) {
   const pb::Hardware hardware = hardware_of(config);
-  Stock stock(1);
+  Amounts stock(1);
   for (const pb::Resource& resource : hardware.resources()) {
     const ResourceId id = number(resource.name());
     stock.resize(std::max<std::size_t>(stock.size(), id + 1));

@@ -23,9 +23,9 @@ using ResourceId = std::uint32_t;
 inline constexpr ResourceId kCpuResource = 0;
 
 // By resource. What is past its end is zero.
-using Stock = std::vector<Amount>;
+using Amounts = std::vector<Amount>;
 
-inline Amount amount_in(const Stock& stock, ResourceId resource) {
+inline Amount amount_in(const Amounts& stock, ResourceId resource) {
   return resource < stock.size() ? stock[resource] : 0;
 }
 
@@ -33,7 +33,7 @@ struct Need {
   ResourceId resource = 0;
   Amount amount = 0;  // 0 asks for all.
 
-  [[nodiscard]] Amount on(const Stock& total) const {
+  [[nodiscard]] Amount on(const Amounts& total) const {
     return amount != 0 ? amount : amount_in(total, resource);
   }
 };
@@ -73,7 +73,7 @@ class Shapes {
   Shapes();
 
   std::shared_ptr<const Shape> of(const pb::TaskSpec& task);
-  Stock stock_of(const pb::WorkerConfig& config);
+  Amounts stock_of(const pb::WorkerConfig& config);
 
   [[nodiscard]] const std::string& name_of(ResourceId resource) const { return names_[resource]; }
 

@@ -18,6 +18,7 @@ void State::apply(pb::Fact fact, Witness& witness) {
   switch (fact.what_case()) {
     case pb::Fact::kIdentity:
       server_uid_ = fact.identity().server_uid();
+      if (started_at_ == WallTime{}) started_at_ = time;
       mention(JobId{fact.identity().last_job()});
       mention(WorkerId{fact.identity().last_worker()});
       return;
@@ -46,6 +47,7 @@ void State::apply(pb::Fact fact, Witness& witness) {
       return on_left(fact.left(), time);
     case pb::Fact::kHistory:
       return on_history(fact.history(), time);
+    case pb::Fact::kStopping:
     case pb::Fact::kNotice:
     case pb::Fact::kObserved:
     case pb::Fact::WHAT_NOT_SET:

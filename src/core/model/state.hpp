@@ -41,6 +41,7 @@ class State {
   [[nodiscard]] Result<IdSet> check(const pb::JobSpec& spec) const;
 
   [[nodiscard]] const std::string& server_uid() const { return server_uid_; }
+  [[nodiscard]] WallTime started_at() const { return started_at_; }
   [[nodiscard]] JobId last_job() const { return last_job_; }
   [[nodiscard]] WorkerId last_worker() const { return last_worker_; }
   [[nodiscard]] const std::map<JobId, Job>& jobs() const { return jobs_; }
@@ -98,6 +99,7 @@ class State {
   void reindex(const Job& job);
 
   std::string server_uid_;
+  WallTime started_at_;  // The run.
   JobId last_job_{};
   WorkerId last_worker_{};
   std::map<JobId, Job> jobs_;

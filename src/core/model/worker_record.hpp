@@ -33,7 +33,7 @@ struct WorkerRecord {
   WallTime left_at;
   std::optional<pb::Departure> departure;
   std::optional<pb::Departure> dismissed_as;
-  Stock stock;
+  Amounts stock;
   // Until the worker says that they are gone. A canceled task stays here while it is dying.
   std::map<TaskKey, Holding> held;
   std::map<Use, std::uint32_t> usage;  // How many of `held`.

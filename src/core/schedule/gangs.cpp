@@ -44,7 +44,7 @@ void Round::hold_gangs(const Demand& demand, std::uint64_t tasks) {
   gangs.resize(std::min<std::uint64_t>(gangs.size(), tasks));
   for (const Gang& gang : gangs) {
     for (const WorkerId worker : gang.workers) {
-      if (take_whole(worker)) result_.claims.push_back({worker, demand.key()});
+      if (take_whole(worker)) result_.reservations.push_back({worker, demand.key()});
     }
   }
 }

@@ -25,7 +25,7 @@ struct Candidate {
 // One bin, and how many it holds of each candidate on a shortlist.
 class Knapsack {
  public:
-  Knapsack(std::span<const Candidate> candidates, const Stock& total, Stock& room,
+  Knapsack(std::span<const Candidate> candidates, const Amounts& total, Amounts& room,
            std::vector<std::uint64_t>& supply)
       : candidates_(candidates), total_(total), room_(room), supply_(supply) {}
 
@@ -110,8 +110,8 @@ class Knapsack {
   }
 
   std::span<const Candidate> candidates_;
-  const Stock& total_;
-  Stock& room_;
+  const Amounts& total_;
+  Amounts& room_;
   std::vector<std::uint64_t>& supply_;
   Counts counts_{};
 };
@@ -123,7 +123,7 @@ struct Packing {
 };
 
 // The largest share of the room that it takes of any resource.
-double bulk_of(const Offer& offer, const Stock& room, const Stock& total) {
+double bulk_of(const Offer& offer, const Amounts& room, const Amounts& total) {
   double bulk = 0;
   for (const Need& need : *offer.needs) {
     bulk = std::max(bulk,
@@ -133,7 +133,7 @@ double bulk_of(const Offer& offer, const Stock& room, const Stock& total) {
 }
 
 void fill(const Bin& bin, std::uint32_t number, const std::vector<double>& markups, Packing& into) {
-  Stock room = bin.room;
+  Amounts room = bin.room;
   std::vector<Candidate> candidates;
   double nudge = 1;
   for (const Offer& offer : bin.offers) {
@@ -178,7 +178,8 @@ bool is_worth_retrying(const std::vector<Bin>& bins, const Packing& packing) {
 
 }  // namespace
 
-std::uint64_t times_fitting(const std::vector<Need>& needs, const Stock& room, const Stock& total) {
+std::uint64_t times_fitting(const std::vector<Need>& needs, const Amounts& room,
+                            const Amounts& total) {
   for (const Need& need : needs) {
     if (amount_in(room, need.resource) < std::max<Amount>(need.on(total), 1)) return 0;
   }

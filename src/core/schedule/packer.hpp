@@ -21,8 +21,8 @@ struct Offer {
 };
 
 struct Bin {
-  const Stock* total = nullptr;
-  Stock room;                 // As long as `total`.
+  const Amounts* total = nullptr;
+  Amounts room;               // As long as `total`.
   std::vector<Offer> offers;  // Of two that are worth the same, the earlier is preferred.
 };
 
@@ -37,6 +37,7 @@ struct Pick {
 std::vector<Pick> pack(const std::vector<Bin>& bins, const std::vector<std::uint64_t>& supply);
 
 // How many times `needs` fit into `room`, on a worker that has `total`.
-std::uint64_t times_fitting(const std::vector<Need>& needs, const Stock& room, const Stock& total);
+std::uint64_t times_fitting(const std::vector<Need>& needs, const Amounts& room,
+                            const Amounts& total);
 
 }  // namespace towline::core

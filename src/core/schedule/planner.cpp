@@ -19,7 +19,7 @@ constexpr Duration kSecondLookAfter = 2s;
 constexpr Duration kShortestRefusal = 1s;
 constexpr Duration kLongestRefusal = 1min;
 
-double share_of(const Placement& placement, const Stock& total) {
+double share_of(const Placement& placement, const Amounts& total) {
   auto share = static_cast<double>(placement.use.shape->variants[placement.use.variant].nodes);
   for (const Need& need : placement.use.needs()) {
     share = std::max(
@@ -60,14 +60,14 @@ void Planner::remove(WorkerId worker) {
 void Planner::set_open(WorkerId worker, bool is_open) {
   Seat* seat = find_in(board_.seats, worker);
   if (seat == nullptr || std::exchange(seat->is_open, is_open) == is_open) return;
-  const Stock& stock = seat->worker->stock;
+  const Amounts& stock = seat->worker->stock;
   board_.stock.resize(std::max(board_.stock.size(), stock.size()));
   for (ResourceId resource = 0; resource < stock.size(); ++resource) {
     board_.stock[resource] += is_open ? stock[resource] : -stock[resource];
   }
   if (is_open) return on_relieved(worker);
-  are_all_due_next_ |= board_.claims.has_any(worker);
-  board_.claims.withdraw(worker);
+  are_all_due_next_ |= board_.reservations.has_any(worker);
+  board_.reservations.withdraw(worker);
   second_looks_.erase(worker);
   for (auto* set : {&due_, &due_next_, &underused_, &busy_}) set->erase(worker);
 }
@@ -101,7 +101,9 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
     seat->refusal_lasts = {};
     refusals_.erase(worker);
   } else if (has_refused) {
-    seat->refusal_lasts = std::clamp(2 * seat->refusal_lasts, kShortestRefusal, kLongestRefusal);
+    // A machine can find room at any time, but units come free only with a result.
+    const Duration longest = seat->obstacle.empty() ? kLongestRefusal : kShortestRefusal;
+    seat->refusal_lasts = std::clamp(2 * seat->refusal_lasts, kShortestRefusal, longest);
     refusals_.set(worker, now + seat->refusal_lasts);
   }
 }
@@ -112,6 +114,10 @@ void Planner::on_parked(WorkerId worker, const Attempt& attempt) {
   seat->parked.insert(attempt);
   if (board_.parked_jobs.insert(attempt.job).second) are_all_due_next_ = true;
   on_relieved(worker);
+}
+
+void Planner::on_obstacle(WorkerId worker, std::string obstacle) {
+  board_.seats.at(worker).obstacle = std::move(obstacle);
 }
 
 void Planner::find_parked_jobs() {
@@ -132,7 +138,7 @@ void Planner::on_relieved(WorkerId worker) {
 
 void Planner::on_settled(JobId job) {
   board_.paces.forget(job);
-  may_claims_be_outdated_ = true;
+  may_reservations_be_outdated_ = true;
 }
 
 Planner::Step Planner::plan(Instant now) {
@@ -150,9 +156,9 @@ Planner::Step Planner::plan(Instant now) {
                    kPairsPerStep;
   } while (!result.underused.empty());
 
-  for (const Claim& claim : result.claims) {
-    board_.claims.add(claim);
-    second_looks_.set(claim.worker, now + kSecondLookAfter);
+  for (const Reservation& reservation : result.reservations) {
+    board_.reservations.add(reservation);
+    second_looks_.set(reservation.worker, now + kSecondLookAfter);
   }
   for (const Placement& placement : result.placements) {
     remember(placement);
@@ -184,8 +190,8 @@ void Planner::take_news(Instant now) {
   while (const auto worker = second_looks_.take_due(now)) on_relieved(*worker);
   if (!due_.empty()) return;
 
-  if (std::exchange(may_claims_be_outdated_, false)) {
-    for (const WorkerId worker : board_.claims.outdated(ready)) on_relieved(worker);
+  if (std::exchange(may_reservations_be_outdated_, false)) {
+    for (const WorkerId worker : board_.reservations.outdated(ready)) on_relieved(worker);
   }
   due_ = std::exchange(due_next_, {});
   if (!std::exchange(are_all_due_next_, false)) return;
@@ -199,7 +205,7 @@ std::vector<WorkerId> Planner::next_window() {
   std::vector<WorkerId> window;
   while (!due_.empty() && (window.size() < kSeatsPerRound || state_.ready().empty())) {
     const WorkerId worker = window.emplace_back(due_.extract(due_.begin()).value());
-    board_.claims.withdraw(worker);
+    board_.reservations.withdraw(worker);
     second_looks_.erase(worker);
     underused_.erase(worker);
     tidy(board_.seats.at(worker));
@@ -219,7 +225,7 @@ void Planner::tidy(Seat& seat) {
 
 void Planner::remember(const Placement& placement) {
   Seat& seat = board_.seats.at(placement.worker);
-  may_claims_be_outdated_ = true;
+  may_reservations_be_outdated_ = true;
   busy_.insert(placement.worker);
   busy_.insert(placement.other_workers.begin(), placement.other_workers.end());
   board_.turnover += share_of(placement, seat.worker->stock) / static_cast<double>(busy_.size());
@@ -233,7 +239,7 @@ void Planner::remember(const Placement& placement) {
 Deadline Planner::next_deadline() const {
   const ReadyQueue& ready = state_.ready();
   const bool has_news = !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
-                        may_claims_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
+                        may_reservations_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
                         tasks_seen_ != ready.tasks_arrived();
   return has_news ? Instant{} : earliest({second_looks_.next(), refusals_.next()});
 }

@@ -30,6 +30,7 @@ class Planner {
   // Before the report is applied to the state.
   void on_report(Instant now, WorkerId worker, const pb::Fact::Reported& report);
   void on_parked(WorkerId worker, const Attempt& attempt);
+  void on_obstacle(WorkerId worker, std::string obstacle);
   void on_relieved(WorkerId worker);
   void on_settled(JobId job);
 
@@ -42,7 +43,9 @@ class Planner {
   [[nodiscard]] Deadline next_deadline() const;
 
   [[nodiscard]] const Seats& seats() const { return board_.seats; }
-  [[nodiscard]] bool is_reserved(WorkerId worker) const { return board_.claims.has_any(worker); }
+  [[nodiscard]] bool is_reserved(WorkerId worker) const {
+    return board_.reservations.has_any(worker);
+  }
 
  private:
   void take_news(Instant now);
@@ -56,7 +59,7 @@ class Planner {
   std::set<WorkerId> due_;       // In this pass.
   std::set<WorkerId> due_next_;  // Kept apart, so that low ids cannot keep a pass from ending.
   bool are_all_due_next_ = false;
-  bool may_claims_be_outdated_ = false;
+  bool may_reservations_be_outdated_ = false;
   std::set<WorkerId> underused_;  // They wait for enough tasks.
   std::set<WorkerId> busy_;
   Agenda<WorkerId> second_looks_;

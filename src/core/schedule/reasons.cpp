@@ -72,9 +72,17 @@ std::optional<std::string> why_never(Instant now, const Shape& shape, const Seat
 
 std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
                                        const Shapes& shapes) {
-  if (job.unfinished() == 0 || job.unfinished() > job.count(pb::WAITING)) return std::nullopt;
-  if (!is_any_open(seats)) return "no worker is connected; start one with `towline worker start`";
+  if (job.unfinished() == 0) return std::nullopt;
   const Lot* lot = first_ready_lot(job);
+  for (const auto& [id, seat] : seats) {
+    if (seat.obstacle.empty()) continue;
+    const auto is_ours = [&](const Use& use) { return lot != nullptr && use.shape == lot->shape; };
+    if (job.holders.contains(id) || std::ranges::any_of(seat.refused, is_ours)) {
+      return fmt::format("worker {} has no room for more tasks: {}", raw(id), seat.obstacle);
+    }
+  }
+  if (job.unfinished() > job.count(pb::WAITING)) return std::nullopt;
+  if (!is_any_open(seats)) return "no worker is connected; start one with `towline worker start`";
   if (auto why = lot != nullptr ? why_never(now, *lot->shape, seats, shapes) : std::nullopt) {
     return why;
   }

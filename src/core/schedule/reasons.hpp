@@ -14,7 +14,7 @@ namespace towline::core {
 std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
                                      const Shapes& shapes);
 
-// Why none of the job's tasks is on a worker, if it has waiting ones and none is.
+// Why the job is held up, if it is: none of its tasks is on a worker, or a machine has no room.
 std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
                                        const Shapes& shapes);
 

@@ -13,14 +13,14 @@ constexpr std::uint64_t kMostAheadPerWorker = 4096;
 // Emptying a worker idles about half of it for one task's time. Doing so only after this many
 // turnovers bounds what fairness costs, however long tasks take.
 constexpr double kPatience = 8;
-constexpr std::size_t kSeatsPerOverdueClaim = 16;
+constexpr std::size_t kSeatsPerOverdueHold = 16;
 
 double weight_of(const Shape& shape) {
   return std::ranges::max_element(shape.variants, {}, &Variant::weight)->weight;
 }
 
 // Each resource counts the same, so what is scarce is worth more.
-double value_of(const Variant& variant, const Stock& own, const Stock& everyones) {
+double value_of(const Variant& variant, const Amounts& own, const Amounts& everyones) {
   double share = 0;
   for (const Need& need : variant.needs) {
     share += static_cast<double>(need.on(own)) / static_cast<double>(everyones[need.resource]);
@@ -113,7 +113,8 @@ void Round::serve(std::vector<Demand>& level, bool has_lower) {
     if (demand.shape().is_multi_node()) {
       hold_gangs(demand, demand.left);
     } else {
-      hold_for(demand, demand.left - std::min(demand.left, board_.claims.tasks_of(demand.key())),
+      hold_for(demand,
+               demand.left - std::min(demand.left, board_.reservations.tasks_of(demand.key())),
                false);
       blocked_.push_back(demand);
     }
@@ -134,7 +135,7 @@ void Round::serve_overdue(std::vector<Demand>& level) {
       const std::uint64_t before = demand.left;
       start_gangs(demand);
       if (demand.left == before) hold_gangs(demand, 1);
-    } else if (waited > longest && board_.claims.tasks_of(demand.key()) == 0 &&
+    } else if (waited > longest && board_.reservations.tasks_of(demand.key()) == 0 &&
                std::ranges::any_of(
                    spots_, [&](const Spot& spot) { return could_run(spot.seat(), demand); })) {
       longest = waited;
@@ -152,7 +153,7 @@ void Round::serve_overdue(std::vector<Demand>& level) {
       }
     }
   }
-  if (board_.claims.for_overdue() <= board_.seats.size() / kSeatsPerOverdueClaim) {
+  if (board_.reservations.for_overdue() <= board_.seats.size() / kSeatsPerOverdueHold) {
     hold_for(*most_overdue, 1, true);
   }
 }
@@ -237,7 +238,7 @@ void Round::hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue)
     const Use use = demand.use(variant);
     const std::uint64_t here = std::clamp<std::uint64_t>(spot->room_by_right(use), 1, tasks);
     if (spot->hold(use, here))
-      result_.claims.push_back({spot->id(), demand.key(), here, is_overdue});
+      result_.reservations.push_back({spot->id(), demand.key(), here, is_overdue});
     tasks -= here;
   }
 }

@@ -11,8 +11,8 @@
 #include <set>
 #include <vector>
 
-#include "core/schedule/claims.hpp"
 #include "core/schedule/paces.hpp"
+#include "core/schedule/reservations.hpp"
 #include "core/schedule/spot.hpp"
 
 namespace towline::core {
@@ -31,8 +31,8 @@ struct Placement {
 // What the planner remembers between rounds.
 struct Board {
   Seats seats;
-  Stock stock;  // Of all open seats.
-  Claims claims;
+  Amounts stock;  // Of all open seats.
+  Reservations reservations;
   Paces paces;
   std::set<JobId> parked_jobs;  // Their reader is behind, so no more of their tasks should start.
   // How many times over the busy workers have been filled: a clock that runs at the tasks' pace.
@@ -44,12 +44,12 @@ class Round {
  public:
   struct Result {
     std::vector<Placement> placements;
-    std::vector<Claim> claims;
+    std::vector<Reservation> reservations;
     std::vector<WorkerId> underused;  // They got tasks, but too few for their --min-utilization.
     bool is_cut_short = false;        // To keep the step short.
   };
 
-  // The window's seats must have no claims on the board.
+  // The window's seats must have no reservations on the board.
   Round(Instant now, const ReadyQueue& ready, const Board& board,
         const std::vector<WorkerId>& window);
   Result play() &&;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <string>
 
 #include "core/model/worker_record.hpp"
 
@@ -28,6 +29,7 @@ struct Seat {
   // The amounts are free, but the worker gave such a task back: its units are scattered, say.
   std::set<Use> refused;
   Duration refusal_lasts{};
+  std::string obstacle;  // Why its machine has no room for more processes, while it has none.
 };
 
 using Seats = std::map<WorkerId, Seat>;

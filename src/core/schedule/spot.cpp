@@ -9,15 +9,15 @@ namespace towline::core {
 namespace {
 
 // After a restart, tasks that were sent ahead count as running, and can exceed the total.
-void subtract(Stock& stock, const std::vector<Need>& needs, std::uint64_t tasks,
-              const Stock& total) {
+void subtract(Amounts& stock, const std::vector<Need>& needs, std::uint64_t tasks,
+              const Amounts& total) {
   for (const Need& need : needs) {
     if (need.resource >= stock.size()) continue;
     stock[need.resource] -= std::min(stock[need.resource], tasks * need.on(total));
   }
 }
 
-Amount amount_of(ResourceId resource, const std::vector<Need>& needs, const Stock& total) {
+Amount amount_of(ResourceId resource, const std::vector<Need>& needs, const Amounts& total) {
   const auto need = std::ranges::find(needs, resource, &Need::resource);
   return need != needs.end() ? need->on(total) : 0;
 }
@@ -58,7 +58,7 @@ double Spot::shortfall(const std::vector<Need>& needs) const {
 }
 
 std::uint64_t Spot::room_by_right(const Use& use) const {
-  Stock room = total();
+  Amounts room = total();
   for (const auto& [other, count] : running_) {
     if (other.priority >= use.priority) subtract(room, other.needs(), count, total());
   }

@@ -14,9 +14,9 @@ class Spot {
 
   [[nodiscard]] const Seat& seat() const { return *seat_; }
   [[nodiscard]] WorkerId id() const { return seat_->worker->id; }
-  [[nodiscard]] const Stock& total() const { return seat_->worker->stock; }
+  [[nodiscard]] const Amounts& total() const { return seat_->worker->stock; }
   // What is free and not held.
-  [[nodiscard]] const Stock& room() const { return room_; }
+  [[nodiscard]] const Amounts& room() const { return room_; }
   [[nodiscard]] std::uint32_t running(const Use& use) const;
   [[nodiscard]] std::uint32_t queued(const Use& use) const;
   [[nodiscard]] bool is_vacant() const { return running_.empty() && !is_taken_ && !is_contested_; }
@@ -41,8 +41,8 @@ class Spot {
 
   const Seat* seat_;
   std::map<Use, std::uint32_t> running_;
-  Stock free_;
-  Stock room_;
+  Amounts free_;
+  Amounts room_;
   bool is_taken_ = false;
   bool is_contested_ = false;
   bool has_grown_ = false;

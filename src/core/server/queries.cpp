@@ -270,11 +270,6 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
 std::optional<std::string> Queries::waits_for(const Job& job) const {
   if (job.unfinished() == 0) return std::nullopt;
   if (disk_trouble_) return disk_trouble_;
-  for (const WorkerId worker : job.holders) {
-    const std::string& obstacle = roster_.contacts().at(worker).obstacle;
-    if (obstacle.empty()) continue;
-    return fmt::format("worker {} has no room for more tasks: {}", raw(worker), obstacle);
-  }
   return why_waiting(now_, job, planner_.seats(), state_.shapes());
 }
 

@@ -21,7 +21,6 @@ class Roster {
     bool interrupted = false;  // Its link waits for a new connection.
     bool is_draining = false;
     std::uint64_t epoch = 0;
-    std::string obstacle;
     std::map<JobId, std::uint32_t> last_specs;  // The submit whose spec it last got.
 
     [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }

@@ -35,11 +35,10 @@ struct Aftermath : Witness {
 
 Server::Server(Now now, State state, ServerOptions options)
     : state_(std::move(state)), options_(std::move(options)), last_busy_(now.instant) {
-  if (state_.server_uid().empty()) {
-    pb::Fact fact;
-    fact.mutable_identity()->set_server_uid(options_.info.uid());
-    record(now, std::move(fact));
-  }
+  pb::Fact fact;
+  fact.mutable_identity()->set_server_uid(state_.server_uid().empty() ? options_.info.uid()
+                                                                      : state_.server_uid());
+  record(now, std::move(fact));
   for (const auto& [id, worker] : state_.workers()) {
     if (!worker.departure) roster_.renew(now.instant, worker);
   }
@@ -176,6 +175,11 @@ std::optional<Shutdown> Server::try_to_end(Now now) {
       ending_->dismisses_workers() && std::ranges::any_of(roster_.contacts(), [](const auto& each) {
         return each.second.is_reachable();
       });
+  if (!awaits_workers && !std::exchange(ending_->is_recorded, true)) {
+    pb::Fact fact;
+    fact.set_stopping(true);
+    publish(now, std::move(fact));
+  }
   const bool awaits_disk = !commits_.is_settled() && !commits_.trouble();
   if ((awaits_workers || awaits_disk) && now.instant < ending_->give_up_at) return std::nullopt;
 

@@ -87,6 +87,7 @@ class Server {
     Shutdown how{};
     Instant give_up_at;
     std::vector<Asker> askers;
+    bool is_recorded = false;
     bool announced = false;
 
     [[nodiscard]] bool dismisses_workers() const { return how >= Shutdown::sleep; }

@@ -50,7 +50,7 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
       roster_.contacts().at(*worker).is_draining = true;
       return review_seat(*worker);
     case pb::FromWorker::kObstacle:
-      roster_.contacts().at(*worker).obstacle = message.obstacle();
+      planner_.on_obstacle(*worker, message.obstacle());
       return watchers_.on_change();
     case pb::FromWorker::kParked:
       for (const pb::Attempt& attempt : message.parked().attempts()) {

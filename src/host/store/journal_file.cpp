@@ -7,11 +7,14 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/journal/records.hpp"
+#include "host/store/journal_reader.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
 
 namespace towline::host {
 namespace {
+
+using core::journal::Keep;
 
 constexpr std::uint64_t kCompactionFloor = limits::kMiB;
 
@@ -31,22 +34,23 @@ Result<Replay> replay(const io::Fd& fd, std::uint64_t size, const std::string& p
 
 std::string draft_of(const std::string& path) { return path + ".new"; }
 
-Result<> write_draft(const core::State& state, const std::string& path) {
+Result<> write_draft(const core::State& state, const std::string& path, Keep keep) {
   const io::Fd draft = TRY(io::open_file(draft_of(path), O_WRONLY | O_CREAT | O_TRUNC));
-  TRY(core::journal::write_snapshot(state, [&](std::string_view bytes) -> Result<> {
+  const auto write = [&](std::string_view bytes) -> Result<> {
     if (io::write_all(draft.get(), bytes)) return {};
     return io::fail_with_errno("cannot write {}", draft_of(path));
-  }));
+  };
+  TRY(core::journal::write_snapshot(state, write, keep));
   return ::fdatasync(draft.get()) == 0 ? Result<>{}
                                        : io::fail_with_errno("cannot write {}", draft_of(path));
 }
 
 // What the server holds in memory is not at hand here, so damage must not be papered over.
-Result<> draft_from_file(const std::string& path, std::uint64_t size) {
+Result<> draft_from_file(const std::string& path, std::uint64_t size, Keep keep) {
   const io::Fd fd = TRY(io::open_file(path, O_RDONLY));
   const Replay old = TRY(replay(fd, size, path));
   if (!old.scan.damage.empty() || old.scan.end != size) return fail("{} is damaged", path);
-  return write_draft(old.state, path);
+  return write_draft(old.state, path, keep);
 }
 
 Result<std::string> keep_damaged(const std::string& path, const io::Fd& fd, std::uint64_t size) {
@@ -82,6 +86,7 @@ struct JournalFile::File {
   // Both must be put right before anything more is acknowledged.
   bool has_stray_bytes = true;
   bool has_unsynced_name = true;
+  JournalReader reader;
 
   // After a failed sync the kernel may call the pages clean, so they are cut and written anew.
   Result<std::uint64_t> append(std::string_view bytes) {
@@ -111,9 +116,10 @@ struct JournalFile::File {
         ::fstat(draft.get(), &status) != 0 || ::rename(draft_of(path).c_str(), path.c_str()) != 0) {
       return io::fail_with_errno("cannot write {}", draft_of(path));
     }
-    fd = std::move(draft);
+    const auto new_size = static_cast<std::uint64_t>(status.st_size);
+    reader.on_replaced(std::exchange(fd, std::move(draft)), size, new_size);
     has_unsynced_name = true;
-    return size = static_cast<std::uint64_t>(status.st_size);
+    return size = new_size;
   }
 };
 
@@ -135,7 +141,7 @@ Result<core::State> JournalFile::open(const std::string& path) {
   was_damaged_ = !found.scan.damage.empty();
   if (was_damaged_) {
     report_damage(path, found.scan, TRY(keep_damaged(path, file_->fd, size)));
-    TRY(write_draft(found.state, path));
+    TRY(write_draft(found.state, path, Keep::all));
     TRY(file_->adopt_draft(file_->size));
   } else if (found.scan.is_old_version) {
     TRY(io::replace_file(draft_of(path), core::journal::file_header(), 0600));
@@ -151,31 +157,63 @@ void JournalFile::append(std::string bytes, std::function<void(Result<>)> done) 
               [this, done = std::move(done)](const Result<std::uint64_t>& size) {
                 synced_bytes_ = size.value_or(synced_bytes_);
                 done(size ? Result<>{} : std::unexpected(size.error()));
+                wake_readers();
               });
 }
 
 void JournalFile::compact_if_due(std::uint64_t retained_bytes) {
-  if (is_compacting_ || !policy_.is_due(synced_bytes_, retained_bytes)) return;
-  is_compacting_ = true;
-  const std::uint64_t covered = synced_bytes_;
-  compactor_.run(
-      [path = path_, covered] { return draft_from_file(path, covered); },
-      [this, covered, retained_bytes](const Result<>& drafted) {
-        writer_.run(
-            [file = file_, drafted, covered] {
-              auto size = drafted ? file->adopt_draft(covered) : std::unexpected(drafted.error());
-              ::unlink(draft_of(file->path).c_str());
-              return size;
-            },
-            [this, retained_bytes](const auto& size) { on_compacted(size, retained_bytes); });
-      });
+  retained_bytes_ = retained_bytes;
+  if (!is_compacting_ && policy_.is_due(synced_bytes_, retained_bytes)) compact();
 }
 
-void JournalFile::on_compacted(const Result<std::uint64_t>& size, std::uint64_t retained_bytes) {
+void JournalFile::prune(std::function<void(Result<>)> done) {
+  to_prune_.push_back(std::move(done));
+  if (!is_compacting_) compact();
+}
+
+void JournalFile::compact() {
+  is_compacting_ = true;
+  pruning_ = std::exchange(to_prune_, {});
+  const Keep keep = pruning_.empty() ? Keep::all : Keep::live;
+  const std::uint64_t covered = synced_bytes_;
+  compactor_.run([path = path_, covered, keep] { return draft_from_file(path, covered, keep); },
+                 [this, covered](const Result<>& drafted) {
+                   writer_.run(
+                       [file = file_, drafted, covered] {
+                         auto size = drafted ? file->adopt_draft(covered)
+                                             : std::unexpected(drafted.error());
+                         ::unlink(draft_of(file->path).c_str());
+                         return size;
+                       },
+                       [this](const auto& size) { on_compacted(size); });
+                 });
+}
+
+void JournalFile::on_compacted(const Result<std::uint64_t>& size) {
   if (!size) io::log(Level::warn, "The journal was not compacted: {}", size.error().message);
   synced_bytes_ = size.value_or(synced_bytes_);
-  policy_.on_attempted(synced_bytes_, retained_bytes);
+  policy_.on_attempted(synced_bytes_, retained_bytes_);
   is_compacting_ = false;
+  for (const auto& done : pruning_) done(size ? Result<>{} : std::unexpected(size.error()));
+  wake_readers();
+  if (!to_prune_.empty()) compact();
+}
+
+void JournalFile::wake_readers() {
+  for (auto& [from, done] : std::exchange(waiting_readers_, {})) read(from, std::move(done));
+}
+
+void JournalFile::read(const pb::Request::ReadJournal& from, Reading done) {
+  writer_.run([file = file_, from] { return file->reader.read(from, file->fd, file->size); },
+              [this, from, done = std::move(done)](Result<pb::Reply::JournalBytes> piece) {
+                if (piece && piece->bytes().empty() && from.waits()) {
+                  auto& place = waiting_readers_.emplace_back(from, done).first;
+                  place.set_file(piece->file());
+                  place.set_offset(piece->end());
+                } else {
+                  done(std::move(piece));
+                }
+              });
 }
 
 }  // namespace towline::host

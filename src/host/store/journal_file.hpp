@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/note.hpp"
+#include "client.pb.h"
 #include "core/journal/snapshot.hpp"
 #include "io/background.hpp"
 
@@ -28,10 +28,18 @@ class JournalFile {
   // Replaces the file by a snapshot if much of it is dead weight. The snapshot comes from replaying
   // the file on another thread, so the server neither pauses nor shares its state.
   void compact_if_due(std::uint64_t retained_bytes);
+  // Likewise, but now, and without what has ended.
+  void prune(std::function<void(Result<>)> done);
+
+  // Gives the next piece of what has been synced. A reader is led through a compaction.
+  using Reading = std::function<void(Result<pb::Reply::JournalBytes>)>;
+  void read(const pb::Request::ReadJournal& from, Reading done);
 
  private:
   struct File;
-  void on_compacted(const Result<std::uint64_t>& size, std::uint64_t retained_bytes);
+  void compact();
+  void wake_readers();
+  void on_compacted(const Result<std::uint64_t>& size);
 
   std::string path_;
   std::shared_ptr<File> file_;  // After open(), only the writer's thread touches it.
@@ -39,6 +47,10 @@ class JournalFile {
   core::journal::CompactionPolicy policy_;
   bool was_damaged_ = false;
   bool is_compacting_ = false;
+  std::uint64_t retained_bytes_ = 0;
+  std::vector<std::function<void(Result<>)>> to_prune_;  // After the compaction under way.
+  std::vector<std::function<void(Result<>)>> pruning_;
+  std::vector<std::pair<pb::Request::ReadJournal, Reading>> waiting_readers_;
   io::Background writer_;
   io::Background compactor_;
 };

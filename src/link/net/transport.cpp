@@ -11,6 +11,8 @@ namespace {
 constexpr Duration kFinishTimeout = 500ms;
 constexpr Duration kAcceptPause = 100ms;
 constexpr int kAcceptsPerTurn = 32;
+// Most are a write to a socket, and a server can have one due for each of thousands of peers.
+constexpr int kActionsPerTurn = 128;
 constexpr std::size_t kBytesPerWrite = std::size_t{128} * 1024;
 
 }  // namespace
@@ -28,9 +30,15 @@ void Transport::listen(io::Fd listener, Role role, Credential credential) {
 }
 
 void Transport::wait(Deadline deadline) {
-  while (const auto action = endpoint_.next_action()) perform(*action);
-  loop_.wait(earliest({deadline, endpoint_.has_events() ? Instant{} : endpoint_.next_deadline(),
-                       expiries_.next(), accept_again_at_}));
+  int performed = 0;
+  for (; performed < kActionsPerTurn; ++performed) {
+    const auto action = endpoint_.next_action();
+    if (!action) break;
+    perform(*action);
+  }
+  const bool has_work = endpoint_.has_events() || performed == kActionsPerTurn;
+  loop_.wait(earliest({deadline, has_work ? Instant{} : endpoint_.next_deadline(), expiries_.next(),
+                       accept_again_at_}));
 
   const Instant now = io::instant();
   endpoint_.on_deadline(now);

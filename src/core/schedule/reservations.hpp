@@ -14,16 +14,16 @@ namespace towline::core {
 // The ready tasks of one shape and one priority.
 using BucketKey = std::pair<ShapeId, std::int32_t>;
 
-struct Claim {
+struct Reservation {
   WorkerId worker{};
   BucketKey bucket;
   std::uint64_t tasks = 0;      // 0 for a node of a multi-node task.
   bool is_for_overdue = false;  // And not by priority.
 };
 
-class Claims {
+class Reservations {
  public:
-  void add(const Claim& claim);
+  void add(const Reservation& reservation);
   void withdraw(WorkerId worker);
 
   [[nodiscard]] std::uint64_t tasks_of(const BucketKey& bucket) const;
@@ -38,7 +38,7 @@ class Claims {
     std::multiset<WorkerId> workers;
   };
 
-  std::multimap<WorkerId, Claim> by_worker_;
+  std::multimap<WorkerId, Reservation> by_worker_;
   std::map<BucketKey, Total> by_bucket_;
   std::size_t for_overdue_ = 0;
 };

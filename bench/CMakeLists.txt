@@ -1,0 +1,5 @@
+add_executable(bench_fleet fleet.cpp)
+target_link_libraries(bench_fleet PRIVATE towline_app)
+
+add_executable(bench_pack pack.cpp)
+target_link_libraries(bench_pack PRIVATE towline_core towline_io)

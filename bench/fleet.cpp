@@ -1,0 +1,166 @@
+// bench_fleet SERVER_DIR WORKERS
+//
+// Many unequal workers in one process, each on a real connection. Their tasks only pretend to run,
+// for about a second. It ends when the server dismisses them, and fails if a link breaks first.
+#include <fmt/format.h>
+
+#include <map>
+#include <span>
+
+#include "app/client/locator.hpp"
+#include "base/text.hpp"
+#include "core/model/messages.hpp"
+#include "core/model/resources.hpp"
+#include "io/system.hpp"
+#include "link/net/transport.hpp"
+#include "node/roles.hpp"
+#include "worker.pb.h"
+
+namespace towline {
+namespace {
+
+constexpr Duration kHeartbeat = 8s;
+
+pb::WorkerConfig random_config(Random& random) {
+  const std::uint32_t cpus = 16U << random.below(4);
+  const std::uint32_t gpus = random.one_in(4) ? 4U << random.below(2) : 0;
+  pb::Hardware hardware;
+  for (const auto& [name, units] : {std::pair{"cpus", cpus}, {"gpus", gpus}}) {
+    if (units == 0) continue;
+    pb::Resource& resource = *hardware.add_resources();
+    resource.set_name(name);
+    resource.set_kind(pb::Resource::RANGE);
+    resource.set_last(units - 1);
+  }
+  pb::Resource& memory = *hardware.add_resources();
+  memory.set_name("mem");
+  memory.set_kind(pb::Resource::SUM);
+  memory.set_size(cpus * (2048U << random.below(3)) * kUnit);
+
+  pb::WorkerConfig config;
+  core::set_hardware(config, hardware);
+  config.set_hostname("simulated");
+  config.set_heartbeat(kHeartbeat.count());
+  config.set_on_server_lost(pb::WorkerConfig::STOP);  // So that a stall of 16 s loses it.
+  return config;
+}
+
+class Fleet {
+ public:
+  Fleet(const host::ServerDir& dir, std::uint32_t size)
+      : transport_(loop_, app::make_locator(dir, node::kWorkerRole, app::Wake::never)) {
+    while (workers_.size() < size)
+      workers_[endpoint().dial(io::instant(), {})].token = random_.nonzero();
+  }
+
+  // False if a worker lost its link.
+  bool run() {
+    while (!workers_.empty()) {
+      const Now now = io::now();
+      while (const auto event = endpoint().next_event()) {
+        if (workers_.contains(event->link) && !on_event(now, *event)) return false;
+      }
+      end_tasks(now);
+      while (const auto link = renewals_.take_due(now.instant)) renew(now, *link);
+      for (auto& [link, message] : std::exchange(reports_, {})) send(link, message);
+      const Deadline next_end = tasks_.empty() ? Deadline{} : tasks_.begin()->first;
+      transport_.wait(earliest({next_end, renewals_.next(), now.instant + 1s}));
+    }
+    transport_.close();
+    return true;
+  }
+
+ private:
+  struct Worker {
+    std::uint64_t token = 0;
+    std::uint64_t reports = 0;
+  };
+
+  link::Endpoint& endpoint() { return transport_.endpoint(); }
+
+  void send(link::LinkId link, const pb::FromWorker& message) {
+    if (workers_.contains(link)) endpoint().send(link, message.SerializeAsString());
+  }
+
+  bool on_event(Now now, const link::Event& event) {
+    if (event.kind == link::Event::Kind::opened) {
+      pb::FromWorker message;
+      message.mutable_registration()->set_token(workers_.at(event.link).token);
+      message.mutable_registration()->set_epoch(1);
+      *message.mutable_registration()->mutable_config() = random_config(random_);
+      send(event.link, message);
+      renewals_.set(event.link, now.instant + (kHeartbeat / 2));
+    } else if (event.kind != link::Event::Kind::readable) {
+      fmt::print(stderr, "A link broke: {}\n", event.fault.detail);
+      return false;
+    }
+    pb::ToWorker message;
+    while (const auto bytes = endpoint().receive(now.instant, event.link)) {
+      if (message.ParseFromString(*bytes)) on_message(now, event.link, message);
+    }
+    return true;
+  }
+
+  void on_message(Now now, link::LinkId link, const pb::ToWorker& message) {
+    if (message.has_farewell()) workers_.erase(link);
+    if (!workers_.contains(link)) return;
+    if (message.has_dismiss()) {
+      pb::FromWorker leave;
+      leave.mutable_leave()->set_token(workers_.at(link).token);
+      leave.mutable_leave()->set_reason(pb::STOPPED);
+      send(link, leave);
+    }
+    for (const auto& task : message.assign().tasks()) {
+      pb::Progress& progress = *report_of(link).add_progress();
+      core::write_to(*progress.mutable_attempt(),
+                     {JobId{message.assign().job()}, TaskId{task.id()}, task.instance()});
+      progress.set_started_at(to_unix_ns(now.wall));
+      tasks_.emplace(now.instant + random_.between(500ms, 1500ms), std::pair{link, progress});
+    }
+  }
+
+  void end_tasks(Now now) {
+    while (!tasks_.empty() && tasks_.begin()->first <= now.instant) {
+      auto [link, progress] = std::move(tasks_.extract(tasks_.begin()).mapped());
+      progress.set_ran_for(to_unix_ns(now.wall) - progress.started_at());
+      progress.mutable_outcome();
+      if (workers_.contains(link)) *report_of(link).add_progress() = std::move(progress);
+    }
+  }
+
+  pb::Report& report_of(link::LinkId link) {
+    pb::Report& report = *reports_[link].mutable_report();
+    if (report.number() == 0) report.set_number(++workers_.at(link).reports);
+    return report;
+  }
+
+  void renew(Now now, link::LinkId link) {
+    pb::FromWorker message;
+    message.mutable_renew();
+    send(link, message);
+    renewals_.set(link, now.instant + (kHeartbeat / 2));
+  }
+
+  Random random_{1};
+  io::EventLoop loop_;
+  link::Transport transport_;
+  std::map<link::LinkId, Worker> workers_;
+  std::multimap<Instant, std::pair<link::LinkId, pb::Progress>> tasks_;  // By their end.
+  std::map<link::LinkId, pb::FromWorker> reports_;
+  Agenda<link::LinkId> renewals_;
+};
+
+int run(std::span<char*> args) {
+  const auto size = args.size() == 3 ? parse_uint(args[2]) : std::nullopt;
+  if (!size) {
+    fmt::print(stderr, "Usage: bench_fleet SERVER_DIR WORKERS\n");
+    return 2;
+  }
+  io::raise_open_file_limit();
+  return Fleet{host::ServerDir{args[1]}, *size}.run() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace towline
+
+int main(int argc, char** argv) { std::quick_exit(towline::run({argv, argv + argc})); }

@@ -1,0 +1,114 @@
+"""A thousand workers, and a million tasks in one graph."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from report import Row, seconds_for
+from testbed import Testbed, testbed
+
+WORKERS = 1000
+SHAPES = 1000
+TASKS = 10_000_000
+GRAPH_TASKS = 1_000_000
+
+
+def longest_step_ms(bed: Testbed) -> float:
+    bed.run("server", "debug-dump", "dump.json")
+    dump = json.loads((bed.directory / "dump.json").read_text())
+    return float(dump["tako"]["longest_step_seconds"]) * 1000
+
+
+def submit_shapes(bed: Testbed) -> None:
+    dice = random.Random(1)
+    for shape in range(SHAPES):
+        cpus = dice.choice([1, 1, 2, 3, 4, 6, 8, 12, 16, 32])
+        memory = 1000 * dice.randint(cpus, 6 * cpus) + shape  # No two are the same.
+        flags = [f"--cpus={cpus}", f"--resource=mem={memory}", f"--priority={dice.randint(0, 3)}"]
+        if dice.random() < 0.15:
+            flags.append(f"--resource=gpus={dice.choice([0.5, 1, 2, 4])}")
+        bed.run("submit", f"--array=1-{TASKS // SHAPES}", *flags, "true")
+
+
+def count_tasks(bed: Testbed, state: str) -> int:
+    command = [*bed.command()[:2], "--output-mode=json", "job", "list", "--all"]
+    return sum(job["task_stats"][state] for job in json.loads(subprocess.check_output(command)))
+
+
+def large_cluster(program: Path, seconds: float) -> Iterator[Row]:
+    with testbed(program) as bed:
+        submit_shapes(bed)
+        fleet = subprocess.Popen([program.with_name("bench_fleet"), bed.directory, str(WORKERS)])
+        bed.processes.append(fleet)
+        list_jobs = [*bed.command()[:2], "job", "list"]
+        times: list[float] = []
+        start = time.monotonic()
+        while time.monotonic() - start < seconds and fleet.poll() is None:
+            began = time.monotonic()
+            listing = subprocess.check_output(list_jobs)
+            times.append(1000 * (time.monotonic() - began))
+            if b"RUNNING" not in listing and b"WAITING" not in listing:
+                break
+            time.sleep(0.05)
+        elapsed = time.monotonic() - start
+        finished = count_tasks(bed, "finished")
+        lost = WORKERS - bed.run("worker", "list").count("RUNNING")
+        longest = longest_step_ms(bed)
+
+    times.sort()
+    median, slow = times[len(times) // 2], times[len(times) * 99 // 100]
+    yield Row(
+        f"Tasks finished by {WORKERS:,} workers",
+        f"{finished:,} in {elapsed:.0f} s",
+        "",
+        finished > 0,
+    )
+    yield Row(
+        "`job list` meanwhile, ms",
+        f"{median:.0f}, and {slow:.0f} at the 99th percentile",
+        "under 50 at the 99th",
+        slow < 50,
+    )
+    yield Row("Longest step of the server's loop, ms", f"{longest:.1f}", "under 20", longest < 20)
+    yield Row("Workers lost", str(lost), "0", lost == 0)
+
+
+def write_graph(path: Path) -> None:
+    """Layers of a thousand tasks, each with a command of its own and two dependencies."""
+    with path.open("w") as file:
+        for task in range(GRAPH_TASKS):
+            file.write(f'[[task]]\nid = {task}\ncommand = ["./step", "input-{task}"]\n')
+            if task > 1000:
+                file.write(f"deps = [{task - 1000}, {task - 1001}]\n")
+
+
+def large_graph(program: Path) -> Iterator[Row]:
+    with testbed(program) as bed:
+        write_graph(bed.directory / "graph.toml")
+        client_bytes = 0
+
+        def submit() -> None:
+            nonlocal client_bytes
+            client = bed.spawn("job", "submit-file", str(bed.directory / "graph.toml"))
+            client_bytes = os.wait4(client.pid, 0)[2].ru_maxrss * 1024
+
+        seconds = seconds_for(submit)
+        if count_tasks(bed, "waiting") != GRAPH_TASKS:
+            sys.exit("the graph was not submitted")
+        server_mb, client_mb = bed.server_peak_bytes() / 1e6, client_bytes / 1e6
+        longest = longest_step_ms(bed)
+    yield Row(
+        "Submitting a graph of a million tasks, s", f"{seconds:.1f}", "under 10", seconds < 10
+    )
+    yield Row(
+        "Peak memory for it, MB",
+        f"{server_mb:.0f} in the server, {client_mb:.0f} in the command",
+        "under 400 together",
+        server_mb + client_mb < 400,
+    )
+    yield Row("Longest step meanwhile, ms", f"{longest:.1f}", "under 20", longest < 20)
