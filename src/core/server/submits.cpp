@@ -56,6 +56,9 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
     return refuse({"the submit was sent before its last part was answered"});
   }
   if (const JobId id{spec.into_job()}; id != JobId{}) {
+    if (const auto& trouble = commits_.trouble()) {
+      return commits_.send_now(asker.refuse("the job was not accepted: " + *trouble));
+    }
     const Result<> added = add_to_open_job(now, std::move(spec));
     return added ? confirm_submission(now.instant, asker, state_.jobs().at(id))
                  : refuse(added.error());
@@ -71,7 +74,6 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
 
 // It is applied at once, since its order among the job's cancels, closes and other submits matters.
 Result<> Server::add_to_open_job(Now now, pb::JobSpec spec) {
-  if (commits_.trouble()) return fail("the job was not accepted: {}", *commits_.trouble());
   const Job* job = find_in(state_.jobs(), JobId{spec.into_job()});
   if (job != nullptr && spec.shifts_ids()) TRY(shift_ids(spec, job->next_id()));
   TRY(state_.check(spec));
