@@ -43,6 +43,7 @@ Watch::Watch(EventLoop& loop, const Fd& fd, For interest, Callback on_ready)
 }
 
 Watch::~Watch() {
+  if (is_hurried_) ::epoll_ctl(loop_.hurried_.get(), EPOLL_CTL_DEL, fd_, nullptr);
   want(For::nothing);
   loop_.callbacks_.erase(id_);
 }
@@ -58,17 +59,28 @@ void Watch::want(For interest) {
   interest_ = interest;
 }
 
+void Watch::hurry() {
+  if (!loop_.hurried_) loop_.hurried_ = Fd{::epoll_create1(EPOLL_CLOEXEC)};
+  epoll_event event{.events = EPOLLIN, .data = {.u64 = id_}};
+  is_hurried_ = ::epoll_ctl(loop_.hurried_.get(), EPOLL_CTL_ADD, fd_, &event) == 0;
+}
+
 EventLoop::EventLoop()
     : epoll_(::epoll_create1(EPOLL_CLOEXEC)),
       mailbox_watch_(*this, mailbox_->doorbell_, Watch::For::reading,
                      [this] { mailbox_->deliver(); }) {}
 
 void EventLoop::wait(Deadline deadline) {
-  std::array<epoll_event, 64> events;
   if (woke_at_) longest_step_ = std::max(longest_step_, instant() - *woke_at_);
-  const int ready =
-      ::epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds_until(deadline));
-  woke_at_ = instant();
+  woke_at_.reset();
+  if (run_ready(epoll_, milliseconds_until(deadline)) && hurried_) run_ready(hurried_, 0);
+}
+
+// True if more may be ready.
+bool EventLoop::run_ready(const Fd& epoll, int timeout_ms) {
+  std::array<epoll_event, 64> events;
+  const int ready = ::epoll_wait(epoll.get(), events.data(), events.size(), timeout_ms);
+  if (!woke_at_) woke_at_ = instant();
   for (const epoll_event& event :
        std::span{events}.first(static_cast<std::size_t>(std::max(ready, 0)))) {
     // An earlier callback may have ended this watch, and this one may end itself.
@@ -77,6 +89,7 @@ void EventLoop::wait(Deadline deadline) {
       (*kept_alive)();
     }
   }
+  return std::cmp_equal(ready, events.size());
 }
 
 void EventLoop::on_signals(std::initializer_list<int> signals, std::function<void(int)> handle) {

@@ -46,12 +46,16 @@ class Watch {
   ~Watch();
 
   void want(For interest);
+  // It is then looked at in every turn for reading, however many others are ready, and can be
+  // called when it no longer is.
+  void hurry();
 
  private:
   EventLoop& loop_;
   int fd_;
   std::uint64_t id_;
   For interest_ = For::nothing;
+  bool is_hurried_ = false;
 };
 
 class EventLoop {
@@ -71,7 +75,10 @@ class EventLoop {
  private:
   friend class Watch;
 
+  bool run_ready(const Fd& epoll, int timeout_ms);
+
   Fd epoll_;
+  Fd hurried_;  // Made on first use.
   std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, std::shared_ptr<Callback>> callbacks_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();

@@ -112,6 +112,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
   });
   link::Transport transport{loop};
+  transport.favour(node::kClientRole);
   transport.listen(std::move(started.client_listener), node::kClientRole,
                    credential_for(node::kClientRole, started.client));
   transport.listen(std::move(started.worker_listener), node::kWorkerRole,

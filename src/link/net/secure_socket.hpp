@@ -22,6 +22,7 @@ class SecureSocket {
   // Sends what is kept, then the end of the stream. Input is discarded from now on: closing with
   // some unread would reset the connection and could destroy our last words.
   void finish();
+  void hurry() { watch_.hurry(); }
 
   [[nodiscard]] bool is_established() const { return tls_.is_established(); }
   [[nodiscard]] bool has_room() const { return unsent_.empty() && !has_failed_; }

@@ -11,8 +11,8 @@ namespace {
 constexpr Duration kFinishTimeout = 500ms;
 constexpr Duration kAcceptPause = 100ms;
 constexpr int kAcceptsPerTurn = 32;
-// Most are a write to a socket, and a server can have one due for each of thousands of peers.
-constexpr int kActionsPerTurn = 128;
+// A server can have something to write to each of thousands of peers.
+constexpr std::size_t kFlushesPerTurn = 128;
 constexpr std::size_t kBytesPerWrite = std::size_t{128} * 1024;
 
 }  // namespace
@@ -27,16 +27,12 @@ void Transport::listen(io::Fd listener, Role role, Credential credential) {
                      [this, &port, role, credential = std::move(credential)] {
                        on_acceptable(port, role, credential);
                      });
+  if (role == favoured_) port.watch->hurry();
 }
 
 void Transport::wait(Deadline deadline) {
-  int performed = 0;
-  for (; performed < kActionsPerTurn; ++performed) {
-    const auto action = endpoint_.next_action();
-    if (!action) break;
-    perform(*action);
-  }
-  const bool has_work = endpoint_.has_events() || performed == kActionsPerTurn;
+  perform_all(kFlushesPerTurn);
+  const bool has_work = endpoint_.has_events() || !to_flush_.empty();
   loop_.wait(earliest({deadline, has_work ? Instant{} : endpoint_.next_deadline(), expiries_.next(),
                        accept_again_at_}));
 
@@ -55,9 +51,23 @@ void Transport::close() {
       while (endpoint_.receive(io::instant(), event->link)) continue;
     }
     endpoint_.close_all(io::instant());
-    while (const auto action = endpoint_.next_action()) perform(*action);
+    perform_all(SIZE_MAX);
     if (connections_.empty()) return;
     wait(std::nullopt);
+  }
+}
+
+void Transport::perform_all(std::size_t most_flushes) {
+  for (std::size_t flushes = 0;; ++flushes) {
+    while (const auto action = endpoint_.next_action()) {
+      const ConnectionId* id = find_in(by_lane_, action->lane);
+      const bool can_wait = action->kind == Action::Kind::flush && id != nullptr && favoured_ &&
+                            !connections_.at(*id).is_favoured;
+      can_wait ? to_flush_.push_back(action->lane) : perform(*action);
+    }
+    const auto lane = flushes < most_flushes ? take_front(to_flush_) : std::nullopt;
+    if (!lane) return;
+    perform({Action::Kind::flush, *lane});
   }
 }
 
@@ -102,6 +112,8 @@ void Transport::on_acceptable(const Port& port, Role role, const Credential& cre
     unproven_.insert(id);
     expiries_.set(id, io::instant() + kHandshakeTimeout);
     secure(id, std::move(socket), Tls::Side::acceptor, credential);
+    connections_[id].is_favoured = role == favoured_;
+    if (role == favoured_) connections_[id].socket->hurry();
   }
 }
 

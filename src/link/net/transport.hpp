@@ -1,6 +1,7 @@
 // Puts an endpoint on TCP and TLS, on the caller's event loop and thread.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -25,6 +26,9 @@ class Transport {
   Endpoint& endpoint() { return endpoint_; }
 
   void listen(io::Fd listener, Role role, Credential credential);
+  // Before listening. The links of this role, which should be few, go first when the process cannot
+  // keep up.
+  void favour(Role role) { favoured_ = role; }
 
   // Does what the endpoint asked, then runs the loop once, until `deadline` at the latest.
   void wait(Deadline deadline);
@@ -41,6 +45,7 @@ class Transport {
     std::string peer_name;
     std::unique_ptr<Connector> connector;
     std::unique_ptr<SecureSocket> socket;
+    bool is_favoured = false;
     bool is_backed_up = false;  // The endpoint may have more than the socket had room for.
   };
 
@@ -49,6 +54,7 @@ class Transport {
     std::optional<io::Watch> watch;
   };
 
+  void perform_all(std::size_t most_flushes);
   void perform(const Action& action);
   void on_acceptable(const Port& port, Role role, const Credential& credential);
   void on_connected(ConnectionId id, std::expected<io::Fd, Fault> socket);
@@ -63,6 +69,8 @@ class Transport {
   Locator locate_;
   Endpoint endpoint_;
   std::list<Port> ports_;
+  std::optional<Role> favoured_;
+  std::deque<LaneId> to_flush_;
   Deadline accept_again_at_;
   ConnectionId last_id_{};
   std::map<ConnectionId, Connection> connections_;
