@@ -9,7 +9,7 @@ towline_layer(node USES core link_protocol)
 # With I/O.
 towline_layer(io USES base LIBRARIES Threads::Threads)
 towline_layer(link/net USES link_protocol io LIBRARIES OpenSSL::SSL)
-towline_layer(host USES core io LIBRARIES nlohmann_json::nlohmann_json)
+towline_layer(host USES core io LIBRARIES nlohmann_json::nlohmann_json hwloc::hwloc)
 towline_layer(app USES node host link_net
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_compile_definitions(towline_app PUBLIC TOWLINE_VERSION="${PROJECT_VERSION}")

@@ -25,7 +25,7 @@ int main(int argc, char** argv) {
 
   int status = 0;
   if (argc == 1 && argv[0] == host::kKeeperName) {
-    app::execute_will(host::run_keeper());
+    host::run_keeper(app::execute_will);
   } else {
     status = app::run_command_line({argv, argv + argc});
   }

@@ -28,6 +28,7 @@ inline constexpr std::size_t kNoticeBytes = 1024;
 inline constexpr std::size_t kVariants = 32;
 inline constexpr std::size_t kResources = 256;      // Of one worker or one variant.
 inline constexpr std::uint32_t kUnits = 1'048'576;  // Of one indexed resource.
+inline constexpr std::size_t kSshHosts = 10'000;
 inline constexpr std::size_t kPartBytes = kMiB;
 inline constexpr std::size_t kPartTasks = 2048;
 inline constexpr Duration kDuration = 100 * 8766h;

@@ -1,22 +1,17 @@
 #include "host/machine.hpp"
 
-#include <sched.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <ctime>
 
-#include "base/limits.hpp"
 #include "base/text.hpp"
+#include "host/hardware/kernel_files.hpp"
 #include "host/process/tree.hpp"
-#include "io/files.hpp"
 #include "io/system.hpp"
 
 namespace towline::host {
 namespace {
-
-std::string first_line_of(const std::string& path) {
-  return std::string{trim(io::read_file(path, limits::kMiB).value_or(""))};
-}
 
 WallTime boot_time() {
   timespec uptime{};
@@ -26,23 +21,12 @@ WallTime boot_time() {
 
 }  // namespace
 
-std::vector<std::uint32_t> usable_cpus() {
-  std::vector<cpu_set_t> mask(limits::kCpus / CPU_SETSIZE);
-  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-  if (::sched_getaffinity(0, bytes, mask.data()) != 0) return {0};
-  std::vector<std::uint32_t> cpus;
-  for (std::uint32_t cpu = 0; cpu < limits::kCpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(cpu);
-  }
-  return cpus;
-}
-
 const std::string& pid_space() {
   static const std::string space = []() -> std::string {
-    const std::string boot = first_line_of("/proc/sys/kernel/random/boot_id");
+    const std::string boot = read_kernel_file("/proc/sys/kernel/random/boot_id");
     struct stat pid_namespace{};
     if (boot.empty() || ::stat("/proc/self/ns/pid", &pid_namespace) != 0) return "";
-    return fmt::format("{}@{} {} {}", first_line_of("/etc/machine-id"), io::hostname(), boot,
+    return fmt::format("{}@{} {} {}", read_kernel_file("/etc/machine-id"), io::hostname(), boot,
                        pid_namespace.st_ino);
   }();
   return space;

@@ -1,17 +1,12 @@
-// What this machine has, and what it knows about processes that ran on it.
+// What this machine knows about processes that ran on it.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
 #include "base/time.hpp"
 #include "model.pb.h"
 
 namespace towline::host {
-
-// The cpus that this process may run on.
-std::vector<std::uint32_t> usable_cpus();
 
 // Names the machine, its current boot and our pid namespace. Empty if that cannot be told.
 const std::string& pid_space();

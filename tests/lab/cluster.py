@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("TOWLINE_UNDER_TEST", ROOT / "build/release/bin/towline"))
+NOT_INHERITED = ("HQ", "TOWLINE", "SLURM_", "PBS_", "CUDA_", "ROCR_", "HWLOC_")
 
 
 def eventually(holds, timeout=30):
@@ -52,7 +53,7 @@ class Cluster:
         self.dir = base / "server"
         self.work = base / "work"
         self.work.mkdir()
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("HQ", "TOWLINE"))}
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
         self.env |= {"TOWLINE_SERVER_DIR": str(self.dir), "HOME": str(base)}
         self.processes = []
         self.server = None

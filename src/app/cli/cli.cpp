@@ -95,7 +95,9 @@ Commands all_commands() {
   add_submit_command(commands, "submit");
   add_job_commands(commands);
   add_task_commands(commands);
+  add_notify_command(commands);
   add_worker_commands(commands);
+  add_output_log_commands(commands);
   add_server_commands(commands);
   add_journal_commands(commands);
   add_doc_command(commands);
@@ -120,11 +122,6 @@ int execute(Command& command, const GlobalOptions& options, const std::vector<st
     return 1;
   }
   return result ? context.exit_status : 1;
-}
-
-int exit_with(const ParseExit& exit) {
-  std::ignore = io::write_all(exit.status == 0 ? STDOUT_FILENO : STDERR_FILENO, exit.text);
-  return exit.status;
 }
 
 }  // namespace

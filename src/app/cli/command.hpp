@@ -60,7 +60,10 @@ void add_cat_command(Commands& commands);
 void add_doc_command(Commands& commands);
 void add_job_commands(Commands& commands);
 void add_task_commands(Commands& commands);
+void add_notify_command(Commands& commands);
 void add_worker_commands(Commands& commands);
+void add_deploy_ssh_command(Commands& commands);
+void add_output_log_commands(Commands& commands);
 void add_server_commands(Commands& commands);
 void add_journal_commands(Commands& commands);
 

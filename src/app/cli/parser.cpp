@@ -1,11 +1,14 @@
 #include "app/cli/parser.hpp"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
 
 #include "app/version.hpp"
 #include "base/text.hpp"
+#include "io/fd.hpp"
 
 namespace towline::app {
 namespace {
@@ -22,6 +25,25 @@ bool takes_value(const Syntax& syntax, const std::string& word) {
   return std::ranges::any_of(syntax.parameters, [&](const Parameter& parameter) {
     return parameter.name == word && !parameter.value_name.empty();
   });
+}
+
+// Turns `GROUP ARGUMENT NAME` into `GROUP NAME ARGUMENT`, for the commands that are written so.
+void put_name_first(std::vector<std::string>& words, const Syntax& global,
+                    const std::vector<CommandSyntax>& commands) {
+  for (const CommandSyntax& command : commands) {
+    if (!command.syntax.follows_its_argument) continue;
+    std::vector<std::ptrdiff_t> plain;
+    for (std::size_t at = 0; at < words.size() && plain.size() < 3; ++at) {
+      if (!words[at].starts_with('-')) plain.push_back(static_cast<std::ptrdiff_t>(at));
+      if (takes_value(global, words[at]) || takes_value(command.syntax, words[at])) ++at;
+    }
+    if (plain.size() < 3) continue;
+    const auto group = words.begin() + plain[0];
+    const auto name = words.begin() + plain[2];
+    if (*group + " " + *name != command.path) continue;
+    std::rotate(group + 1, name, name + 1);
+    return;
+  }
 }
 
 // Finds the command that the words name, and moves its program out of them. The library would give
@@ -87,7 +109,8 @@ Result<> accept_all(const std::vector<Binding>& bindings) {
 std::string footer_of(const CommandSyntax& command, const std::string& program) {
   std::string footer;
   if (command.syntax.program != nullptr) {
-    footer = "The options are followed by [--] PROGRAM [ARGS...]. No shell is involved.\n";
+    footer = fmt::format("The options are followed by [--] {} [ARGS...]. No shell is involved.\n",
+                         command.syntax.program_name);
   }
   footer += fmt::format("The options of `{} --help` work here too.", program);
   if (!command.example.empty()) {
@@ -108,6 +131,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     const std::vector<CommandSyntax>& commands) {
   const std::string program{split(args.at(0), '/').back()};
   args.erase(args.begin());
+  put_name_first(args, global, commands);
   const CommandSyntax* chosen = split_off_program(args, global, commands);
   const auto misused = [&](std::string_view what) {
     return std::unexpected(
@@ -150,9 +174,14 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   }
   if (chosen->syntax.program != nullptr &&
       (chosen->syntax.program->empty() || chosen->syntax.program->front().empty())) {
-    return misused("the program to run is missing");
+    return misused(fmt::format("{} is missing", chosen->syntax.program_name));
   }
   return static_cast<std::size_t>(chosen - commands.data());
+}
+
+int exit_with(const ParseExit& exit) {
+  std::ignore = io::write_all(exit.status == 0 ? STDOUT_FILENO : STDERR_FILENO, exit.text);
+  return exit.status;
 }
 
 }  // namespace towline::app

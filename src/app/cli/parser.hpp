@@ -24,6 +24,9 @@ struct ParseExit {
 
 inline constexpr int kUsageError = 2;
 
+// Prints the text, and gives the status.
+int exit_with(const ParseExit& exit);
+
 // Fills in the targets of the parameters that were given, and gives the index of the command.
 std::expected<std::size_t, ParseExit> parse_command_line(
     std::vector<std::string> args, const Syntax& global,

@@ -64,6 +64,9 @@ struct Syntax {
   std::list<Parameter> parameters;
   // If set, the first word that is no option begins a command, which is taken as it stands.
   std::vector<std::string>* program = nullptr;
+  std::string_view program_name = "PROGRAM";  // What that first word is called.
+  // Its first argument stands before its own name, as in `output-log DIR cat`.
+  bool follows_its_argument = false;
 };
 
 }  // namespace towline::app

@@ -6,8 +6,12 @@
 
 #include "app/client/client.hpp"
 #include "app/worker/will.hpp"
+#include "host/hardware/overview.hpp"
 #include "host/machine.hpp"
+#include "host/process/notices.hpp"
 #include "host/process/task_runner.hpp"
+#include "host/stream/writer.hpp"
+#include "io/files.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
 #include "link/net/transport.hpp"
@@ -18,11 +22,11 @@ namespace towline::app {
 namespace {
 
 core::WorkerExit drive(io::EventLoop& loop, const host::ServerDir& dir, core::Worker& worker,
-                       const std::function<void(const core::WorkerEffects&)>& carry_out) {
+                       const std::function<void(core::WorkerEffects&)>& carry_out) {
   link::Transport transport{loop, make_locator(dir, node::kWorkerRole, Wake::never)};
   node::Uplink uplink{io::instant(), transport.endpoint(), node::dial_options_for(worker.config())};
   while (true) {
-    const core::WorkerEffects effects = node::step_worker(io::now(), uplink, worker);
+    core::WorkerEffects effects = node::step_worker(io::now(), uplink, worker);
     carry_out(effects);
     if (effects.exit) {
       transport.close();
@@ -41,12 +45,32 @@ pb::WorkerInfo describe(WorkerId id, const pb::WorkerConfig& config) {
   return info;
 }
 
+// Gives what the paths of task directories begin with. Unless the user named the work directory,
+// it exists only once a task has needed it.
+Result<std::string> settle_work_dir(pb::WorkerConfig& config, host::Keeper& keeper) {
+  const std::string mark = fmt::format("{:016x}", io::random_number());
+  if (config.work_dir().empty()) {
+    const std::string temp = io::environment_variable("TMPDIR").value_or("");
+    const std::string root = io::absolute(temp.empty() ? "/tmp" : temp) + "/hq-worker" + mark;
+    config.set_work_dir(root + "/work");
+    keeper.remove_at_end(root);
+    return config.work_dir() + "/t";
+  }
+  TRY(io::make_private_directory(config.work_dir()));
+  const std::string prefix = fmt::format("{}/t{}-", config.work_dir(), mark);
+  keeper.remove_at_end(prefix);
+  return prefix;
+}
+
 }  // namespace
 
 Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
               const std::function<void(const pb::WorkerInfo&)>& on_registered) {
   const Token token = make_token();
+  io::EventLoop loop;
   host::Keeper keeper = TRY(host::Keeper::start());
+  const std::string task_dir_prefix = TRY(settle_work_dir(config, keeper));
+  const std::unique_ptr<host::NoticeBox> notices = TRY(host::NoticeBox::open());
   keeper.bequeath(will_of_worker(dir, token));
   io::raise_open_file_limit();  // Only now, so that tasks have the limit that the user set.
   std::signal(SIGPIPE, SIG_IGN);
@@ -54,8 +78,11 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
   config.set_keeper_pid(static_cast<std::uint32_t>(keeper.pid()));
   config.set_pid_space(host::pid_space());
 
-  io::EventLoop loop;
-  core::Worker worker{io::instant(), token, std::move(config), io::program_path()};
+  core::Worker worker{io::instant(),
+                      token,
+                      std::move(config),
+                      io::program_path(),
+                      {notices->key_prefix(), task_dir_prefix}};
   loop.on_signals({SIGINT, SIGTERM, SIGHUP, SIGTSTP}, [&](int signal) {
     worker.shut_down(io::instant(), fmt::format("it got signal {}", signal), false);
   });
@@ -70,10 +97,16 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
                            .on_exit = [&](const Attempt& attempt, pb::Outcome outcome) {
                              worker.on_exit(io::instant(), attempt, std::move(outcome));
                            }}};
+  host::StreamWriter streams{loop, std::bind_front(&core::Worker::on_written, &worker)};
+  notices->listen(loop, std::bind_front(&core::Worker::on_notice, &worker));
+  host::start_sampling(loop, worker.config(), std::bind_front(&core::Worker::on_overview, &worker));
 
-  const core::WorkerExit exit = drive(loop, dir, worker, [&](const core::WorkerEffects& effects) {
+  const core::WorkerExit exit = drive(loop, dir, worker, [&](core::WorkerEffects& effects) {
     if (effects.watchdog) keeper.kill_me_at(*effects.watchdog);
-    for (const auto& [attempt, launch] : effects.start) runner.start(attempt, launch);
+    for (const auto& [attempt, launch] : effects.start) {
+      runner.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
+    }
+    for (core::StreamWrite& write : effects.write) streams.write(std::move(write));
     for (const Attempt& attempt : effects.stop) runner.stop(attempt);
     for (const Attempt& attempt : effects.resume_output) runner.resume_output(attempt);
     for (const Note& note : effects.notes) io::log(note);

@@ -10,6 +10,7 @@
 namespace towline::app {
 
 // Runs tasks until the worker leaves. An error means that it was not asked to.
+// Without a `work_dir` it takes one in the temporary directory.
 Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
               const std::function<void(const pb::WorkerInfo&)>& on_registered);
 

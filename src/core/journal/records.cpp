@@ -1,8 +1,7 @@
 #include "core/journal/records.hpp"
 
-#include <zlib.h>
-
 #include "base/bytes.hpp"
+#include "core/checksum.hpp"
 
 namespace towline::core::journal {
 namespace {
@@ -13,11 +12,6 @@ constexpr std::uint32_t kVersion = 2;
 // Never valid UTF-8 and never zeros, so a search for the next record seldom stops in vain.
 constexpr std::string_view kMarker = "\xf7TL\xfe";
 constexpr std::size_t kRecordHeaderBytes = 16;
-
-std::uint32_t checksum(std::string_view bytes) {
-  return static_cast<std::uint32_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
 
 enum class Verdict : std::uint8_t { intact, cut_short, damaged };
 

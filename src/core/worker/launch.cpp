@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
 #include "core/worker/vendors.hpp"
@@ -193,6 +194,10 @@ std::optional<Attempt> attempt_named(std::string_view name) {
   }
   return Attempt{JobId{*parse_uint(parts[0])}, TaskId{*parse_uint(parts[1])},
                  *parse_uint(parts[2])};
+}
+
+pb::Outcome not_started(const Error& why, int status) {
+  return make_outcome(pb::Outcome::NOT_STARTED, status, why.message);
 }
 
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,

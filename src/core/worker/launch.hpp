@@ -48,6 +48,16 @@ struct LaunchSite {
 std::string name_of(const Attempt& attempt);
 std::optional<Attempt> attempt_named(std::string_view name);
 
+// The exit statuses that a shell gives a command that never ran.
+inline constexpr int kCannotStart = 126;
+inline constexpr int kNotFound = 127;
+
+pb::Outcome not_started(const Error& why, int status = kCannotStart);
+
+inline bool is_piped(const pb::Sink& sink) {
+  return sink.kind() == pb::Sink::RELAY || sink.kind() == pb::Sink::STREAM;
+}
+
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
                                const Grants& grants, const LaunchSite& site);
 

@@ -14,7 +14,6 @@ namespace {
 constexpr Duration kLongestInQueue = 400ms;
 constexpr Duration kSweepInterval = 100ms;
 constexpr Duration kRest = 1s;
-constexpr int kCannotStart = 126;  // As in a shell.
 
 // When a manager or a shutdown signals a whole node, tasks can die before their worker hears. Such
 // an end is no failure, so it is doubted for this long, in case the worker is next.
@@ -122,8 +121,7 @@ std::optional<TaskPool::Start> TaskPool::start(Now now, Assignment task, Grants 
   }
   running_[attempt] = {std::move(task), std::move(grants), now};
   if (launch) return Start{attempt, *std::move(launch)};
-  on_exit(now.instant, attempt,
-          make_outcome(pb::Outcome::NOT_STARTED, kCannotStart, launch.error().message));
+  on_exit(now.instant, attempt, not_started(launch.error()));
   return std::nullopt;
 }
 

@@ -9,18 +9,20 @@
 
 #include <array>
 #include <csignal>
+#include <future>
 #include <set>
 
 #include "base/bytes.hpp"
 #include "host/process/detached.hpp"
 #include "host/process/shepherd.hpp"
+#include "host/process/task_dir.hpp"
 #include "host/process/tree.hpp"
 #include "io/system.hpp"
 
 namespace towline::host {
 namespace {
 
-enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath };
+enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath, remove_at_end };
 
 constexpr Duration kKillInterval = 20ms;
 
@@ -44,7 +46,7 @@ class Watchman {
     child_exits_ = io::Fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
   }
 
-  std::string run() {
+  void run(const std::function<void(std::string_view)>& execute_will) {
     while (true) {
       std::array<pollfd, 2> events{{{worker_.get(), POLLIN, 0}, {child_exits_.get(), POLLIN, 0}}};
       ::poll(events.data(), events.size(),
@@ -60,7 +62,10 @@ class Watchman {
     do {
       signal_descendants(SIGKILL);
     } while (!wait_until_childless(io::instant() + kKillInterval));
-    return will_;
+    // Side by side, since the one may wait for a hung mount and the other for the server.
+    const std::future<void> removal = std::async(remove_trees_beginning, litter_);
+    execute_will(will_);
+    removal.wait();
   }
 
  private:
@@ -76,6 +81,7 @@ class Watchman {
     if (kind == Order::hire_shepherd && !fds.empty()) hire(fds.front());
     if (kind == Order::kill_me_at && take(rest, deadline)) kill_worker_at_ = deadline;
     if (kind == Order::bequeath) will_ = rest;
+    if (kind == Order::remove_at_end) litter_ = rest;
     return true;
   }
 
@@ -110,6 +116,7 @@ class Watchman {
   Deadline kill_worker_at_;
   Deadline sweep_at_;
   std::string will_;
+  std::string litter_;
 };
 
 }  // namespace
@@ -138,6 +145,10 @@ void Keeper::bequeath(std::string_view will) {
   io::send_with_fds(socket_, order_of(Order::bequeath, will), {});
 }
 
+void Keeper::remove_at_end(std::string_view prefix) {
+  io::send_with_fds(socket_, order_of(Order::remove_at_end, prefix), {});
+}
+
 void Keeper::dismiss() {
   bequeath("");
   ::shutdown(socket_.get(), SHUT_WR);
@@ -145,6 +156,8 @@ void Keeper::dismiss() {
   if (::poll(&exit, 1, 1000) == 1) ::waitpid(pid_, nullptr, 0);
 }
 
-std::string run_keeper() { return Watchman{}.run(); }
+void run_keeper(const std::function<void(std::string_view)>& execute_will) {
+  Watchman{}.run(execute_will);
+}
 
 }  // namespace towline::host

@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -28,6 +29,8 @@ class Keeper {
   Result<io::Fd> hire_shepherd();
   void kill_me_at(Instant deadline);
   void bequeath(std::string_view will);
+  // Whatever has a path that begins like this is to be removed at the end.
+  void remove_at_end(std::string_view prefix);
   // For a worker that leaves nothing to do. Waits briefly for the keeper to exit.
   void dismiss();
 
@@ -42,7 +45,7 @@ class Keeper {
   io::Fd socket_;
 };
 
-// The keeper's own life. Gives the worker's last will, once it and all its tasks are dead.
-std::string run_keeper();
+// The keeper's own life. It ends with the worker's last will, once that and all tasks are dead.
+void run_keeper(const std::function<void(std::string_view)>& execute_will);
 
 }  // namespace towline::host

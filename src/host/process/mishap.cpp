@@ -9,14 +9,14 @@
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
+#include "core/worker/launch.hpp"
 #include "io/files.hpp"
 
 namespace towline::host {
 namespace {
 
-// As in a shell.
-constexpr int kCannotStart = 126;
-constexpr int kNotFound = 127;
+using core::kCannotStart;
+using core::kNotFound;
 
 std::optional<std::string> find_program(std::string_view name, std::string_view cwd,
                                         std::span<char* const> environment) {
@@ -78,16 +78,16 @@ pb::Outcome no_room(int error) {
 
 pb::Outcome explain(const Mishap& mishap, std::string_view cwd,
                     std::span<char* const> environment) {
-  constexpr std::array kVerbs{"", "", "work in", "write to", "run"};
+  constexpr std::array kVerbs{"", "", "work in", "read its stdin from", "write to", "run"};
   const bool lacks_room =
       mishap.error == EAGAIN || mishap.error == EMFILE || mishap.error == ENFILE;
   if (lacks_room || mishap.step == Mishap::Step::fork) return no_room(mishap.error);
   const auto [status, why] = mishap.step == Mishap::Step::run
                                  ? explain_exec(mishap, cwd, environment)
                                  : std::pair{kCannotStart, io::error_text(mishap.error)};
-  return core::make_outcome(
-      pb::Outcome::NOT_STARTED, status,
-      fmt::format("cannot {} '{}': {}", kVerbs.at(raw(mishap.step)), head(mishap.path, 1024), why));
+  const std::string_view path = head(mishap.path, 1024);
+  return core::not_started(
+      {fmt::format("cannot {} '{}': {}", kVerbs.at(raw(mishap.step)), path, why)}, status);
 }
 
 }  // namespace towline::host

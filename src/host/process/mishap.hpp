@@ -10,7 +10,7 @@ namespace towline::host {
 
 // What the child leaves behind, in the memory that it shares with its shepherd.
 struct Mishap {
-  enum class Step : std::uint8_t { none, fork, work_in, write_to, run };
+  enum class Step : std::uint8_t { none, fork, work_in, read_from, write_to, run };
 
   Step step = Step::none;
   const char* path = nullptr;

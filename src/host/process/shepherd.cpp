@@ -12,7 +12,9 @@
 #include "base/bytes.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
+#include "core/worker/launch.hpp"
 #include "host/process/mishap.hpp"
+#include "host/process/task_dir.hpp"
 #include "host/process/task_process.hpp"
 #include "host/process/tree.hpp"
 #include "io/system.hpp"
@@ -39,10 +41,8 @@ class Shepherd {
 
   void serve() {
     pb::Launch launch;
-    for (std::vector<io::Fd> pipes; receive(launch, pipes); pipes.clear()) {
-      pb::Outcome outcome =
-          is_stopping_ ? core::make_outcome(pb::Outcome::STOPPED) : run_task_process(launch, pipes);
-      end_stragglers();
+    for (std::vector<io::Fd> fds; receive(launch, fds); fds.clear()) {
+      pb::Outcome outcome = run(launch, fds);
       outcome.set_hit_bystander(take_termination_signal());
       for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
         const bool has_finished = core::is_success(outcome) && !is_stopping_;
@@ -70,11 +70,26 @@ class Shepherd {
   }
 
  private:
-  bool receive(pb::Launch& launch, std::vector<io::Fd>& pipes) {
+  pb::Outcome run(pb::Launch& launch, std::span<const io::Fd> fds) const {
+    const bool has_directory = !launch.task_dir().empty();
+    const Result<> ready = has_directory ? make_task_dir(launch) : Result<>{};
+    pb::Outcome outcome = core::make_outcome(pb::Outcome::STOPPED);
+    if (!ready) outcome = core::not_started(ready.error());
+    if (ready && !is_stopping_) outcome = run_task_process(launch, fds);
+    end_stragglers();
+    if (!has_directory) return outcome;
+    if (outcome.kind() == pb::Outcome::EXITED && outcome.code() != 0) {
+      outcome.set_message(read_error_file(launch.error_file()));
+    }
+    remove_tree(launch.task_dir());
+    return outcome;
+  }
+
+  bool receive(pb::Launch& launch, std::vector<io::Fd>& fds) {
     received_.clear();
     std::array<char, 16384> buffer;
     while (!parse_frame(received_, launch)) {
-      const ssize_t size = io::receive_with_fds(worker_, buffer, pipes);
+      const ssize_t size = io::receive_with_fds(worker_, buffer, fds);
       if (size <= 0) return false;
       received_.append(buffer.data(), static_cast<std::size_t>(size));
     }

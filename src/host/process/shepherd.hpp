@@ -3,9 +3,9 @@
 // It adopts orphans and never has two tasks, so its descendants are exactly the current task's
 // tree. It talks to the worker over a stream socket, in messages that begin with a 32-bit length:
 //
-//   the worker sends a Launch, with pipes     the shepherd answers with an Outcome, once the tree
-//   is gone the worker shuts down its sending side    the task is stopped, gently first; the
-//   shepherd then exits the worker dies                           the task is killed at once
+//   the worker sends a Launch    the shepherd answers with an Outcome, once the tree is gone
+//   it shuts down its sending    the task is stopped, gently first; the shepherd then exits
+//   it dies                      the task is killed at once
 #pragma once
 
 #include <optional>

@@ -15,6 +15,7 @@
 
 #include "core/model/messages.hpp"
 #include "core/worker/environment.hpp"
+#include "core/worker/launch.hpp"
 #include "host/process/mishap.hpp"
 
 namespace towline::host {
@@ -30,6 +31,7 @@ struct Recipe {
   char* cwd = nullptr;
   std::array<char*, 2> paths{};  // For stdout and stderr, where they go to files.
   std::array<int, 2> pipes{-1, -1};
+  std::string stdin_path;
   std::optional<mode_t> umask;
   Mishap mishap;
 };
@@ -71,6 +73,11 @@ int open_output(char* path) {
     const bool is_there = ::mkdir(recipe.cwd, 0777) == 0 || errno == EEXIST;
     if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, Step::work_in, recipe.cwd);
   }
+  if (!recipe.stdin_path.empty()) {
+    const int fd = ::open(recipe.stdin_path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) give_up(recipe, Step::read_from, recipe.stdin_path.c_str());
+    ::dup2(fd, STDIN_FILENO);
+  }
   for (std::size_t channel = 0; channel < recipe.paths.size(); ++channel) {
     char* path = recipe.paths[channel];
     const int fd = path != nullptr ? open_output(path) : recipe.pipes[channel];
@@ -97,7 +104,7 @@ pid_t start(Recipe& recipe) {
 
 }  // namespace
 
-pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes) {
+pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds) {
   Recipe recipe;
   for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
   recipe.argv.push_back(nullptr);
@@ -109,10 +116,16 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes) 
     if (sinks[channel]->kind() == pb::Sink::FILE) {
       recipe.paths[channel] = sinks[channel]->mutable_path()->data();
     }
-    if (sinks[channel]->kind() == pb::Sink::RELAY && !pipes.empty()) {
-      recipe.pipes[channel] = pipes.front().get();
-      pipes = pipes.subspan(1);
+    if (core::is_piped(*sinks[channel])) {
+      if (fds.empty()) return no_room(EMFILE);  // The kernel drops those that we have no room for.
+      recipe.pipes[channel] = fds.front().get();
+      fds = fds.subspan(1);
     }
+  }
+  if (launch.has_stdin()) {
+    if (fds.empty()) return no_room(EMFILE);
+    // Other tasks have the same file. Opening it anew gives this one a position of its own.
+    recipe.stdin_path = fmt::format("/proc/self/fd/{}", fds.front().get());
   }
 
   const pid_t pid = start(recipe);

@@ -8,11 +8,11 @@
 
 namespace towline::host {
 
-// Returns when that process has ended; its descendants may live on. `pipes` are for the launch's
-// relayed sinks, stdout first.
+// Returns when that process has ended; its descendants may live on. `fds` are the pipes of the
+// launch's piped sinks, stdout first, and then its stdin if it has one.
 //
 // The new process itself makes its directories and opens its files. So when one of those calls
 // hangs, the task can still be stopped like any other: by killing it.
-pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> pipes);
+pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds);
 
 }  // namespace towline::host

@@ -1,5 +1,7 @@
 #include "host/process/task_runner.hpp"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -7,7 +9,9 @@
 
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
+#include "core/worker/launch.hpp"
 #include "host/process/shepherd.hpp"
+#include "host/process/task_dir.hpp"
 #include "io/log.hpp"
 
 namespace towline::host {
@@ -21,22 +25,23 @@ constexpr int kMostReadsAfterExit = 64;
 
 }  // namespace
 
-void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch) {
+void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch, const Input& input) {
   io::log(Level::debug, "Task {}@{} starts", raw(attempt.job), raw(attempt.task));
-  if (const Result<> started = try_start(attempt, launch); !started) {
+  if (const Result<> started = try_start(attempt, launch, input); !started) {
     loop_.mailbox()->post([this, attempt, error = started.error()] {
       listener_.on_exit(attempt, core::make_outcome(pb::Outcome::NO_ROOM, 0, error.message));
     });
   }
 }
 
-Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch) {
+Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
+                               const Input& input) {
   std::list<Pipe> pipes;
-  std::vector<io::Fd> write_ends;
+  std::vector<io::Fd> theirs;
   for (const auto kind : {pb::Piece::OUT, pb::Piece::ERR}) {
-    if ((kind == pb::Piece::OUT ? launch.out() : launch.err()).kind() != pb::Sink::RELAY) continue;
+    if (!core::is_piped(kind == pb::Piece::OUT ? launch.out() : launch.err())) continue;
     io::FdPair ends = TRY(io::make_pipe());
-    write_ends.push_back(std::move(ends.theirs));
+    theirs.push_back(std::move(ends.theirs));
     Pipe& pipe = pipes.emplace_back();
     pipe.kind = kind;
     pipe.fd = std::move(ends.ours);
@@ -44,13 +49,31 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch)
     pipe.watch.emplace(loop_, pipe.fd, For::reading,
                        [this, attempt, &pipe] { read_output(attempt, pipe); });
   }
+  std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
+  if (input) theirs.push_back(TRY(file_with(input)));
   std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd());
   shepherd->attempt = attempt;
   shepherd->pipes = std::move(pipes);
+  shepherd->task_dir = launch.task_dir();
   shepherd->unsent = frame_message(launch);
-  send(*shepherd, write_ends);
+  send(*shepherd, theirs);
   busy_[attempt] = std::move(shepherd);
   return {};
+}
+
+// The file is in memory, is made once for all tasks of a job, and is sealed against their writing.
+Result<io::Fd> TaskRunner::file_with(const Input& input) {
+  if (!input_files_.contains(input)) {
+    io::Fd file{::memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+    if (!file || !io::write_all(file.get(), *input)) {
+      return io::fail_with_errno("cannot store a task's stdin");
+    }
+    ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW);
+    input_files_.emplace(input, std::move(file));
+  }
+  io::Fd copy{::fcntl(input_files_.at(input).get(), F_DUPFD_CLOEXEC, 0)};
+  if (!copy) return io::fail_with_errno("cannot pass on a task's stdin");
+  return copy;
 }
 
 Result<std::unique_ptr<TaskRunner::Shepherd>> TaskRunner::take_shepherd() {
@@ -107,6 +130,10 @@ void TaskRunner::on_ready(Shepherd& shepherd) {
     if (parse_frame(shepherd.received, outcome)) finish(shepherd, std::move(outcome));
   } else if (shepherd.attempt) {
     shepherd.is_dismissed = true;
+    if (!shepherd.task_dir.empty()) {
+      cleaner_.run([path = shepherd.task_dir] { return remove_tree(path); },
+                   [](bool /*is_gone*/) {});
+    }
     finish(shepherd, core::make_outcome(pb::Outcome::UNSUPERVISED));
   } else {
     std::erase_if(idle_, [&](const auto& each) { return each.get() == &shepherd; });

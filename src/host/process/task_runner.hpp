@@ -12,7 +12,7 @@
 
 #include "base/ids.hpp"
 #include "host/process/keeper.hpp"
-#include "io/event_loop.hpp"
+#include "io/background.hpp"
 #include "launch.pb.h"
 #include "relay.pb.h"
 
@@ -27,10 +27,12 @@ class TaskRunner {
     std::function<void(const Attempt&, pb::Outcome)> on_exit;
   };
 
-  TaskRunner(io::EventLoop& loop, Keeper& keeper, Listener listener)
-      : loop_(loop), keeper_(keeper), listener_(std::move(listener)) {}
+  using Input = std::shared_ptr<const std::string>;  // For a launch that has stdin.
 
-  void start(const Attempt& attempt, const pb::Launch& launch);
+  TaskRunner(io::EventLoop& loop, Keeper& keeper, Listener listener)
+      : loop_(loop), keeper_(keeper), listener_(std::move(listener)), cleaner_(loop) {}
+
+  void start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
   void stop(const Attempt& attempt);
   void resume_output(const Attempt& attempt);
 
@@ -46,12 +48,14 @@ class TaskRunner {
     std::optional<io::Watch> watch;
     std::optional<Attempt> attempt;
     std::list<Pipe> pipes;
+    std::string task_dir;
     std::string unsent;
     std::string received;
     bool is_dismissed = false;
   };
 
-  Result<> try_start(const Attempt& attempt, const pb::Launch& launch);
+  Result<> try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
+  Result<io::Fd> file_with(const Input& input);
   Result<std::unique_ptr<Shepherd>> take_shepherd();
   static void send(Shepherd& shepherd, std::span<const io::Fd> fds = {});
   void on_ready(Shepherd& shepherd);
@@ -63,6 +67,8 @@ class TaskRunner {
   Listener listener_;
   std::map<Attempt, std::unique_ptr<Shepherd>> busy_;
   std::vector<std::unique_ptr<Shepherd>> idle_;
+  std::map<Input::weak_type, io::Fd, std::owner_less<>> input_files_;
+  io::Background cleaner_;
 };
 
 }  // namespace towline::host

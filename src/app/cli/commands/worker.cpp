@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "app/cli/commands/lookup.hpp"
+#include "app/cli/input/worker_flags.hpp"
 #include "app/client/wake.hpp"
 #include "app/worker/work.hpp"
-#include "host/machine.hpp"
-#include "io/files.hpp"
+#include "host/manager.hpp"
 #include "io/log.hpp"
 
 namespace towline::app {
@@ -17,33 +17,9 @@ constexpr Duration kStopTimeout = 5s;
 
 bool is_connected(const pb::WorkerInfo& worker) { return worker.in_contact(); }
 
-Result<Duration> parse_heartbeat(std::string_view text) {
-  const Duration span = TRY(parse_duration(text));
-  if (span <= 150ms) return fail("it must be longer than 150ms");
-  return span;
-}
-
-Result<pb::WorkerConfig::OnServerLost> parse_policy(std::string_view text) {
-  using Config = pb::WorkerConfig;
-  return parse_choice<Config::OnServerLost>(
-      text,
-      {{"wait", Config::WAIT}, {"stop", Config::STOP}, {"finish-running", Config::FINISH_RUNNING}});
-}
-
 class Start : public Command {
  public:
-  void declare(Syntax& syntax) override {
-    syntax.option("--cpus", "N", cpus_, parse_cpu_count,
-                  "How many cpus to offer [those that it may run on]");
-    syntax.option("--hostname", "NAME", hostname_, parse_path,
-                  "The name to go by [this machine's]");
-    syntax.option("--on-server-lost", "WHAT", policy_, parse_policy,
-                  "wait, stop or finish-running [wait]");
-    syntax.option("--reconnect-timeout", "TIME", reconnect_timeout_, parse_timeout,
-                  "How long to try to reach the server, tasks running on [the server's, 10m]");
-    syntax.option("--heartbeat", "TIME", heartbeat_, parse_heartbeat,
-                  "Unless it waits, the worker gives up after two silent ones [8s]");
-  }
+  void declare(Syntax& syntax) override { flags_.declare(syntax); }
 
   Result<> run(Context& context) override {
     if (stays_asleep(context.dir)) {
@@ -52,30 +28,14 @@ class Start : public Command {
           "start` first",
           context.dir.path());
     }
-    pb::WorkerConfig config;
-    config.set_hostname(hostname_.value_or(io::hostname()));
-    config.set_group("default");
-    config.set_work_dir(io::current_directory().value_or(""));
-    config.set_on_server_lost(policy_);
-    config.set_reconnect_timeout(reconnect_timeout_.count());
-    config.set_heartbeat(heartbeat_.count());
-    config.set_cpus_detected(!cpus_);
-    for (std::uint32_t cpu = 0; cpu < cpus_.value_or(0); ++cpu) config.add_cpus(cpu);
-    if (!cpus_) {
-      for (const std::uint32_t cpu : host::usable_cpus()) config.add_cpus(cpu);
-    }
-    return work(context.dir, std::move(config), [&](const pb::WorkerInfo& info) {
+    return work(context.dir, TRY(flags_.make_config()), [&](const pb::WorkerInfo& info) {
       context.view.worker_info({&info, 1}, false);
       std::ignore = context.console.flush();
     });
   }
 
  private:
-  std::optional<std::uint32_t> cpus_;
-  std::optional<std::string> hostname_;
-  pb::WorkerConfig::OnServerLost policy_ = pb::WorkerConfig::WAIT;
-  Duration reconnect_timeout_{};
-  Duration heartbeat_ = 8s;
+  WorkerFlags flags_;
 };
 
 class Stop : public Command {
@@ -122,7 +82,7 @@ class List : public Command {
       return parse_choice<bool>(text, {{"running", false}, {"offline", true}});
     };
     syntax.flag("--all", all_, "Also the workers that have ended");
-    syntax.option("--filter", "WHICH", offline_, parse_filter, "running or offline [running]")
+    syntax.option("--filter", "running|offline", offline_, parse_filter, "Which to list [running]")
         .excludes("--all");
   }
 
@@ -156,6 +116,40 @@ class Info : public Command {
   pb::Selector workers_;
 };
 
+class Address : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("ID", id_, parse_count, "The worker's id");
+  }
+
+  Result<> run(Context& context) override {
+    IdSet ids;
+    ids.append(id_);
+    const auto workers = TRY(context.client().list_workers(select_ids(ids)));
+    if (workers.empty()) return fail("worker {} is not found; `worker list --all` shows all", id_);
+    context.view.stand_aside();
+    context.console.line(workers.front().config().hostname());
+    return {};
+  }
+
+ private:
+  std::uint32_t id_ = 0;
+};
+
+class DetectHardware : public Command {
+ public:
+  void declare(Syntax& syntax) override { declare_hyper_threading(syntax, wishes_); }
+
+  Result<> run(Context& context) override {
+    const host::Allocation allocation = TRY(host::find_allocation(std::nullopt));
+    context.view.hardware(TRY(detect_hardware(wishes_, allocation.manager)));
+    return {};
+  }
+
+ private:
+  core::HardwareWishes wishes_;
+};
+
 class Wait : public Command {
  public:
   void declare(Syntax& syntax) override { syntax.argument("N", count_, parse_count, "How many"); }
@@ -176,13 +170,17 @@ class Wait : public Command {
 
 void add_worker_commands(Commands& commands) {
   commands.push_back({"worker", "Start, stop and inspect the processes that run tasks"});
-  add<Start>(commands, "worker start", "Offer this machine's cpus to the server, in the foreground",
-             "worker start --cpus 16");
+  add<Start>(commands, "worker start", "Offer this machine to the server, in the foreground",
+             "worker start --cpus 16 --resource 'licenses=sum(4)'");
   add<Stop>(commands, "worker stop", "Stop workers; their tasks run again elsewhere",
             "worker stop all");
   add<List>(commands, "worker list", "List the workers that have not ended", "worker list --all");
   add<Info>(commands, "worker info", "Show workers in detail", "worker info last");
   add<Wait>(commands, "worker wait", "Return when enough workers are connected", "worker wait 4");
+  add<Address>(commands, "worker address", "Print a worker's hostname", "worker address 1");
+  add<DetectHardware>(commands, "worker hwdetect", "Show what a worker would offer on this machine",
+                      "worker hwdetect --no-hyper-threading");
+  add_deploy_ssh_command(commands);
 }
 
 }  // namespace towline::app

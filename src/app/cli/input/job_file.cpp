@@ -22,14 +22,6 @@ constexpr std::string_view kTaskKeys =
     "command, env, cwd, stdin, stdout, stderr, pin, task_dir, time_limit, priority, crash_limit "
     "and request";
 
-// Without a unit, 30 could be minutes as well as seconds.
-Result<Duration> parse_with_units(std::string_view text) {
-  if (text.find_first_not_of("0123456789_: \t") != std::string_view::npos) {
-    return parse_duration(text);
-  }
-  return fail("'{}' has no unit; write it like 90s or 1h30m", text);
-}
-
 // As in hq, a float is rounded up from single precision.
 Read<pb::Need> read_need(const Field& field) {
   if (field.node.is_string()) return field.check(parse_need(field.key, TRY(field.text())));

@@ -47,6 +47,13 @@ Result<Duration> parse_positive_duration(std::string_view text) {
   return span;
 }
 
+Result<Duration> parse_with_units(std::string_view text) {
+  if (text.find_first_not_of("0123456789_: \t") != std::string_view::npos) {
+    return parse_duration(text);
+  }
+  return fail("'{}' has no unit; write it like 90s or 1h30m", text);
+}
+
 Result<Duration> parse_timeout(std::string_view text) {
   const Duration span = TRY(parse_duration(text));
   if (span < 1s) return fail("it must be at least 1s");
@@ -81,10 +88,6 @@ Result<States> parse_states(std::string_view text) {
                                                                {"opened", pb::OPENED}})));
   }
   return states;
-}
-
-Result<std::uint32_t> parse_cpu_count(std::string_view text) {
-  return parse_between(trim(text), 1, limits::kCpus);
 }
 
 Result<CrashLimit> parse_crash_limit(std::string_view text) {

@@ -46,6 +46,8 @@ Result<std::uint32_t> parse_count(std::string_view text);
 Result<std::uint16_t> parse_port(std::string_view text);
 Result<std::int32_t> parse_priority(std::string_view text);
 Result<Duration> parse_positive_duration(std::string_view text);
+// Without a unit, 30 could be minutes as well as seconds.
+Result<Duration> parse_with_units(std::string_view text);
 // Long enough to hold a few round trips.
 Result<Duration> parse_timeout(std::string_view text);
 
@@ -56,8 +58,6 @@ Result<pb::Selector> parse_last_or_id(std::string_view text);
 
 using States = std::set<pb::TaskState>;
 Result<States> parse_states(std::string_view text);
-
-Result<std::uint32_t> parse_cpu_count(std::string_view text);
 
 struct CrashLimit {
   std::uint32_t crashes = 5;  // 0 is unlimited.

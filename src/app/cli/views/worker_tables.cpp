@@ -6,6 +6,7 @@
 #include "app/cli/views/worker_wording.hpp"
 #include "base/duration.hpp"
 #include "core/model/resources.hpp"
+#include "core/worker/definitions.hpp"
 
 namespace towline::app {
 namespace {
@@ -114,6 +115,9 @@ void print_worker_records(Console& console, View::Workers workers, bool with_loa
 
 void print_hardware(Console& console, const pb::Hardware& hardware) {
   console.line(fmt::format("Summary:\n{}\n\nFull Description:", hardware_in_lines(hardware)));
+  for (const pb::Resource& resource : hardware.resources()) {
+    console.line(fmt::format("{}: {}", resource.name(), core::definition_of(resource)));
+  }
 }
 
 void print_stream_summary(Console& console, const std::string& path,

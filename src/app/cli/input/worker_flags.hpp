@@ -1,0 +1,45 @@
+// The flags of `worker start`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "app/cli/syntax.hpp"
+#include "base/time.hpp"
+#include "core/worker/hardware.hpp"
+#include "model.pb.h"
+
+namespace towline::app {
+
+class WorkerFlags {
+ public:
+  void declare(Syntax& syntax);
+  // It looks at the machine and asks the manager, for what the flags leave open.
+  [[nodiscard]] Result<pb::WorkerConfig> make_config() const;
+
+ private:
+  using Config = pb::WorkerConfig;
+
+  std::optional<pb::Resource> cpus_;
+  core::HardwareWishes wishes_;
+  std::optional<std::string> group_;
+  std::optional<Duration> idle_timeout_;
+  Duration overview_interval_{};
+  double min_utilization_ = 0;
+  Duration heartbeat_ = 8s;
+  std::optional<Duration> time_limit_;
+  std::optional<Config::Manager> manager_;
+  std::optional<std::string> hostname_;
+  Config::OnServerLost policy_ = Config::WAIT;
+  Duration reconnect_timeout_{};
+  std::string work_dir_;
+  Duration retract_check_interval_ = 30s;
+};
+
+void declare_hyper_threading(Syntax& syntax, core::HardwareWishes& wishes);
+
+// Logs what it has to leave out.
+Result<pb::Hardware> detect_hardware(const core::HardwareWishes& wishes,
+                                     pb::WorkerConfig::Manager manager);
+
+}  // namespace towline::app
