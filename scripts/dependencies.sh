@@ -112,6 +112,16 @@ install_dependencies() {
   export python
 }
 
+# install_from_pypi NAME: keeps what scripts/NAME.txt lists in the virtual environment build/NAME.
+install_from_pypi() {
+  local list=$root/scripts/$1.txt venv=$root/build/$1
+  cmp -s "$list" "$venv/installed" && return
+  [[ $python != /usr/bin/python3 ]] || apt_install python3-venv
+  "$python" -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --no-compile --requirement "$list"
+  cp "$list" "$venv/installed"
+}
+
 # At most eight compilers at once, since this may well be a shared login node.
 jobs_to_run() {
   local cpus

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from lab.cluster import PROGRAM, eventually, parse_record
+from lab.cluster import PROGRAM, eventually, parse_list, parse_record
 
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z")
 
@@ -45,6 +45,36 @@ def test_job_list(busy):
             "task_stats": stats,
         }
     ]
+
+
+def test_job_summary(busy):
+    counts = {"Running": 1, "Waiting": 1, "Finished": 1, "Failed": 1, "Aborted": 0, "Canceled": 1}
+    assert busy.json("job", "summary") == counts
+    busy.run("job", "open")
+    assert busy.json("job", "summary") == counts | {"Opened": 1}
+    rows = [[state.upper(), str(count)] for state, count in counts.items()]
+    assert parse_list(busy.run("job", "summary").stdout) == [["Status", "Count"], *rows]
+    quiet = busy.run("--output-mode=quiet", "job", "summary").stdout
+    assert [line.split(" ") for line in quiet.splitlines()] == rows
+
+
+def test_job_task_ids(busy):
+    assert busy.run("job", "task-ids", "4").stdout == "1-250\n"
+    assert busy.run("job", "task-ids", "1", "--filter=failed").stdout == "\n"
+    assert busy.run("job", "task-ids", "1-2", "--filter=finished").stdout == "1: 0\n2: 2,6\n"
+    assert busy.json("job", "task-ids", "1-2", "--filter=failed") == {"1": [], "2": [4]}
+    assert busy.run("--output-mode=quiet", "job", "task-ids", "1").stdout == ""
+    assert "no job 9" in busy.run("job", "task-ids", "1,9", status=1).stderr
+
+
+def test_job_progress(busy):
+    result = busy.run("job", "progress", "1-2")
+    assert (result.stdout, " WARN " in result.stderr) == ("", True)
+    watcher = busy.spawn("job", "progress", "1-3")
+    eventually(lambda: "2/3 jobs, 4/5 tasks 1 RUNNING 3 FINISHED" in watcher.log.read_text())
+    busy.run("job", "cancel", "3")
+    assert watcher.wait(30) == 0
+    assert watcher.log.read_text().endswith("5/5 tasks 3 FINISHED 1 FAILED 1 CANCELED\n")
 
 
 def test_job_info_table(busy):
@@ -239,28 +269,20 @@ def test_debug_logging(served):
     assert re.match(r"\[[-\d]{10}T[:\d]{8}\.\d{3}Z DEBUG towline\] Connected to ", log)
 
 
+@pytest.mark.parametrize(
+    ("rule", "levels"),
+    [("debug", "DEBUG INFO"), ("warn", ""), ("tako=trace,==,", "INFO"), ("towline=off", "")],
+)
+def test_rust_log(served, rule, levels):
+    log = served.run("job", "cancel", "all", env={"RUST_LOG": rule}).stderr
+    assert set(re.findall(r"Z ([A-Z]+) ", log)) == set(levels.split())
+
+
 def test_users_text_stays_text(served):
     served.submit("--name", "\x1b[31mred\udcff", "true")
     assert r"| \x1b[31mred\xff |" in served.run("job", "list").stdout
     assert served.json("job", "list")[0]["name"] == "\x1b[31mred\ufffd"
     assert "\x1b[36mWAITING\x1b[0m" in served.run("job", "list", "--colors=always").stdout
-
-
-def commands_under(cluster, *path):
-    text = cluster.run(*path, "--help").stdout
-    names = re.findall(
-        r"^  ([a-z]+)  ", re.split("(?i)subcommands:", text + "subcommands:")[1], re.M
-    )
-    return [leaf for name in names for leaf in commands_under(cluster, *path, name)] or [
-        (path, text)
-    ]
-
-
-def test_every_command_has_help_with_an_example(cluster):
-    commands = commands_under(cluster)
-    assert len(commands) > 20
-    for path, text in commands:
-        assert f"towline {' '.join(path)}" in text.partition("Example:")[2]
 
 
 @pytest.mark.parametrize("args", ["", "job", "jobs", "job lst", "job info", "job info x", "submit"])

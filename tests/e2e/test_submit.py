@@ -3,13 +3,13 @@
 import json
 
 import pytest
-from lab.cluster import PROGRAM, eventually
+from lab.cluster import PROGRAM, eventually, parse_record
 
 PRINT_ENTRY = ("sh", "-c", 'printf "%s=%s\\n" "$HQ_TASK_ID" "$HQ_ENTRY"')
 
 
 def output_of(cluster, *args):
-    return cluster.run("job", "cat", cluster.submit("--wait", *args), "stdout").stdout
+    return cluster.output(cluster.submit(*args))
 
 
 def test_the_reply_in_each_mode(served):
@@ -156,6 +156,94 @@ def test_progress(staffed):
     assert result.stdout.endswith(f"[{'#' * 40}] 1/1 jobs, 4/4 tasks 1 FINISHED 3 FAILED\n")
 
 
+def test_a_request_as_it_is_shown(served):
+    job = served.submit(
+        "--cpus=2.5tight!", "--resource=mem=2G", "--resource", "gpus/amd = all", "--weight=2.5",
+        "--time-request=1:30", "--pin=omp", "--task-dir", "--crash-limit=never-restart",
+        "--max-fails=3", "--stream=logs", "--stderr=none", "true",
+    )  # fmt: skip
+    spec = served.description(job)
+    needs = {"cpus": {"ForceTight": 25000}, "gpus/amd": "All", "mem": {"Compact": 20480000}}
+    assert spec["resources"] == [
+        {
+            "n_nodes": 0,
+            "min_time": 90.0,
+            "weight": 25000,
+            "resources": [{"resource": name, "request": need} for name, need in needs.items()],
+        }
+    ]
+    assert (spec["pin_mode"], spec["task_dir"]) == ("openmp", True)
+    assert (spec["program"]["stdout"], spec["program"]["stderr"]) == ("<pipe>", None)
+    assert (spec["crash_limit"], served.json("job", "info", job)[0]["max_fails"]) == (
+        "never-restart",
+        3,
+    )
+    record = parse_record(served.run("job", "info", job).stdout)
+    assert record["Resources"] == (
+        "cpus: 2.5 tight!\ngpus/amd: all\nmem: 2048 compact\n[weight: 2.5]"
+    )
+    assert [record[label] for label in ("Pin", "Stdout", "Stderr", "Crash limit")] == [
+        "omp",
+        "<Stream>",
+        "<None>",
+        "never-restart",
+    ]
+
+
+def test_a_request_that_no_worker_can_meet_is_accepted_with_a_warning(staffed):
+    result = staffed.run("submit", "--resource=fpga=1", "true")
+    assert (" WARN " in result.stderr, "fpga" in result.stderr) == (True, True)
+    assert staffed.counts(1) == {"waiting": 1}
+
+
+def test_a_task_on_several_nodes(staffed):
+    staffed.start_worker("--hostname=node2")
+    job = staffed.submit("--wait", "--nodes=2", "true")
+    (task,) = staffed.tasks(job)
+    assert (sorted(task["workers"]), "worker" in task) == ([1, 2], False)
+    record = parse_record(staffed.run("task", "info", job, 0).stdout)
+    assert sorted(record["Worker"].split("\n")) == ["node1", "node2"]
+    assert (record["Resources"], record["Task dir"]) == ("nodes: 2", "yes")
+
+
+def test_max_fails_aborts_the_rest(staffed):
+    flags = ("--array=1-50", "--cpus=2", "--max-fails=1")
+    script = "[ $HQ_TASK_ID -gt 2 ] && sleep 1000"
+    result = staffed.run("submit", "--progress", *flags, "sh", "-c", script)
+    assert result.stdout.endswith("50/50 tasks 2 FAILED 48 ABORTED\n")
+    assert staffed.tasks(1)[-1] == {"id": 50, "state": "aborted"}
+    record = parse_record(staffed.run("job", "info", 1).stdout)
+    assert record["State"].endswith("]\nFAILED (2)\nABORTED (48)")
+    assert "aborted 48 tasks" in staffed.run("run", *flags, "sh", "-c", script, status=1).stderr
+
+
+def test_each_task_gets_a_copy_of_stdin(staffed):
+    data = bytes(range(256)) * 1000
+    result = staffed.run(
+        "submit", "--wait", "--stdin", "--array=1-2", "cat", input=data, text=False
+    )
+    assert result.stdout.splitlines()[1:] == [b"Job submitted successfully, job ID: 1"]
+    assert staffed.run("job", "cat", 1, "stdout", text=False).stdout == 2 * data
+    assert staffed.run("run", "--stdin", "cat", input="text").stdout == "text"
+
+
+def test_streamed_output_is_not_for_job_cat(staffed):
+    job = staffed.submit("--wait", "--stream=logs-%{JOB_ID}", "echo", "hello")
+    assert "output-log" in staffed.run("job", "cat", job, "stdout").stderr
+    assert staffed.run("output-log", "logs-1", "cat", job, "stdout").stdout == "hello\n"
+
+
+@pytest.mark.parametrize("how", ["--wait", "--progress"])
+def test_on_notify_runs_for_each_message_in_order(staffed, how):
+    listener = (
+        """sh -c 'sleep 0.1; echo $HQ_JOB_ID $HQ_TASK_ID $HQ_WORKER_ID "$1" >> heard; false' -"""
+    )
+    script = '$HQ task notify "a b"; $HQ task notify c; $HQ task notify d'
+    result = staffed.run("submit", how, "--on-notify", listener, "--array=7", "sh", "-c", script)
+    assert staffed.lines("heard") == ["1 7 1 a b", "1 7 1 c", "1 7 1 d"]
+    assert result.stderr.count("WARN --on-notify: sh exited with 1") == 3
+
+
 @pytest.mark.parametrize(
     ("flags", "warning"),
     [
@@ -164,6 +252,10 @@ def test_progress(staffed):
         (["--stdout=%{ENTRY}"], "only in the arguments of `run`"),
         (["echo", "%{TASK_ID}"], "leaves placeholders in arguments alone"),
         (["--env=A=1", "--env=A=2"], "sets A more than once"),
+        (["--array=1-500"], "1000 output files"),
+        (["--stream=%{TASK_ID}"], "not a placeholder of the stream's path"),
+        (["--nodes=2", "--resource=gpus=1"], "whole workers"),
+        (["--on-notify=echo"], "without --wait"),
     ],
 )
 def test_likely_mistakes_are_warned_of(served, flags, warning):
@@ -177,6 +269,19 @@ def test_likely_mistakes_are_warned_of(served, flags, warning):
         (["--array=1-4,4"], b"", 2, "4 is given twice"),
         (["--array=0-4000000000"], b"", 1, "limit of 100000000"),
         (["--cpus=0"], b"", 2, "--cpus"),
+        (["--cpus=2 loose"], b"", 2, "compact!"),
+        (["--cpus=0.00001"], b"", 2, "4 decimals"),
+        (["--resource=gpus"], b"", 2, "NAME=AMOUNT"),
+        (["--resource=gpus=0"], b"", 2, "above 0"),
+        (["--resource=mem=2X"], b"", 2, "unit of memory"),
+        (["--resource=a=1", "--resource=a=2"], b"", 1, "twice"),
+        (["--cpus=1", "--resource=cpus=2"], b"", 1, "exclude each other"),
+        (["--nodes=2", "--cpus=2"], b"", 2, "excludes"),
+        (["--nodes=2", "--pin=omp"], b"", 2, "excludes"),
+        (["--weight=0"], b"", 2, "at least 0.0001"),
+        (["--crash-limit=0"], b"", 2, "never-restart"),
+        (["--directives=stdin"], b"", 1, "needs --stdin"),
+        (["--stdin", "--each-line=-"], b"", 1, "has taken stdin"),
         (["--time-limit=soon"], b"", 2, "not a duration"),
         (["--priority=1.5"], b"", 2, "not a whole number"),
         (["--name=a", "--name=b"], b"", 2, "more than once"),

@@ -47,6 +47,12 @@ def parse_record(table):
     return record
 
 
+def parse_list(table):
+    """The rows of a table, its heading first."""
+    lines = (line for line in table.splitlines() if line.startswith("|"))
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
 class Cluster:
     def __init__(self, base):
         self.base = base
@@ -104,6 +110,24 @@ class Cluster:
 
     def submit_script(self, script, *flags):
         return self.submit("--stdout=none", "--stderr=none", *flags, "sh", "-c", script)
+
+    def submit_file(self, toml, *flags):
+        (self.work / "job.toml").write_text(toml)
+        return self.json("job", "submit-file", "job.toml", *flags)["id"]
+
+    def description(self, job):
+        """What the tasks of a job with one array have in common."""
+        ((submit,),) = (detail["submits"] for detail in self.json("job", "info", job))
+        return submit["array"]
+
+    def output(self, job):
+        self.run("job", "wait", job)
+        return self.run("job", "cat", job, "stdout").stdout
+
+    def shell(self, script, status=0, env=None):
+        """Runs bash with our `hq` first on its PATH."""
+        path = {"PATH": f"{PROGRAM.parent}:{self.env['PATH']}"}
+        return self.run("-ec", script, program="bash", status=status, env=path | (env or {}))
 
     def counts(self, job):
         (found,) = (each for each in self.json("job", "list", "--all") if each["id"] == job)

@@ -1,0 +1,81 @@
+"""What the program says about itself: help, completions and the manual."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import pytest
+
+TOPICS = """job jobs tasks taskarray resources worker workers autoalloc pbs slurm python-api python
+cheatsheet changelog faq"""
+
+
+def commands_under(cluster, *path):
+    text = cluster.run(*path, "--help").stdout
+    names = re.findall(
+        r"^  ([a-z]+)  ", re.split("(?i)subcommands:", text + "subcommands:")[1], re.M
+    )
+    return [leaf for name in names for leaf in commands_under(cluster, *path, name)] or [
+        (path, text)
+    ]
+
+
+def test_every_command_has_help_with_an_example(cluster):
+    commands = commands_under(cluster)
+    assert len(commands) > 20
+    for path, text in commands:
+        assert f"towline {' '.join(path)}" in text.partition("Example:")[2]
+
+
+def test_version(cluster):
+    assert re.fullmatch(r"towline [.\d]+\n", cluster.run("--version").stdout)
+    assert "hyperqueue v0.26.2" in cluster.shell("hq -V").stdout
+    cluster.run("job", "list", "-V", status=2)
+
+
+@pytest.mark.parametrize("topic", ["", *TOPICS.split()])
+def test_doc_points_at_a_page_that_exists(cluster, topic):
+    url = urlparse(cluster.run("doc", *topic.split()).stdout.strip())
+    headings = re.findall(r"^#+ (.*)", Path(unquote(url.path)).read_text(), re.M)
+    assert url.fragment in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+
+
+def test_doc_opens_the_page(cluster):
+    opener = cluster.work / "xdg-open"
+    opener.write_text('#!/bin/sh\necho "opened $1"')
+    opener.chmod(0o755)
+    opened = cluster.run("doc", "--open", "faq", env={"PATH": str(cluster.work)}).stdout
+    assert opened == "opened " + cluster.run("doc", "faq").stdout
+    assert "xdg-open" in cluster.run("doc", "--open", env={"PATH": "/none"}, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("su", "submit"),
+        ("job su", "submit submit-file summary"),
+        ("--server-dir job job cl", "close"),
+        ("job list --all --f", "--filter"),
+        ("submit --pin ''", "omp taskset"),
+        ("job list --output-mode = j", "json"),
+        ("submit --cwd ''", ""),
+        ("job submit-file ''", ""),
+    ],
+)
+def test_bash_completes(cluster, line, offered):
+    result = cluster.shell(f"""
+        source <(hq generate-completion bash)
+        COMP_WORDS=(hq {line}) COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        $(complete -p hq | grep -o '_towline')
+        echo "${{COMPREPLY[@]}}"
+    """)
+    assert sorted(result.stdout.split()) == offered.split()
+
+
+@pytest.mark.parametrize("shell", ["elvish", "fish", "powershell", "zsh"])
+def test_other_shells_get_the_same_table(cluster, shell):
+    def rows(name):
+        script = cluster.run("--output-mode=json", "generate-completion", name).stdout
+        return re.findall(r"'(towline[^']*)'.*'([^']*)'(?: ;;)?$", script, re.M)
+
+    assert rows(shell) == rows("bash") != []
