@@ -34,7 +34,8 @@ TEST(Requests, ThatAreAcceptedAreValid) {
   for_all([] {
     const auto pieces = rc::gen::element("1"s, "0"s, "4294967295"s, "."s, " "s, "T"s, "tight"s);
     const auto need = parse_need("mem", *pieces + *pieces + *pieces + *pieces);
-    RC_ASSERT(!need || asks_for_nothing(*need) || core::validate({core::make_variant({*need})}));
+    if (!need || asks_for_nothing(*need)) return;
+    RC_ASSERT(core::validate({core::make_variant({*need})}).has_value());
   });
 }
 
