@@ -46,7 +46,7 @@ def test_the_command_line_wins_and_lists_add_up(served):
 
 @pytest.mark.parametrize(
     ("name", "mode", "priority"),
-    [("job.sh", "auto", -3), ("job", "auto", 0), ("job", "file", -3), ("job.sh", "off", 0)],
+    [("JOB.SH", "auto", -3), ("job", "auto", 0), ("job", "file", -3), ("job.sh", "off", 0)],
 )
 def test_modes(served, name, mode, priority):
     spec = served.description(served.submit(f"--directives={mode}", write(served, SCRIPT, name)))

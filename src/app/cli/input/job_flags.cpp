@@ -85,12 +85,14 @@ Result<Script> JobFlags::find_script(const std::string& input) const {
     return parse_script(TRY(decode_text(input, "stdin")), "stdin");
   }
   const std::string& path = program_.front();
-  // Like a shell, `run` leaves it to the task to find a program that is elsewhere.
-  const bool looks_like_one = path.ends_with(".sh") && (style_ == Style::batch || io::exists(path));
+  const bool is_here = io::exists(path);
+  // For `submit`, a script that is not here is an error. `run` leaves the search to the task.
+  const bool looks_like_one =
+      path.ends_with(".sh") ? is_here || style_ == Style::batch : is_here && path.ends_with(".SH");
   if (directives_ == Directives::off || (directives_ == Directives::automatic && !looks_like_one)) {
     return Script{};
   }
-  if (io::exists(path)) return read_script(path);
+  if (is_here) return read_script(path);
   return fail("cannot read directives from {}: No such file here; --directives=off does without",
               path);
 }

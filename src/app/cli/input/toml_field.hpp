@@ -65,7 +65,7 @@ struct Field {
     if (node.is_integer() && std::in_range<T>(node.as_integer()->get())) {
       return static_cast<T>(node.as_integer()->get());
     }
-    return fault(fmt::format("it must be a whole number from {} to {}",
+    return fault(fmt::format("it must be a whole number from {} to {}, without quotes",
                              std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
   }
 
