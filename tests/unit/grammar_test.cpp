@@ -100,8 +100,9 @@ TEST(ShellWords, SurviveEveryKindOfQuoting) {
     }
     RC_ASSERT(parse_shell_words(text).value() == words);
   });
-  for (const char* text : {"", " ", "a 'b", R"("a\")"})
+  for (const char* text : {"", " ", "a 'b", R"("a\")"}) {
     EXPECT_FALSE(parse_shell_words(text)) << text;
+  }
 }
 
 }  // namespace

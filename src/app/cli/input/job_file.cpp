@@ -29,7 +29,9 @@ Read<pb::Need> read_need(const Field& field) {
     return field.check(parse_need(field.key, std::to_string(TRY(field.integer<std::uint32_t>()))));
   }
   const double number = TRY(field.number());
-  if (!(number >= 0 && number < UINT32_MAX)) return field.fault("it must be from 0 to 2^32");
+  if (std::isnan(number) || number < 0 || number >= UINT32_MAX) {
+    return field.fault("it must be from 0 to 2^32");
+  }
   float whole = 0;
   const float fraction = std::ceil(std::modf(static_cast<float>(number), &whole) * float{kUnit});
   const Amount amount = (static_cast<Amount>(whole) * kUnit) + static_cast<Amount>(fraction);
@@ -170,7 +172,7 @@ std::string entries_by_id(std::vector<std::string> entries, std::string_view wri
   for (const std::string_view part : split(written, ',')) {
     const IdSet range = IdSet::parse(part).value();
     for (std::uint64_t at = 0; at < range.size(); ++at) {
-      ordered.at(ids.count_below(range.at(at))) = *std::move(entry++);
+      ordered.at(ids.count_below(range.at(at))) = std::move(*entry++);
     }
   }
   std::string block;

@@ -70,7 +70,8 @@ Result<> apply_option(Words::const_iterator& word, Words::const_iterator end, co
     if (option->value_name.empty()) return fail("{} takes no value", name);
     value = word->text.substr(equals + 1);
   } else if (!option->value_name.empty()) {
-    if (++word == end || word->text.starts_with("--")) return fail("{} needs a value", name);
+    ++word;
+    if (word == end || word->text.starts_with("--")) return fail("{} needs a value", name);
     value = word->text;
   }
   const Result<> accepted = option->accept(value);
