@@ -207,18 +207,16 @@ def test_cancel_and_forget(busy):
 
 
 def test_worker_commands(busy):
-    assert (
-        "|  1 | RUNNING | node1    | cpus 2    | None    | N/A "
-        in busy.run("worker", "list").stdout
-    )
+    row = parse_list(busy.run("worker", "list").stdout)[1]
+    assert row.pop(3).startswith("cpus 2; ")
+    assert row == ["1", "RUNNING", "node1", "None", "N/A"]
     record = parse_record(busy.run("worker", "info", "1").stdout)
     assert record["Runtime Info"] == "assigned tasks: 1; running tasks: 1"
     assert record["Last task started"].startswith("3@0; Time: ")
     assert record["Process pid"] == str(busy.worker.pid)
     (worker,) = busy.json("worker", "info", "last")
-    assert worker["configuration"]["resources"]["resources"] == [
-        {"name": "cpus", "kind": "range", "start": 0, "end": 1}
-    ]
+    cpus = worker["configuration"]["resources"]["resources"][0]
+    assert cpus == {"name": "cpus", "kind": "range", "start": 0, "end": 1}
     assert (worker["configuration"]["on_server_lost"], worker["ended"]) == ("wait", None)
 
     waiter = busy.spawn("worker", "wait", "2")
