@@ -25,7 +25,7 @@ struct GroupChoice {
   std::vector<std::vector<std::uint32_t>> groups;  // For each need, ascending.
 };
 
-// The search has a budget of about a millisecond. Only hundreds of unequal or coupled groups can
+// The search has a budget of a few milliseconds. Only hundreds of unequal or coupled groups can
 // use it up, and the choice is then the best so far, which is no worse than the fewest groups.
 GroupChoice choose_groups(std::span<const GroupNeed> needs,
                           std::span<const pb::Coupling> couplings);

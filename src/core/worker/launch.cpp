@@ -110,7 +110,8 @@ class LaunchBuilder {
     const bool holds_gpus = std::ranges::any_of(held_, [](const Held& held) {
       return held.resource == "gpus" || held.resource.starts_with("gpus/");
     });
-    if (has_gpus && !holds_gpus && !is_multi_node()) set(kNvidia.variable, "");
+    // On a background worker, a task sees what it would in its submitter's shell.
+    if (has_gpus && !holds_gpus && !is_multi_node() && !spec_.is_local()) set(kNvidia.variable, "");
   }
 
   void add_identity() {
