@@ -97,5 +97,17 @@ def test_errors_give_file_and_line(cluster, line, cause):
     assert f"job.sh, line 3: {cause}" in cluster.run("submit", script, status=1).stderr
 
 
-def test_a_script_is_not_looked_for_on_the_path(cluster):
+def test_a_script_that_only_the_task_finds_runs_without_its_directives(staffed):
+    (staffed.work / "bin").mkdir()
+    (staffed.work / "bin/tool.sh").write_text("#!/bin/sh\n#HQ --cpus 99\n")
+    (staffed.work / "bin/tool.sh").chmod(0o755)
+    path = f"{staffed.work}/bin:/bin"
+    for job in (
+        staffed.submit("--cwd=bin", "./tool.sh"),
+        staffed.submit(f"--env=PATH={path}", "tool.sh", env={"PATH": path}),
+    ):
+        assert staffed.wait(job) == {"finished": 1}
+
+
+def test_a_script_that_is_nowhere_is_refused(cluster):
     assert "--directives=off" in cluster.run("submit", "missing.sh", status=1).stderr

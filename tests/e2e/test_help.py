@@ -29,7 +29,7 @@ def test_every_command_has_help_with_an_example(cluster):
 
 def test_version(cluster):
     assert re.fullmatch(r"towline [.\d]+\n", cluster.run("--version").stdout)
-    assert "hyperqueue v0.26.2" in cluster.shell("hq -V").stdout
+    assert cluster.shell("hq -V").stdout == cluster.run("--version").stdout
     cluster.run("job", "list", "-V", status=2)
 
 

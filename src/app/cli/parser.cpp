@@ -119,11 +119,6 @@ std::string footer_of(const CommandSyntax& command, const std::string& program) 
   return footer;
 }
 
-std::string version_of(std::string_view program) {
-  return fmt::format("towline {}{}", kVersion,
-                     program == "hq" ? ", with the command line of hyperqueue v0.26.2" : "");
-}
-
 }  // namespace
 
 std::expected<std::size_t, ParseExit> parse_command_line(
@@ -140,7 +135,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   };
 
   CLI::App root{kSummary, program};
-  if (chosen == nullptr) root.set_version_flag("-V,--version", version_of(program));
+  if (chosen == nullptr) root.set_version_flag("-V,--version", fmt::format("towline {}", kVersion));
   root.fallthrough()->require_subcommand(0, 1);
   std::vector<Binding> bindings;
   bind(root, global, bindings);

@@ -11,6 +11,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/placeholders.hpp"
 #include "core/model/spec.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
@@ -22,6 +23,16 @@ std::string name_after(std::string_view program) {
   std::string name = printable(head(split(program, '/').back(), limits::kNameBytes / 4));
   std::ranges::replace(name, '\n', ' ');
   return name;
+}
+
+bool would_task_find(const std::string& program, const std::optional<std::string>& cwd) {
+  if (program.contains('/')) {
+    return cwd && (cwd->contains("%{") || io::exists(core::join_path(*cwd, program)));
+  }
+  const std::string path = io::environment_variable("PATH").value_or("");
+  return std::ranges::any_of(split(path, ':'), [&](std::string_view directory) {
+    return io::exists(core::join_path(directory, program));
+  });
 }
 
 // Gives the ids of the tasks that the entries are for.
@@ -86,9 +97,10 @@ Result<Script> JobFlags::find_script(const std::string& input) const {
   }
   const std::string& path = program_.front();
   const bool is_here = io::exists(path);
-  // For `submit`, a script that is not here is an error. `run` leaves the search to the task.
+  // For `submit`, a script that is nowhere to be found is an error. `run` leaves that to the task.
+  const bool is_lost = style_ == Style::batch && !is_here && !would_task_find(path, options_.cwd);
   const bool looks_like_one =
-      path.ends_with(".sh") ? is_here || style_ == Style::batch : is_here && path.ends_with(".SH");
+      path.ends_with(".sh") ? is_here || is_lost : is_here && path.ends_with(".SH");
   if (directives_ == Directives::off || (directives_ == Directives::automatic && !looks_like_one)) {
     return Script{};
   }
