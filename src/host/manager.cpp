@@ -18,8 +18,9 @@ constexpr Duration kQueryTimeout = 30s;
 
 Result<Allocation> find_pbs() {
   const std::string id = io::environment_variable("PBS_JOBID").value_or("");
-  if (io::environment_variable("PBS_ENVIRONMENT") && !id.empty())
+  if (io::environment_variable("PBS_ENVIRONMENT") && !id.empty()) {
     return Allocation{Config::PBS, id};
+  }
   return fail("this is no PBS job: PBS_ENVIRONMENT and PBS_JOBID are not both set");
 }
 

@@ -230,8 +230,11 @@ def test_worker_address(staffed):
 
 
 def test_a_worker_ends_at_its_time_limit_and_its_task_runs_again(served):
-    job = served.submit_script("[ $HQ_INSTANCE_ID = 1 ] || exec sleep 1000", "--crash-limit=1")
-    assert served.start_worker("--time-limit=3s").wait(30) == 0
+    job = served.submit_script(
+        "echo >> ran; [ $HQ_INSTANCE_ID = 1 ] || sleep 99", "--crash-limit=1"
+    )
+    assert served.start_worker("--time-limit=4s").wait(30) == 0
+    assert len(served.lines("ran")) == 1
     assert (
         served.run("--output-mode=quiet", "worker", "list", "--all").stdout
         == "1 TIME LIMIT REACHED\n"

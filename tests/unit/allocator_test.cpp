@@ -150,8 +150,9 @@ class Ledger {
 TEST(Allocator, NeverGivesAUnitOutTwiceAndLosesNone) {
   pb::Hardware hardware =
       hardware_with({"a=3x4", "b=[[p],[q,r,s],[t,u]]", "c=range(3-7)", "d=sum(6.5)"});
-  for (std::uint32_t group = 0; group < 3; ++group)
+  for (std::uint32_t group = 0; group < 3; ++group) {
     *hardware.add_couplings() = couple(group, group);
+  }
   for_all([&] {
     Random random{*rc::gen::arbitrary<std::uint64_t>()};
     Allocator allocator{hardware};
@@ -250,8 +251,9 @@ TEST(GroupChoice, TakesTheFewestOfHundredsOfUnequalCoupledGroups) {
   std::vector<GroupNeed> needs{{0, 1000 * kUnit}, {1, 700 * kUnit}};
   std::vector<pb::Coupling> couplings;
   for (std::uint32_t group = 0; group < 500; ++group) {
-    for (GroupNeed& need : needs)
+    for (GroupNeed& need : needs) {
       need.rooms.push_back({group % 2 == 0 ? 100 : 1 + random.below(99)});
+    }
     couplings.push_back(couple(group, (group * 7) % 500));
   }
   const GroupChoice choice = choose_groups(needs, couplings);

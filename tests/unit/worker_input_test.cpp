@@ -139,8 +139,9 @@ TEST(Managers, TellTheTimeThatIsLeft) {
     return host::parse_qstat_time_left(fmt::format(R"({{"Jobs": {{"1.a": {}}}}})", job), "1.a");
   };
   EXPECT_EQ(pbs(R"({"Resource_List": {"walltime": "48:00:00"}})").value(), 48h);
-  for (const char* bad : {"", "[]", "7", R"({"Resource_List": {"walltime": 7}})"})
+  for (const char* bad : {"", "[]", "7", R"({"Resource_List": {"walltime": 7}})"}) {
     EXPECT_FALSE(pbs(bad)) << bad;
+  }
   for (const char* bad :
        {"", "TimeLimit=5:00", "RunTime=1 TimeLimit=1-2-3", "RunTime=9 TimeLimit=8"}) {
     EXPECT_FALSE(host::parse_scontrol_time_left(bad)) << bad;

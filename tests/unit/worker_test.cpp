@@ -78,16 +78,18 @@ class WorkerTest : public testing::Test {
     for (const auto& start : effects.start) did("start", raw(start.attempt.task));
     for (const Attempt& attempt : effects.stop) did("stop", raw(attempt.task));
     for (const Attempt& attempt : effects.resume_output) did("resume", raw(attempt.task));
-    for (const StreamWrite& write : effects.write)
+    for (const StreamWrite& write : effects.write) {
       did(write.syncs ? "sync" : "write", write.directory);
+    }
     for (const pb::FromWorker& message : effects.send) {
       if (message.has_notice()) did("notify", message.notice().message());
       if (message.has_leave()) did("leave", raw(message.leave().reason()));
       for (const pb::Attempt& each : message.parked().attempts()) did("park", each.task());
       for (const pb::Attempt& each : message.report().returned()) did("return", each.task());
       for (const pb::Progress& each : message.report().progress()) {
-        if (each.has_outcome())
+        if (each.has_outcome()) {
           did(is_success(each.outcome()) ? "finish" : "fail", each.attempt().task());
+        }
       }
     }
     return deeds;

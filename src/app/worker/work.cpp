@@ -57,7 +57,7 @@ Result<std::string> settle_work_dir(pb::WorkerConfig& config, host::Keeper& keep
     return config.work_dir() + "/t";
   }
   TRY(io::make_private_directory(config.work_dir()));
-  const std::string prefix = fmt::format("{}/t{}-", config.work_dir(), mark);
+  std::string prefix = fmt::format("{}/t{}-", config.work_dir(), mark);
   keeper.remove_at_end(prefix);
   return prefix;
 }

@@ -70,9 +70,9 @@ Grant Stock::take(Amount amount, bool is_tight, std::span<const std::uint32_t> g
   Grant grant{amount};
   if (groups_.empty()) return grant;
 
-  std::vector<Group*> chosen;
-  for (std::size_t at = 0; at < (groups.empty() ? groups_.size() : groups.size()); ++at) {
-    chosen.push_back(&groups_.at(groups.empty() ? at : groups[at]));
+  std::vector<Group*> chosen(groups.empty() ? groups_.size() : groups.size());
+  for (std::size_t at = 0; at < chosen.size(); ++at) {
+    chosen[at] = &groups_.at(groups.empty() ? at : groups[at]);
   }
   if (is_tight) {
     take_tightly(chosen, amount / kUnit, grant);

@@ -22,14 +22,12 @@ void Streamer::push(Outlet& outlet, const Attempt& attempt, stream::Kind kind, s
   outlet.backlog.push_back({attempt, kind, {}, std::move(data)});
 }
 
-void Streamer::on_start(Now now, const Attempt& attempt, const std::string& directory) {
+void Streamer::on_start(const Attempt& attempt, const std::string& directory) {
   streams_[attempt] = {directory};
   Outlet& outlet = outlets_[directory];
   outlet.attempts.insert(attempt);
   outlet.jobs.insert(attempt.job);
   push(outlet, attempt, stream::Kind::begin);
-  outlet.backlog.back().time = now.wall;
-  outlet.write_at = outlet.write_at.value_or(now.instant + kLongestWait);
 }
 
 bool Streamer::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data) {
@@ -82,6 +80,7 @@ void Streamer::finish(const Attempt& attempt) {
 void Streamer::empty_backlog(Outlet& outlet) {
   outlet.backlog.clear();
   outlet.ending.clear();
+  outlet.stamped = 0;
   outlet.weight = 0;
   outlet.write_at.reset();
   resumed_.insert(resumed_.end(), outlet.paused.begin(), outlet.paused.end());
@@ -92,9 +91,8 @@ std::vector<StreamWrite> Streamer::take_writes(Now now, const std::string& serve
   std::vector<StreamWrite> writes;
   for (auto& [directory, outlet] : outlets_) {
     if (outlet.backlog.empty()) continue;
-    for (std::size_t at = outlet.backlog.size();
-         at-- > 0 && outlet.backlog[at].time == WallTime{};) {
-      outlet.backlog[at].time = now.wall;
+    for (; outlet.stamped < outlet.backlog.size(); ++outlet.stamped) {
+      outlet.backlog[outlet.stamped].time = now.wall;
     }
     outlet.write_at = outlet.write_at.value_or(now.instant + kLongestWait);
     const bool is_wanted = !outlet.ending.empty() || outlet.weight >= kWorthWritingBytes ||

@@ -26,7 +26,7 @@ struct StreamWrite {
 
 class Streamer {
  public:
-  void on_start(Now now, const Attempt& attempt, const std::string& directory);
+  void on_start(const Attempt& attempt, const std::string& directory);
   [[nodiscard]] bool streams(const Attempt& attempt) const { return streams_.contains(attempt); }
   // False if the directory has so much waiting that reading should pause until take_resumed().
   bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
@@ -57,6 +57,7 @@ class Streamer {
  private:
   struct Outlet {
     std::vector<stream::Entry> backlog;
+    std::size_t stamped = 0;  // How many of those have their time.
     std::size_t weight = 0;
     Deadline write_at;
     bool is_writing = false;

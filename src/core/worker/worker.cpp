@@ -294,8 +294,8 @@ void Worker::settle_tasks(Now now) {
     reporter_.add(instant, std::move(result));
   }
   reporter_.add_returned(instant, pool_.take_returned());
-  effects_.write = streamer_.take_writes(now, site_.server_uid);
   start_tasks(now);
+  effects_.write = streamer_.take_writes(now, site_.server_uid);
 }
 
 void Worker::start_tasks(Now now) {
@@ -307,7 +307,7 @@ void Worker::start_tasks(Now now) {
     const std::shared_ptr<const pb::TaskSpec>& spec = pool_.spec_of(attempt);
     if (launch.has_stdin()) effects_.inputs[attempt] = {spec, &spec->input()};
     if (launch.out().kind() == pb::Sink::STREAM || launch.err().kind() == pb::Sink::STREAM) {
-      streamer_.on_start(now, attempt, stream_dir_of(*spec, attempt.job, site_.server_uid));
+      streamer_.on_start(attempt, stream_dir_of(*spec, attempt.job, site_.server_uid));
     }
     last_words_.erase(attempt);
     reporter_.add(now.instant, make_progress(attempt, now.wall));

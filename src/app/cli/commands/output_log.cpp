@@ -43,16 +43,18 @@ class Selection {
     for (const auto& [key, task] : catalog.tasks()) {
       if (raw(key.job) == job_) tasks.emplace_back(key.task, &task);
     }
-    if (tasks.empty())
+    if (tasks.empty()) {
       return fail("job {} is not found in the streams; `jobs` lists those that are", job_);
+    }
     if (!listed_) return tasks;
     tasks.clear();
     for (const IdSet& range : listed_->ranges) {
       for (std::uint64_t at = 0; at < range.size(); ++at) {
         const TaskId id{range.at(at)};
         const TaskStream* task = find_in(catalog.tasks(), TaskKey{JobId{job_}, id});
-        if (task == nullptr)
+        if (task == nullptr) {
           return fail("task {} of job {} is not found in the streams", raw(id), job_);
+        }
         tasks.emplace_back(id, task);
       }
     }
@@ -67,8 +69,9 @@ class Selection {
 
   static Result<Listed> parse_listed(std::string_view text) {
     Listed listed{TRY(IdSet::parse(text))};
-    for (const std::string_view range : split(text, ','))
+    for (const std::string_view range : split(text, ',')) {
       listed.ranges.push_back(TRY(IdSet::parse(range)));
+    }
     return listed;
   }
 

@@ -13,8 +13,9 @@ namespace {
 std::string size_of(const pb::Resource& resource) {
   if (resource.kind() == pb::Resource::GROUPS) {
     std::map<int, int> counts_by_size;
-    for (const pb::Resource::Group& group : resource.groups())
+    for (const pb::Resource::Group& group : resource.groups()) {
       ++counts_by_size[group.labels_size()];
+    }
     std::vector<std::string> shapes;
     shapes.reserve(counts_by_size.size());
     for (const auto& [size, count] : counts_by_size) {
