@@ -1,0 +1,212 @@
+// What comes from disks and peers. Past the checksums, an input is a series of messages, each
+// behind a byte for its kind and two for its length, and goes into the real state machines.
+#include "base/bytes.hpp"
+#include "base/check.hpp"
+#include "core/journal/records.hpp"
+#include "core/journal/snapshot.hpp"
+#include "core/model/resources.hpp"
+#include "core/server/server.hpp"
+#include "core/stream/catalog.hpp"
+#include "core/worker/worker.hpp"
+#include "fuzz/targets.hpp"
+#include "link/protocol/endpoint.hpp"
+
+namespace towline::fuzz {
+namespace {
+
+void append(std::string& series, const google::protobuf::MessageLite& message,
+            std::uint8_t kind = 0) {
+  put(series, kind, static_cast<std::uint16_t>(message.ByteSizeLong()));
+  series += message.SerializeAsString();
+}
+
+template <class Visit>
+void for_each_message(std::string_view series, const Visit& visit) {
+  std::uint8_t kind = 0;
+  for (std::uint16_t size = 0; take(series, kind, size) && size <= series.size();) {
+    visit(kind, std::string{series.substr(0, size)});
+    series.remove_prefix(size);
+  }
+}
+
+pb::WorkerConfig sample_config() {
+  pb::WorkerConfig config;
+  config.add_cpus(0);
+  config.add_cpus(1);
+  config.set_heartbeat(Duration{8s}.count());
+  core::set_hardware(config, core::hardware_of(config));
+  return config;
+}
+
+pb::TaskSpec sample_task() {
+  pb::TaskSpec task;
+  task.add_args("true");
+  core::set_variants(task, {core::make_variant({core::make_need("cpus", kUnit / 2)})});
+  return task;
+}
+
+enum Sender : std::uint8_t { client, worker };
+
+// A worker joins and runs the first of a graph's two tasks, and the job is listed and canceled.
+std::string sample_conversation() {
+  std::string series;
+  pb::FromWorker message;
+  *message.mutable_registration()->mutable_config() = sample_config();
+  message.mutable_registration()->set_epoch(1);
+  append(series, message, worker);
+
+  pb::Request request;
+  request.mutable_stage()->set_token(1);
+  request.mutable_stage()->set_graph_size(2);
+  for (const std::uint32_t id : {0, 1}) {
+    pb::GraphTask& task = *request.mutable_stage()->add_tasks();
+    task.set_id(id);
+    task.set_spec(sample_task().SerializeAsString());
+    if (id == 1) task.add_deps(0);
+  }
+  append(series, request);
+  request.mutable_submit_extended()->set_token(1);
+  request.mutable_submit_extended()->set_parts(1);
+  request.mutable_submit_extended()->set_is_graph(true);
+  append(series, request);
+
+  pb::Progress& progress = *message.mutable_report()->add_progress();
+  progress.mutable_attempt()->set_job(1);
+  progress.mutable_outcome();
+  append(series, message, worker);
+  request.mutable_list_tasks()->set_job(1);
+  request.mutable_list_tasks()->set_with_specs(true);
+  request.mutable_list_tasks()->mutable_tasks()->set_kind(pb::Selector::ALL);
+  append(series, request);
+  request.mutable_cancel()->add_jobs(1);
+  append(series, request);
+  return series;
+}
+
+// Gives the journal.
+std::string converse(std::string_view series) {
+  Now now{Instant{1h}, WallTime{1h}};
+  core::Server server{now, {}, {}};
+  std::string journal = core::journal::file_header();
+  for_each_message(series, [&](std::uint8_t kind, const std::string& bytes) {
+    const core::PeerId peer{kind};
+    if (pb::Request request; kind % 2 == client && request.ParseFromString(bytes)) {
+      server.on_request(now, peer, std::move(request));
+    }
+    if (pb::FromWorker message; kind % 2 == worker && message.ParseFromString(bytes)) {
+      server.on_message(now, peer, std::move(message));
+    }
+    now.instant += 1s;
+    for (int writes = 0; writes < 3; ++writes) {
+      const auto write = server.settle(now).write;
+      if (write) server.on_written(now);
+      journal += write.value_or("");
+    }
+  });
+  return journal;
+}
+
+void server_messages(std::string_view series) { converse(series); }
+
+void check_snapshot(const core::State& state) {
+  const auto discard = [](std::string_view /*bytes*/) { return Result<>{}; };
+  TOWLINE_CHECK(core::journal::write_snapshot(state, discard).has_value());
+}
+
+void journal_file(std::string_view bytes) {
+  core::State state;
+  core::journal::Reader reader;
+  const auto apply = [&](pb::Fact fact) { state.apply(std::move(fact)); };
+  std::ignore = reader.add(bytes.substr(0, bytes.size() / 2), apply);
+  std::ignore = reader.add(bytes.substr(bytes.size() / 2), apply);
+  check_snapshot(state);
+}
+
+void facts(std::string_view series) {
+  core::State state;
+  for_each_message(series, [&](std::uint8_t /*kind*/, const std::string& bytes) {
+    if (pb::Fact fact; fact.ParseFromString(bytes)) state.apply(std::move(fact));
+  });
+  check_snapshot(state);
+  core::Server{{}, std::move(state), {}}.settle({});
+}
+
+std::string sample_facts() {
+  std::string series;
+  std::ignore = core::journal::scan(converse(sample_conversation()),
+                                    [&](const pb::Fact& fact) { append(series, fact); });
+  return series;
+}
+
+void worker_messages(std::string_view series) {
+  const Now now{};
+  core::Worker machine{now.instant, Token{1}, sample_config(), "towline"};
+  machine.on_linked(now.instant);
+  for_each_message(series, [&](std::uint8_t /*kind*/, const std::string& bytes) {
+    if (pb::ToWorker message; message.ParseFromString(bytes))
+      machine.on_message(now.instant, message);
+    machine.settle(now);
+  });
+}
+
+std::string sample_orders() {
+  std::string series;
+  pb::ToWorker message;
+  message.mutable_welcome()->set_worker(1);
+  message.mutable_welcome()->set_reconnect_timeout(Duration{1min}.count());
+  append(series, message);
+  *message.mutable_assign()->mutable_spec() = sample_task();
+  message.mutable_assign()->add_tasks();
+  append(series, message);
+  message.mutable_stop()->add_attempts();
+  append(series, message);
+  return series;
+}
+
+void frames(std::string_view bytes) {
+  link::Endpoint endpoint{1};
+  const link::LaneId lane = endpoint.on_accepted({}, {});
+  endpoint.on_bytes({}, lane, bytes);
+  while (const auto event = endpoint.next_event()) {
+    while (endpoint.receive({}, event->link)) continue;
+  }
+}
+
+std::string sample_frames() {
+  std::string bytes;
+  link::encode(link::Hello{.dialer = link::Cookie{7}, .generation = 1, .heartbeat_ms = 100}, bytes);
+  link::encode(link::Chunk{0, link::Chunk::Kind::last_part, "hello"}, bytes);
+  link::encode(link::Ack{}, bytes);
+  return bytes;
+}
+
+void stream_file(std::string_view bytes) {
+  const auto file = core::stream::Source::of(bytes);
+  core::stream::Catalog catalog{[](const core::stream::Record& /*record*/) { return true; }};
+  std::ignore = core::stream::read_server_uid(file);
+  std::ignore = core::stream::scan(file, [&](const core::stream::Record& record) {
+    TOWLINE_CHECK(record.offset + record.size <= bytes.size());
+    catalog.add(0, record);
+  });
+  std::ignore = catalog.chunks_by_time();
+}
+
+std::string sample_stream() {
+  std::string bytes = core::stream::file_header("abcdef");
+  core::stream::append_record({.kind = core::stream::Kind::begin}, bytes);
+  core::stream::append_record({.data = "hello"}, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<Target> binary_targets() {
+  return {{"server_messages", server_messages, {sample_conversation()}},
+          {"worker_messages", worker_messages, {sample_orders()}},
+          {"journal_file", journal_file, {converse(sample_conversation())}},
+          {"facts", facts, {sample_facts()}},
+          {"frames", frames, {sample_frames()}},
+          {"stream_file", stream_file, {sample_stream()}}};
+}
+
+}  // namespace towline::fuzz

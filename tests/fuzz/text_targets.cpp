@@ -1,0 +1,182 @@
+// What people write, and what other programs print.
+#include <sys/mman.h>
+
+#include "app/cli/input/entries.hpp"
+#include "app/cli/input/host_file.hpp"
+#include "app/cli/input/job_file.hpp"
+#include "app/cli/input/job_options.hpp"
+#include "app/cli/input/requests.hpp"
+#include "app/cli/input/script.hpp"
+#include "app/cli/input/shell_words.hpp"
+#include "app/cli/input/toml_pieces.hpp"
+#include "app/cli/input/values.hpp"
+#include "app/cli/parser.hpp"
+#include "base/check.hpp"
+#include "base/text.hpp"
+#include "core/model/placeholders.hpp"
+#include "core/model/resources.hpp"
+#include "core/model/spec.hpp"
+#include "core/worker/definitions.hpp"
+#include "core/worker/hardware.hpp"
+#include "fuzz/targets.hpp"
+#include "host/hardware/overview.hpp"
+#include "host/manager.hpp"
+#include "host/store/access_file.hpp"
+#include "io/fd.hpp"
+
+namespace towline::fuzz {
+namespace {
+
+void ids(std::string_view text) {
+  const auto set = IdSet::parse(text);
+  if (set) TOWLINE_CHECK(IdSet::parse(set->to_string()).value().size() == set->size());
+}
+
+void duration(std::string_view text) {
+  const auto span = parse_duration(text);
+  if (span) TOWLINE_CHECK(parse_duration(format_duration(*span)).value() == *span);
+}
+
+void request(std::string_view text) {
+  std::ignore = app::parse_weight(text);
+  const auto need = app::parse_named_need(text);
+  if (!need) return;
+  const auto again = app::parse_need(need->resource(), core::describe(*need));
+  TOWLINE_CHECK(again.value().amount() == need->amount());
+}
+
+void values(std::string_view text) {
+  std::ignore = app::parse_selector(text);
+  std::ignore = app::parse_states(text);
+  std::ignore = app::parse_priority(text);
+  std::ignore = app::parse_crash_limit(text);
+  std::ignore = app::parse_variable(text);
+  std::ignore = app::parse_sink(text);
+  std::ignore = app::parse_shell_words(text);
+}
+
+void placeholders(std::string_view text) {
+  TOWLINE_CHECK(core::expand(text, {}) == text);
+  core::placeholders_in(text);
+}
+
+void terminal_text(std::string_view text) {
+  TOWLINE_CHECK(!printable(text).contains('\x1b'));
+  TOWLINE_CHECK(text.starts_with(head(text, 5)) && text.ends_with(tail(text, 5)));
+  display_width(text);
+}
+
+// A definition on each line, and couplings on the last.
+void hardware(std::string_view text) {
+  core::HardwareWishes wishes;
+  for (const std::string_view line : split(text, '\n')) {
+    auto resource = line.contains('=') ? core::parse_resource_definition(line)
+                                       : core::parse_cpus_definition(line);
+    if (resource) wishes.defined.push_back(*std::move(resource));
+    if (auto couplings = core::parse_couplings(line)) wishes.couplings = *std::move(couplings);
+  }
+  std::vector<Note> notes;
+  std::ignore = core::settle_hardware(wishes, {.visible_nvidia = std::string{text}}, notes);
+}
+
+void each_line(std::string_view bytes) {
+  const auto text = app::decode_text(std::string{bytes}, "file");
+  if (text) std::ignore = app::entries_from_lines(*text, "file");
+}
+
+void from_json(std::string_view text) { std::ignore = app::entries_from_json(text, "file"); }
+
+void script(std::string_view text) {
+  const auto parsed = app::parse_script(text, "file");
+  app::JobOptions options;
+  app::Syntax syntax;
+  options.declare(syntax, "{}");
+  if (parsed && app::apply_directives(*parsed, syntax)) std::ignore = options.describe_task();
+}
+
+void command_line(std::string_view text) {
+  app::JobOptions options;
+  std::vector<std::string> program;
+  std::vector<app::CommandSyntax> commands{{"job"}, {"job submit"}};
+  options.declare(commands.back().syntax, "{}");
+  commands.back().syntax.program = &program;
+  std::vector<std::string> args{"hq"};
+  for (const std::string_view word : split(text, ' ')) args.emplace_back(word);
+  std::ignore = app::parse_command_line(args, {}, commands);
+}
+
+void job_file(std::string_view text) {
+  std::ignore = app::cut_at_tasks(text, "file", 1);
+  std::ignore = app::parse_job_file(text, "file");
+}
+
+void host_file(std::string_view text) {
+  const auto hosts = app::parse_host_file(std::string{text}, "file");
+  for (const app::SshHost& host : hosts.value_or(std::vector<app::SshHost>{})) {
+    TOWLINE_CHECK(!host.name.empty() && !host.name.starts_with('-'));
+  }
+}
+
+void access_file(std::string_view text) {
+  const io::Fd file{::memfd_create("access", MFD_CLOEXEC)};
+  TOWLINE_CHECK(io::write_all(file.get(), text));
+  std::ignore = host::read_access_file(fmt::format("/proc/self/fd/{}", file.get()));
+}
+
+void manager_output(std::string_view text) {
+  std::ignore = host::parse_scontrol_time_left(text);
+  std::ignore = host::parse_qstat_time_left(text, "7");
+}
+
+void gpu_output(std::string_view text) {
+  std::ignore = host::parse_nvidia_smi(text);
+  std::ignore = host::parse_rocm_smi(text);
+}
+
+constexpr const char* kGraph = R"(name = "g"
+[[task]]
+id = 4
+command = ["a", """
+[[task]]
+"""]
+stdout = { path = "p", on_close = "rm-if-finished" }
+[[task]]
+command = ['b']
+deps = [4]
+time_limit = "1m"
+[[task.request]]
+resources = { cpus = "8 tight", mem = 2.5 }
+)";
+
+}  // namespace
+
+std::vector<Target> text_targets() {
+  return {
+      {"ids", ids, {"1-100:3, 2-50:3,1_000"}},
+      {"duration", duration, {"1h 30min", "48:00:00"}},
+      {"request", request, {"gpus/amd=0.5 tight!", "mem=2GiB", "cpus=all"}},
+      {"values", values, {"out:rm-if-finished", "failed,opened", "A=b", R"(a 'b c' "d\"")"}},
+      {"placeholders", placeholders, {"%{CWD}/%{TASK_ID}.out"}},
+      {"terminal_text", terminal_text, {"na\u00efve \u65e5\u672c\x1b[1m"}},
+      {"hardware", hardware, {"2x4\ng=[[a,\"b\"],[c]]\nr=range(1-3)\ns=sum(2.5)\ncpus[0]:g[1]=9"}},
+      {"each_line", each_line, {"\xef\xbb\xbfone\r\ntwo\n", {"\xff\xfez\0\n\0", 6}}},
+      {"from_json", from_json, {R"([1, {"a": [2.5, null]}, "x"])"}},
+      {"script", script, {"#! /bin/sh -l\n#HQ --name=\"a b\" --cpus 2\n#HQ --resource g=1\nls\n"}},
+      {"command_line", command_line, {"job submit --name= --array 1-3 -- ls [a,b]"}},
+      {"job_file",
+       job_file,
+       {kGraph, "[array]\nids = \"1-2\"\nentries = [\"a\", \"b\"]\ncommand = [\"c\"]\n"}},
+      {"host_file", host_file, {"me@node1:22\n[::1]:2 # two\r\n"}},
+      {"access_file", access_file, {R"({"client": {"host": "h", "port": 1, "secret_key": null}})"}},
+      {"manager_output",
+       manager_output,
+       {"RunTime=00:01:00 TimeLimit=1-02:00:00\n",
+        R"({"Jobs": {"7": {"Resource_List": {"walltime": "01:00:00"}}}})"}},
+      {"gpu_output",
+       gpu_output,
+       {"0000:3B:00.0, 35 %, 512 MiB, 16384 MiB\n",
+        R"x({"card0": {"GPU use (%)": "1", "GPU memory use (%)": "2", "PCI Bus": "b"}})x"}},
+  };
+}
+
+}  // namespace towline::fuzz
