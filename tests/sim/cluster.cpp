@@ -4,6 +4,23 @@
 
 namespace towline::sim {
 
+namespace {
+
+std::string describe_work(const core::State& state) {
+  std::string text;
+  for (const JobId id : state.unfinished_jobs()) {
+    text += fmt::format("; job {} has {} waiting", raw(id), state.jobs().at(id).count(pb::WAITING));
+  }
+  for (const auto& [id, worker] : state.workers()) {
+    for (const auto& [task, holding] : worker.held) {
+      text += fmt::format("; worker {} holds {}@{}", raw(id), raw(task.job), raw(task.task));
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
 pb::WorkerConfig worker_config(std::uint32_t cpus) {
   pb::WorkerConfig config;
   for (std::uint32_t cpu = 0; cpu < cpus; ++cpu) config.add_cpus(cpu);
@@ -45,7 +62,8 @@ void Cluster::run_for(Duration span) {
 
 void Cluster::run_until(const std::function<bool()>& holds, Duration limit) {
   for (const Instant end = timeline.now() + limit; !holds();) {
-    require(timeline.step(end), "the cluster is stuck");
+    if (!timeline.step(end))
+      require(false, "the cluster is stuck{}", describe_work(server().state()));
   }
 }
 

@@ -74,7 +74,6 @@ void State::set_ready(Job& job, Place place, bool is_ready) {
 
 void State::end_waiting(Job& job, std::uint32_t number, pb::TaskState state) {
   Submit& submit = job.submit(number);
-  if (submit.tasks.waiting() == 0) return;
   witness_->on_ending_waiting(job, submit, state);
   job.end_waiting(number, state);
   for (std::uint32_t lot = 0; lot < submit.lots.size(); ++lot) {
@@ -85,7 +84,9 @@ void State::end_waiting(Job& job, std::uint32_t number, pb::TaskState state) {
 
 void State::end_unfinished(Job& job, pb::TaskState state, WallTime time) {
   job.last_ended_at = std::max(job.last_ended_at, time);
-  for (std::uint32_t number = 0; number < job.submits(); ++number) end_waiting(job, number, state);
+  for (std::uint32_t number = 0; number < job.submits(); ++number) {
+    if (job.submit(number).tasks.waiting() > 0) end_waiting(job, number, state);
+  }
   for (const WorkerId worker : job.holders) {
     for (const Attempt& attempt : workers_.at(worker).attempts_of(job.id)) {
       auto record = find_active(attempt);
