@@ -11,7 +11,7 @@ namespace {
 
 Result<std::string_view> parse_topic(std::string_view text) {
   constexpr std::string_view kJobs = "docs/jobs.md";
-  constexpr std::string_view kWorkers = "docs/servers.md#workers";
+  constexpr std::string_view kWorkers = "docs/workers.md";
   constexpr std::string_view kMissing = "docs/moving-from-hq.md#what-is-missing";
   return parse_choice<std::string_view>(text, {{"job", kJobs},
                                                {"jobs", kJobs},
