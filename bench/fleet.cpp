@@ -1,13 +1,14 @@
-// bench_fleet SERVER_DIR WORKERS
+// bench_fleet SERVER_DIR WORKERS TASK_TIME
 //
 // Many unequal workers in one process, each on a real connection. Their tasks only pretend to run,
-// for about a second. It ends when the server dismisses them, and fails if a link breaks first.
+// for about that time. It ends when the server dismisses them, and fails if a link breaks first.
 #include <fmt/format.h>
 
 #include <map>
 #include <span>
 
 #include "app/client/locator.hpp"
+#include "base/duration.hpp"
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/resources.hpp"
@@ -47,8 +48,9 @@ pb::WorkerConfig random_config(Random& random) {
 
 class Fleet {
  public:
-  Fleet(const host::ServerDir& dir, std::uint32_t size)
-      : transport_(loop_, app::make_locator(dir, node::kWorkerRole, app::Wake::never)) {
+  Fleet(const host::ServerDir& dir, std::uint32_t size, Duration task_time)
+      : task_time_(task_time),
+        transport_(loop_, app::make_locator(dir, node::kWorkerRole, app::Wake::never)) {
     while (workers_.size() < size)
       workers_[endpoint().dial(io::instant(), {})].token = random_.nonzero();
   }
@@ -115,7 +117,8 @@ class Fleet {
       core::write_to(*progress.mutable_attempt(),
                      {JobId{message.assign().job()}, TaskId{task.id()}, task.instance()});
       progress.set_started_at(to_unix_ns(now.wall));
-      tasks_.emplace(now.instant + random_.between(500ms, 1500ms), std::pair{link, progress});
+      tasks_.emplace(now.instant + random_.between(task_time_ / 2, task_time_ * 3 / 2),
+                     std::pair{link, progress});
     }
   }
 
@@ -141,6 +144,7 @@ class Fleet {
     renewals_.set(link, now.instant + (kHeartbeat / 2));
   }
 
+  Duration task_time_;
   Random random_{1};
   io::EventLoop loop_;
   link::Transport transport_;
@@ -151,13 +155,14 @@ class Fleet {
 };
 
 int run(std::span<char*> args) {
-  const auto size = args.size() == 3 ? parse_uint(args[2]) : std::nullopt;
-  if (!size) {
-    fmt::print(stderr, "Usage: bench_fleet SERVER_DIR WORKERS\n");
+  const auto size = args.size() == 4 ? parse_uint(args[2]) : std::nullopt;
+  const auto task_time = parse_duration(args.back());
+  if (!size || !task_time) {
+    fmt::print(stderr, "Usage: bench_fleet SERVER_DIR WORKERS TASK_TIME\n");
     return 2;
   }
   io::raise_open_file_limit();
-  return Fleet{host::ServerDir{args[1]}, *size}.run() ? 0 : 1;
+  return Fleet{host::ServerDir{args[1]}, *size, *task_time}.run() ? 0 : 1;
 }
 
 }  // namespace

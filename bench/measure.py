@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packing import packing
 from report import Row, seconds_for, spread
-from scale import large_cluster, large_graph
+from scale import large_cluster, large_graph, overloaded_cluster
 from testbed import testbed
 
 
@@ -125,7 +125,8 @@ def main() -> int:
         "failover": failover(args.program, args.rounds),
         "key": wrong_key(args.program, args.rounds),
         "graph": large_graph(args.program),
-        "cluster": large_cluster(args.program, args.seconds),
+        "cluster": large_cluster(args.program, args.seconds, 5),
+        "overload": overloaded_cluster(args.program, args.seconds),
         "packing": packing(args.program, args.mixes),
     }
     if unknown := set(args.only or ()) - set(measurements):

@@ -40,10 +40,11 @@ def count_tasks(bed: Testbed, state: str) -> int:
     return sum(job["task_stats"][state] for job in json.loads(subprocess.check_output(command)))
 
 
-def large_cluster(program: Path, seconds: float) -> Iterator[Row]:
+def large_cluster(program: Path, seconds: float, task_seconds: int) -> Iterator[Row]:
     with testbed(program) as bed:
         submit_shapes(bed)
-        fleet = subprocess.Popen([program.with_name("bench_fleet"), bed.directory, str(WORKERS)])
+        settings = [str(bed.directory), str(WORKERS), str(task_seconds)]
+        fleet = subprocess.Popen([str(program.with_name("bench_fleet")), *settings])
         bed.processes.append(fleet)
         list_jobs = [*bed.command()[:2], "job", "list"]
         times: list[float] = []
@@ -63,10 +64,9 @@ def large_cluster(program: Path, seconds: float) -> Iterator[Row]:
     times.sort()
     median, slow = times[len(times) // 2], times[len(times) * 99 // 100]
     yield Row(
-        f"Tasks finished by {WORKERS:,} workers",
+        f"{WORKERS:,} workers with tasks of {task_seconds} s: tasks finished",
         f"{finished:,} in {elapsed:.0f} s",
-        "",
-        finished > 0,
+        is_met=finished > 0,
     )
     yield Row(
         "`job list` meanwhile, ms",
@@ -76,6 +76,13 @@ def large_cluster(program: Path, seconds: float) -> Iterator[Row]:
     )
     yield Row("Longest step of the server's loop, ms", f"{longest:.1f}", "under 20", longest < 20)
     yield Row("Workers lost", str(lost), "0", lost == 0)
+
+
+def overloaded_cluster(program: Path, seconds: float) -> Iterator[Row]:
+    """More results than the server has time for. Only losing a worker counts as a miss."""
+    *timed, lost = large_cluster(program, seconds, 1)
+    yield from (Row(row.measure, row.result) for row in timed)
+    yield lost
 
 
 def write_graph(path: Path) -> None:

@@ -59,7 +59,7 @@ mutant(requeueing_within_the_lease core/server/roster.cpp
   "requeue_after(worker.config)" "lease_of(worker.config) / 2"
   "promise [23]")
 mutant(lending_a_node_twice core/schedule/spot.cpp
-  "seat.worker->lent_to || " ""
+  "seat.worker->gang_size() > 0" "seat.worker->gang_size() > 0 && !seat.worker->loan"
   "a node was given out twice")
 mutant(ignoring_dependencies core/model/dependencies.cpp
   "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"

@@ -60,7 +60,11 @@ void Watch::want(For interest) {
 }
 
 void Watch::hurry() {
-  if (!loop_.hurried_) loop_.hurried_ = Fd{::epoll_create1(EPOLL_CLOEXEC)};
+  if (!loop_.hurried_) {
+    loop_.hurried_ = Fd{::epoll_create1(EPOLL_CLOEXEC)};
+    if (!loop_.hurried_) return;
+    loop_.mailbox_watch_.hurry();  // What is urgent may wait for another thread.
+  }
   epoll_event event{.events = EPOLLIN, .data = {.u64 = id_}};
   is_hurried_ = ::epoll_ctl(loop_.hurried_.get(), EPOLL_CTL_ADD, fd_, &event) == 0;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/model/resources.hpp"
+
 namespace towline::sim {
 
 namespace {
@@ -24,6 +26,7 @@ std::string describe_work(const core::State& state) {
 pb::WorkerConfig worker_config(std::uint32_t cpus) {
   pb::WorkerConfig config;
   for (std::uint32_t cpu = 0; cpu < cpus; ++cpu) config.add_cpus(cpu);
+  core::set_hardware(config, core::hardware_of(config));
   config.set_heartbeat(Duration{8s}.count());
   return config;
 }

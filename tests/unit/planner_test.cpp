@@ -253,6 +253,70 @@ TEST_F(Planning, WaitsForEnoughTasksToMeetTheMinimumUtilization) {
   EXPECT_EQ(plan(), (Plan{{1, 1, 3}, {2, 1, 3}}));
 }
 
+TEST_F(Planning, PassesOverAnUrgentTaskThatCannotMeetTheMinimumUtilization) {
+  pb::WorkerConfig choosy;
+  choosy.set_min_utilization(0.5);
+  join({{"cpus", 4}}, choosy);
+  submit(1, {cpus(1)}, 1);
+  submit(9, {cpus(4)});
+  EXPECT_EQ(plan(), (Plan{{2, 1, 1}}));
+}
+
+TEST_F(Planning, HoldsElsewhereWhenTheRoomThatIsHeldDoesNotComeFree) {
+  join_many(2, 4);
+  submit(1, {cpus(1)});
+  plan();
+  submit(7, {cpus(1)});
+  plan();
+  submit(10'000, {cpus(1)});
+  end(2, 1, 3);
+  end(2, 2, 1);
+  for (const int priority : {1, 0}) {
+    submit(1, {cpus(4)}, priority);
+    const Job& large = state.jobs().at(state.last_job());
+    for (int turns = 0; plan(), large.count(pb::WAITING) > 0; ++turns) {
+      ASSERT_LT(turns, priority == 1 ? 20 : 200);
+      for (const std::uint32_t worker : {1, 2}) {
+        const auto& held = state.workers().at(WorkerId{worker}).held;
+        const std::uint32_t job = raw(held.rbegin()->first.job);
+        if (job != 1) end(job, worker, 1);
+      }
+    }
+    end(raw(large.id), 2, 1);
+  }
+}
+
+TEST_F(Planning, KeepsAnIdleWorkerForAMultiNodeTask) {
+  join_many(2, 1);
+  submit(1, {cpus(1)});
+  plan();
+  submit(1, {nodes(2)});
+  plan();
+  EXPECT_TRUE(planner.is_reserved(WorkerId{2}));
+}
+
+TEST_F(Planning, HoldsNoWorkerBesideAGangThatWillMakeRoomByItself) {
+  join_many(3, 1);
+  submit(5, {nodes(2)}, 1);
+  submit(5, {cpus(1)});
+  EXPECT_EQ(plan(), (Plan{{1, 1, 1}, {2, 3, 1}}));
+  end(2, 3, 1);
+  EXPECT_EQ(plan(), (Plan{{2, 3, 1}}));
+}
+
+TEST_F(Planning, SendsNothingAheadWhereAnUrgentTaskCouldRun) {
+  join_many(2, 1);
+  submit(1, {cpus(1)});
+  submit(1000, {cpus(1)});
+  plan();
+  end(2, 2, 1, 10ms);
+  plan();
+  submit(1, {cpus(0.5)}, 1);
+  plan();
+  end(2, 2, 5, 10ms);
+  EXPECT_EQ(plan(), Plan{});
+}
+
 TEST_F(Planning, HonoursTimeRequests) {
   join({{"cpus", 1}}, {}, now + 10min);
   pb::Variant long_one = cpus(1);
@@ -287,13 +351,14 @@ TEST_F(Planning, OffersWhatWasGivenBackToOthersAndOnlyLaterAgain) {
   EXPECT_EQ(plan(), (Plan{{1, 2, 1}}));
 }
 
-TEST_F(Planning, PassesOverAJobWhoseReaderIsBehind) {
+TEST_F(Planning, PassesOverAJobOnlyWhereItsOutputIsStuck) {
   join_many(1, 1);
   submit(100, {cpus(1)});
   submit(100, {cpus(1)});
   plan();
   planner.on_parked(WorkerId{1}, {JobId{1}});
-  EXPECT_EQ(plan(), (Plan{{2, 1, 1}}));
+  join_many(1, 1);
+  EXPECT_EQ(plan(), (Plan{{2, 1, 1}, {1, 2, 1}}));
 }
 
 TEST_F(Planning, SendsAheadOnlyTasksKnownToBeShortAndNotPastAnUrgentOne) {

@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "core/model/resources.hpp"
-#include "core/model/spec.hpp"
 
 namespace towline::core {
 
 Shapes::Shapes() { number(kCpus); }
 
-std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task) {
-  std::string request = std::to_string(task.cpus()) + (is_plain(task) ? "=" : "+");
+std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain) {
+  std::string request = std::to_string(task.cpus()) + (is_plain ? "=" : "+");
   for (const pb::Variant& variant : task.variants()) {
     request += std::to_string(variant.ByteSizeLong()) + ":" + variant.SerializeAsString();
   }
@@ -20,12 +19,12 @@ std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task) {
   }
   std::weak_ptr<const Shape>& known = by_request_[request];
   std::shared_ptr<const Shape> shape = known.lock();
-  if (!shape) known = shape = make(task);
+  if (!shape) known = shape = make(task, is_plain);
   return shape;
 }
 
-std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task) {
-  Shape shape{.id = last_id_ = successor(last_id_), .is_plain = is_plain(task)};
+std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task, bool is_plain) {
+  Shape shape{.id = last_id_ = successor(last_id_), .is_plain = is_plain};
   for (const pb::Variant& asked : variants_of(task)) {
     Variant& variant = shape.variants.emplace_back();
     variant.nodes = asked.nodes();

@@ -72,14 +72,14 @@ class Shapes {
  public:
   Shapes();
 
-  std::shared_ptr<const Shape> of(const pb::TaskSpec& task);
+  std::shared_ptr<const Shape> of(const pb::TaskSpec& task, bool is_plain);
   Amounts stock_of(const pb::WorkerConfig& config);
 
   [[nodiscard]] const std::string& name_of(ResourceId resource) const { return names_[resource]; }
 
  private:
   ResourceId number(std::string_view resource);
-  std::shared_ptr<const Shape> make(const pb::TaskSpec& task);
+  std::shared_ptr<const Shape> make(const pb::TaskSpec& task, bool is_plain);
 
   std::map<std::string, ResourceId, std::less<>> numbers_;
   std::vector<std::string> names_;

@@ -8,8 +8,8 @@
 namespace towline::core {
 namespace {
 
-Lot lot_for(const pb::TaskSpec& task, Shapes& shapes) {
-  return {shapes.of(task), task.priority(), task.crash_limit(), task.never_restart()};
+Lot lot_for(const pb::TaskSpec& task, bool is_plain, Shapes& shapes) {
+  return {shapes.of(task, is_plain), task.priority(), task.crash_limit(), task.never_restart()};
 }
 
 Result<> check_task(const pb::GraphTask& task, std::uint32_t graph_size, pb::TaskSpec& spec) {
@@ -70,7 +70,7 @@ void Submit::add(pb::Part part, Shapes& shapes) {
   pb::TaskSpec spec;
   for (const pb::GraphTask& task : part.tasks()) {
     std::ignore = spec.ParseFromString(task.spec());
-    add_task(task, lot_for(spec, shapes));
+    add_task(task, lot_for(spec, false, shapes));  // What it will inherit is not known yet.
     ends.push_back(static_cast<std::uint32_t>(specs.append(task.spec()).size()));
   }
   blobs_.add(std::move(specs), std::move(ends));
@@ -104,7 +104,7 @@ void Submit::complete(pb::JobSpec spec, IdSet ids, WallTime time, Shapes& shapes
   if (spec_.has_entries()) add_entries(std::exchange(*spec_.mutable_entries(), {}));
   if (!spec_.is_graph()) {
     ids_ = std::move(ids);
-    lots.push_back(lot_for(spec_.task(), shapes));
+    lots.push_back(lot_for(spec_.task(), is_plain(spec_.task()), shapes));
     lots.back().ready = RunSet{static_cast<std::uint32_t>(ids_.size())};
     input_.swap(*spec_.mutable_task()->mutable_input());
   }

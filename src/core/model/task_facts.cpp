@@ -122,7 +122,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   if (worker == nullptr || worker->departure) return;
   worker->departure = fact.reason();
   worker->left_at = time;
-  worker->lent_to.reset();
+  worker->loan.reset();
   std::set<JobId> with_failures;
   while (!worker->held.empty()) {
     const TaskKey key = worker->held.begin()->first;

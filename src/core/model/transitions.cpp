@@ -118,7 +118,8 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
   if (const auto* others = find_in(job.other_workers, key.task)) holding.other_workers = *others;
   for (const WorkerId id : holding.other_workers) {
     WorkerRecord* other = mention(id);
-    if (other != nullptr && !other->departure) other->lent_to = key;
+    if (other != nullptr && !other->departure)
+      other->loan = {key, lot.shape->variants[record.variant].nodes};
   }
 }
 
@@ -134,8 +135,8 @@ void State::release(WorkerRecord& worker, TaskKey key) {
 
   for (const WorkerId id : entry.mapped().other_workers) {
     WorkerRecord* other = find_in(workers_, id);
-    if (other == nullptr || other->lent_to != key) continue;
-    other->lent_to.reset();
+    if (other == nullptr || !other->loan || other->loan->task != key) continue;
+    other->loan.reset();
     witness_->on_relieved(id);
   }
 }

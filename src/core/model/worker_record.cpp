@@ -25,9 +25,12 @@ bool WorkerRecord::holds(const Attempt& attempt) const {
   return holding != nullptr && holding->instance == attempt.instance;
 }
 
-bool WorkerRecord::is_main_node() const {
-  return std::ranges::any_of(usage,
-                             [](const auto& each) { return each.first.shape->is_multi_node(); });
+std::uint32_t WorkerRecord::gang_size() const {
+  std::uint32_t nodes = loan ? loan->nodes : 0;
+  for (const auto& [use, count] : usage) {
+    nodes = std::max(nodes, use.shape->variants[use.variant].nodes);
+  }
+  return nodes;
 }
 
 }  // namespace towline::core

@@ -18,13 +18,19 @@ struct WorkerRecord {
     std::vector<WorkerId> other_workers;
   };
 
+  // To a multi-node task that another worker holds.
+  struct Loan {
+    TaskKey task;
+    std::uint32_t nodes = 0;
+  };
+
   // The attempts of one job that it holds.
   [[nodiscard]] std::vector<Attempt> attempts_of(JobId job) const;
   [[nodiscard]] bool holds_any_of(JobId job) const;
   [[nodiscard]] bool holds(const Attempt& attempt) const;
-  [[nodiscard]] bool is_idle() const { return held.empty() && !lent_to; }
-  // Of a multi-node task.
-  [[nodiscard]] bool is_main_node() const;
+  [[nodiscard]] bool is_idle() const { return held.empty() && !loan; }
+  // The nodes of the multi-node task that has this worker, or 0.
+  [[nodiscard]] std::uint32_t gang_size() const;
 
   WorkerId id{};
   Token token{};
@@ -37,7 +43,7 @@ struct WorkerRecord {
   // Until the worker says that they are gone. A canceled task stays here while it is dying.
   std::map<TaskKey, Holding> held;
   std::map<Use, std::uint32_t> usage;  // How many of `held`.
-  std::optional<TaskKey> lent_to;      // A multi-node task that another worker holds.
+  std::optional<Loan> loan;
   TaskKey last_started;
   WallTime last_started_at;
 };

@@ -36,16 +36,32 @@ void Round::start_gangs(Demand& demand) {
 
 // The least loaded are held, and being held only lowers their load. So every round makes the same
 // choice or a better one, without remembering it.
-void Round::hold_gangs(const Demand& demand, std::uint64_t tasks) {
+void Round::hold_gangs(const Demand& demand, std::uint64_t tasks, std::uint64_t widening) {
   if (gang_searches_ == kMostSearches) return;
-  std::vector<Gang> gangs = form_gangs(demand, seats_by_load());
-  if (!gangs.empty()) ++gang_searches_;
+  // The workers of a large enough task come free together, and need no holding.
+  const std::uint32_t nodes = demand.shape().variants.front().nodes;
+  Loads seats = seats_by_load();
+  std::erase_if(seats, [&](const auto& each) { return each.second->worker->gang_size() >= nodes; });
+  std::vector<Gang> gangs = form_gangs(demand, seats);
+  if (gangs.empty()) return;
+  ++gang_searches_;
   std::ranges::stable_sort(gangs, {}, &Gang::load);
   gangs.resize(std::min<std::uint64_t>(gangs.size(), tasks));
-  for (const Gang& gang : gangs) {
-    for (const WorkerId worker : gang.workers) {
-      if (take_whole(worker)) result_.reservations.push_back({worker, demand.key()});
+
+  const auto hold = [&](WorkerId worker) {
+    if (take_whole(worker)) result_.reservations.push_back({worker, demand.key()});
+  };
+  for (const Gang& gang : gangs) std::ranges::for_each(gang.workers, hold);
+  const Gang& best = gangs.front();
+  const std::string& group = board_.seats.at(best.workers.front()).worker->config.group();
+  for (auto each = seats.begin(); each != seats.end() && widening > 0; ++each) {
+    const WorkerRecord& spare = *each->second->worker;
+    if (spare.config.group() != group || taken_whole_.contains(spare.id) ||
+        !suits(*each->second, demand, best.variant)) {
+      continue;
     }
+    hold(spare.id);
+    --widening;
   }
 }
 
@@ -57,12 +73,7 @@ std::vector<Round::Gang> Round::form_gangs(const Demand& demand, const Loads& se
     if (variants[variant].nodes > seats.size()) continue;
     std::map<std::string_view, Gang> forming;  // By group.
     for (const auto& [load, seat] : seats) {
-      const bool has_refused =
-          !seat->refused.empty() && seat->refused.contains(demand.use(variant));
-      if (has_refused || taken_whole_.contains(seat->worker->id) ||
-          !seat->could_run(demand.shape(), variants[variant], now_)) {
-        continue;
-      }
+      if (taken_whole_.contains(seat->worker->id) || !suits(*seat, demand, variant)) continue;
       Gang& gang = forming[seat->worker->config.group()];
       gang.load += load;
       gang.variant = variant;

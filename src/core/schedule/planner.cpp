@@ -9,10 +9,12 @@ namespace towline::core {
 namespace {
 
 constexpr std::size_t kSeatsPerRound = 16;
-// Each takes a few milliseconds.
+// Each takes a millisecond or two.
 constexpr double kPairsPerStep = 20'000;  // Of a seat and a shape.
 constexpr double kTasksPerStep = 2000;
 constexpr double kPlacementsPerStep = 300;
+constexpr double kEmptyRoundEffort = 0.01;
+constexpr int kTriesToFill = 4;
 
 // Room that is held can become needless through events that concern only other workers.
 constexpr Duration kSecondLookAfter = 2s;
@@ -53,7 +55,7 @@ void Planner::add(WorkerId worker, Deadline ends_at) {
 void Planner::remove(WorkerId worker) {
   set_open(worker, false);
   const auto seat = board_.seats.extract(worker);
-  if (seat && !seat.mapped().parked.empty()) find_parked_jobs();
+  if (seat && !seat.mapped().parked.empty()) find_unread_jobs();
   refusals_.erase(worker);
 }
 
@@ -92,7 +94,7 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
     if (state_.find_active(attempt))
       board_.paces.observe(attempt.job, Duration{progress.ran_for()});
   }
-  if (has_unparked) find_parked_jobs();
+  if (has_unparked && !board_.unread_jobs.empty()) find_unread_jobs();
 
   seat->is_congested = has_refused || (seat->is_congested && !has_results);
   if (has_refused) seat->slots.clear();
@@ -112,23 +114,28 @@ void Planner::on_parked(WorkerId worker, const Attempt& attempt) {
   Seat* seat = find_in(board_.seats, worker);
   if (seat == nullptr || !seat->worker->holds(attempt)) return;
   seat->parked.insert(attempt);
-  if (board_.parked_jobs.insert(attempt.job).second) are_all_due_next_ = true;
+  if (is_relayed(attempt.job) && board_.unread_jobs.insert(attempt.job).second)
+    are_all_due_next_ = true;
   on_relieved(worker);
+}
+
+bool Planner::is_relayed(JobId id) const {
+  const Job* job = find_in(state_.jobs(), id);
+  return job != nullptr && job->is_relayed();
 }
 
 void Planner::on_obstacle(WorkerId worker, std::string obstacle) {
   board_.seats.at(worker).obstacle = std::move(obstacle);
 }
 
-void Planner::find_parked_jobs() {
+void Planner::find_unread_jobs() {
   std::set<JobId> jobs;
   for (const auto& [id, seat] : board_.seats) {
-    for (auto attempt = seat.parked.begin(); attempt != seat.parked.end();
-         attempt = seat.parked.upper_bound({attempt->job, TaskId{UINT32_MAX}, UINT32_MAX})) {
-      jobs.insert(attempt->job);
+    for (const JobId job : seat.parked_jobs()) {
+      if (is_relayed(job)) jobs.insert(job);
     }
   }
-  are_all_due_next_ |= std::exchange(board_.parked_jobs, jobs) != jobs;
+  are_all_due_next_ |= std::exchange(board_.unread_jobs, jobs) != jobs;
 }
 
 void Planner::on_relieved(WorkerId worker) {
@@ -139,25 +146,17 @@ void Planner::on_relieved(WorkerId worker) {
 void Planner::on_settled(JobId job) {
   board_.paces.forget(job);
   may_reservations_be_outdated_ = true;
+  for (const WorkerId worker : underused_) on_relieved(worker);
 }
 
 Planner::Step Planner::plan(Instant now) {
   take_news(now);
-  std::vector<WorkerId> window = next_window();
+  Window window = next_window();
   Step step;
-  Round::Result result;
-  do {
-    std::erase_if(window,
-                  [&](WorkerId each) { return std::ranges::count(result.underused, each); });
-    underused_.insert(result.underused.begin(), result.underused.end());
-    if (window.empty() || state_.ready().empty()) return {.effort = step.effort + 0.01};
-    result = Round{now, state_.ready(), board_, window}.play();
-    step.effort += static_cast<double>((window.size() + 4) * (state_.ready().lines().size() + 20)) /
-                   kPairsPerStep;
-  } while (!result.underused.empty());
-
+  Round::Result result = play(now, window, step.effort);
   for (const Reservation& reservation : result.reservations) {
     board_.reservations.add(reservation);
+    board_.holding_since.try_emplace(reservation.bucket.first, board_.turnover);
     second_looks_.set(reservation.worker, now + kSecondLookAfter);
   }
   for (const Placement& placement : result.placements) {
@@ -165,17 +164,38 @@ Planner::Step Planner::plan(Instant now) {
     step.effort +=
         (1 / kPlacementsPerStep) + (static_cast<double>(placement.tasks) / kTasksPerStep);
   }
-  if (result.is_cut_short) due_next_.insert(window.begin(), window.end());
+  if (result.is_cut_short) due_next_.insert(window.workers.begin(), window.workers.end());
   step.placements = std::move(result.placements);
   return step;
+}
+
+// A worker that would be underused is offered other tasks a few times, and then goes without.
+Round::Result Planner::play(Instant now, Window& window, double& effort) {
+  for (int tries = 1; !window.workers.empty() && !state_.ready().empty(); ++tries) {
+    Round::Result result = Round{now, state_.ready(), board_, window}.play();
+    const std::size_t pairs = (window.workers.size() + 4) * (state_.ready().lines().size() + 20);
+    effort += static_cast<double>(pairs) / kPairsPerStep;
+    if (result.underused.empty()) return result;
+
+    underused_.insert(result.underused.begin(), result.underused.end());
+    for (const Placement& placement : result.placements) {
+      if (!result.underused.contains(placement.worker)) continue;
+      window.barred.insert({placement.worker, {placement.use.shape->id, placement.use.priority}});
+    }
+    if (tries < kTriesToFill) continue;
+    std::erase_if(window.workers, [&](WorkerId each) { return result.underused.contains(each); });
+  }
+  effort += kEmptyRoundEffort;
+  return {};
 }
 
 void Planner::take_news(Instant now) {
   const ReadyQueue& ready = state_.ready();
   if (std::exchange(lots_seen_, ready.lots_arrived()) != ready.lots_arrived()) {
     are_all_due_next_ = true;
-    std::erase_if(board_.last_served,
-                  [&](const auto& entry) { return !ready.lines().contains(entry.first); });
+    const auto is_gone = [&](const auto& entry) { return !ready.lines().contains(entry.first); };
+    std::erase_if(board_.last_served, is_gone);
+    std::erase_if(board_.holding_since, is_gone);
     for (const auto& [shape, line] : ready.lines()) {
       board_.last_served.try_emplace(shape, board_.turnover);
     }
@@ -200,11 +220,22 @@ void Planner::take_news(Instant now) {
   }
 }
 
-// With nothing to place, all that is due can be dealt with at once.
-std::vector<WorkerId> Planner::next_window() {
-  std::vector<WorkerId> window;
-  while (!due_.empty() && (window.size() < kSeatsPerRound || state_.ready().empty())) {
-    const WorkerId worker = window.emplace_back(due_.extract(due_.begin()).value());
+// With nothing to place, all that is due is dealt with at once. A worker that cannot get rid of a
+// job's output must not get more of that job, but others may, so it has a round to itself.
+Window Planner::next_window() {
+  const std::size_t shapes = state_.ready().lines().size();
+  const std::size_t affordable = static_cast<std::size_t>(kPairsPerStep) / (shapes + 1);
+  const std::size_t most =
+      shapes == 0 ? SIZE_MAX : std::clamp<std::size_t>(affordable, 1, kSeatsPerRound);
+  Window window{.passed_over = board_.unread_jobs};
+  for (bool is_alone = false; !due_.empty() && window.workers.size() < most && !is_alone;) {
+    const WorkerId worker = *due_.begin();
+    const std::set<JobId> parked = board_.seats.at(worker).parked_jobs();
+    is_alone = !parked.empty();
+    if (is_alone && !window.workers.empty()) break;
+    window.passed_over.insert(parked.begin(), parked.end());
+    window.workers.push_back(worker);
+    due_.erase(worker);
     board_.reservations.withdraw(worker);
     second_looks_.erase(worker);
     underused_.erase(worker);
@@ -230,6 +261,7 @@ void Planner::remember(const Placement& placement) {
   busy_.insert(placement.other_workers.begin(), placement.other_workers.end());
   board_.turnover += share_of(placement, seat.worker->stock) / static_cast<double>(busy_.size());
   board_.last_served[placement.use.shape->id] = board_.turnover;
+  board_.holding_since.erase(placement.use.shape->id);
   if (placement.is_ahead) seat.slots[placement.use] = placement.slots;
   if (std::uint32_t* slots = placement.is_ahead ? nullptr : find_in(seat.slots, placement.use)) {
     *slots += static_cast<std::uint32_t>(placement.tasks);

@@ -49,10 +49,12 @@ class Planner {
 
  private:
   void take_news(Instant now);
-  std::vector<WorkerId> next_window();
+  Window next_window();
+  Round::Result play(Instant now, Window& window, double& effort);
   void tidy(Seat& seat);
   void remember(const Placement& placement);
-  void find_parked_jobs();
+  [[nodiscard]] bool is_relayed(JobId id) const;
+  void find_unread_jobs();
 
   const State& state_;
   Board board_;

@@ -1,5 +1,7 @@
 #include "core/schedule/reservations.hpp"
 
+#include <algorithm>
+
 #include "base/containers.hpp"
 
 namespace towline::core {
@@ -8,6 +10,7 @@ void Reservations::add(const Reservation& reservation) {
   by_worker_.emplace(reservation.worker, reservation);
   Total& total = by_bucket_[reservation.bucket];
   total.tasks += reservation.tasks;
+  total.of = reservation.of;
   total.workers.insert(reservation.worker);
   for_overdue_ += reservation.is_for_overdue ? 1 : 0;
 }
@@ -33,7 +36,7 @@ std::vector<WorkerId> Reservations::outdated(const ReadyQueue& ready) const {
   for (const auto& [key, total] : by_bucket_) {
     const ReadyQueue::Line* line = find_in(ready.lines(), key.first);
     const auto* bucket = line != nullptr ? find_in(line->buckets, key.second) : nullptr;
-    if (bucket != nullptr && bucket->tasks >= total.tasks) continue;
+    if (bucket != nullptr && bucket->tasks >= std::min(total.tasks, total.of)) continue;
     workers.insert(workers.end(), total.workers.begin(), total.workers.end());
   }
   return workers;

@@ -18,6 +18,7 @@ struct Reservation {
   WorkerId worker{};
   BucketKey bucket;
   std::uint64_t tasks = 0;      // 0 for a node of a multi-node task.
+  std::uint64_t of = 0;         // How many such tasks were waiting.
   bool is_for_overdue = false;  // And not by priority.
 };
 
@@ -35,6 +36,7 @@ class Reservations {
  private:
   struct Total {
     std::uint64_t tasks = 0;
+    std::uint64_t of = 0;
     std::multiset<WorkerId> workers;
   };
 

@@ -30,10 +30,9 @@ double value_of(const Variant& variant, const Amounts& own, const Amounts& every
 
 }  // namespace
 
-Round::Round(Instant now, const ReadyQueue& ready, const Board& board,
-             const std::vector<WorkerId>& window)
-    : now_(now), ready_(ready), board_(board), budget_(kMostTasksPerRound) {
-  for (const WorkerId worker : window) spots_.emplace_back(board.seats.at(worker));
+Round::Round(Instant now, const ReadyQueue& ready, const Board& board, const Window& window)
+    : now_(now), ready_(ready), board_(board), window_(window), budget_(kMostTasksPerRound) {
+  for (const WorkerId worker : window.workers) spots_.emplace_back(board.seats.at(worker));
   std::ranges::stable_partition(spots_, [](const Spot& spot) { return !spot.seat().is_congested; });
 }
 
@@ -76,7 +75,7 @@ Round::Result Round::play() && {
   for (const Spot& spot : spots_) {
     const bool is_low =
         spot.cpu_utilization() + 1e-9 < spot.seat().worker->config.min_utilization();
-    if (spot.has_grown() && is_low && budget_ > 0) result_.underused.push_back(spot.id());
+    if (spot.has_grown() && is_low && budget_ > 0) result_.underused.insert(spot.id());
   }
   return std::move(result_);
 }
@@ -86,19 +85,19 @@ std::optional<Round::Demand> Round::demand_from(const ReadyQueue::Line& line,
   for (; bucket != line.buckets.end(); ++bucket) {
     const auto& lots = bucket->second.lots;
     Demand demand{&line, bucket, lots.begin(), 0, bucket->second.tasks};
-    for (const JobId job : board_.parked_jobs) {
+    for (const JobId job : window_.passed_over) {
       for (auto lot = lots.lower_bound({job}); lot != lots.end() && lot->first.job == job; ++lot) {
         demand.left -= lot->second->ready.size();
       }
     }
-    skip_parked(demand);
+    skip_passed_over(demand);
     if (demand.left > 0) return demand;
   }
   return std::nullopt;
 }
 
-void Round::skip_parked(Demand& demand) const {
-  while (demand.left > 0 && board_.parked_jobs.contains(demand.lot->first.job)) ++demand.lot;
+void Round::skip_passed_over(Demand& demand) const {
+  while (demand.left > 0 && window_.passed_over.contains(demand.lot->first.job)) ++demand.lot;
 }
 
 void Round::serve(std::vector<Demand>& level, bool has_lower) {
@@ -109,13 +108,13 @@ void Round::serve(std::vector<Demand>& level, bool has_lower) {
   pack_onto_spots(level);
   for (Demand& demand : level) send_ahead(demand);
   for (const Demand& demand : level) {
-    if (demand.left == 0 || !has_lower) continue;
+    if (demand.left == 0) continue;
     if (demand.shape().is_multi_node()) {
-      hold_gangs(demand, demand.left);
-    } else {
-      hold_for(demand,
-               demand.left - std::min(demand.left, board_.reservations.tasks_of(demand.key())),
-               false);
+      // Even against nobody: a worker that is held does not reach its idle timeout.
+      hold_gangs(demand, demand.left, widening(demand, 1));
+    } else if (has_lower) {
+      const std::uint64_t due = demand.left * (1 + widening(demand, 1));
+      hold_for(demand, due - std::min(due, board_.reservations.tasks_of(demand.key())), false);
       blocked_.push_back(demand);
     }
   }
@@ -134,8 +133,9 @@ void Round::serve_overdue(std::vector<Demand>& level) {
     if (demand.shape().is_multi_node()) {
       const std::uint64_t before = demand.left;
       start_gangs(demand);
-      if (demand.left == before) hold_gangs(demand, 1);
-    } else if (waited > longest && board_.reservations.tasks_of(demand.key()) == 0 &&
+      if (demand.left == before) hold_gangs(demand, 1, widening(demand, kPatience));
+    } else if (waited > longest &&
+               board_.reservations.tasks_of(demand.key()) <= widening(demand, kPatience) &&
                std::ranges::any_of(
                    spots_, [&](const Spot& spot) { return could_run(spot.seat(), demand); })) {
       longest = waited;
@@ -153,7 +153,8 @@ void Round::serve_overdue(std::vector<Demand>& level) {
       }
     }
   }
-  if (board_.reservations.for_overdue() <= board_.seats.size() / kSeatsPerOverdueHold) {
+  if (widening(*most_overdue, kPatience) > 0 ||
+      board_.reservations.for_overdue() <= board_.seats.size() / kSeatsPerOverdueHold) {
     hold_for(*most_overdue, 1, true);
   }
 }
@@ -195,7 +196,9 @@ void Round::send_ahead(Demand& demand) {
     if (demand.left == 0 || demand.lot->second->never_restart) return;
     const std::uint64_t per_slot = board_.paces.ahead_per_slot(demand.lot->first.job);
     if (per_slot == 0) return;
-    if (spot.is_contested() || spot.seat().is_congested) continue;
+    const auto wants_it = [&](const Demand& each) { return could_run(spot.seat(), each); };
+    if (spot.is_contested() || spot.seat().is_congested || std::ranges::any_of(blocked_, wants_it))
+      continue;
     for (std::uint32_t variant = 0; variant < demand.shape().variants.size(); ++variant) {
       const Use use = demand.use(variant);
       const std::uint64_t length = std::min(spot.running(use) * per_slot, kMostAheadPerWorker);
@@ -212,6 +215,14 @@ void Round::send_ahead(Demand& demand) {
   }
 }
 
+// The room that is held may be behind a task that runs for days. So for each `patience` that it
+// does not come free, as much again is held elsewhere.
+std::uint64_t Round::widening(const Demand& demand, double patience) const {
+  const double* since = find_in(board_.holding_since, demand.shape().id);
+  const double waited = since != nullptr ? (board_.turnover - *since) / patience : 0;
+  return static_cast<std::uint64_t>(std::min(waited, static_cast<double>(board_.seats.size())));
+}
+
 // On the spots that are nearest to having room.
 void Round::hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue) {
   struct Choice {
@@ -222,7 +233,8 @@ void Round::hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue)
   std::vector<Choice> choices;
   const std::vector<Variant>& variants = demand.shape().variants;
   for (Spot& spot : spots_) {
-    if (tasks == 0 || !is_in_play(spot)) continue;
+    if (tasks == 0 || !is_in_play(spot) || window_.barred.contains({spot.id(), demand.key()}))
+      continue;
     std::optional<Choice> nearest;
     for (std::uint32_t variant = 0; variant < variants.size(); ++variant) {
       if (!spot.seat().could_run(demand.shape(), variants[variant], now_)) continue;
@@ -236,9 +248,10 @@ void Round::hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue)
   for (const auto& [shortfall, spot, variant] : choices) {
     if (tasks == 0) return;
     const Use use = demand.use(variant);
-    const std::uint64_t here = std::clamp<std::uint64_t>(spot->room_by_right(use), 1, tasks);
+    const std::uint64_t here =
+        std::clamp<std::uint64_t>(spot->room_by_right(use), 1, std::min(tasks, demand.left));
     if (spot->hold(use, here))
-      result_.reservations.push_back({spot->id(), demand.key(), here, is_overdue});
+      result_.reservations.push_back({spot->id(), demand.key(), here, demand.left, is_overdue});
     tasks -= here;
   }
 }
@@ -262,13 +275,16 @@ std::uint64_t Round::place(Demand& demand, Placement placement) {
     if (demand.taken_from_lot < in_lot) continue;
     demand.taken_from_lot = 0;
     ++demand.lot;
-    skip_parked(demand);
+    skip_passed_over(demand);
   }
   return tasks;
 }
 
 bool Round::accepts(const Spot& spot, const Demand& demand, std::uint32_t variant) const {
-  const Seat& seat = spot.seat();
+  return suits(spot.seat(), demand, variant) && !window_.barred.contains({spot.id(), demand.key()});
+}
+
+bool Round::suits(const Seat& seat, const Demand& demand, std::uint32_t variant) const {
   return seat.could_run(demand.shape(), demand.shape().variants[variant], now_) &&
          (seat.refused.empty() || !seat.refused.contains(demand.use(variant)));
 }

@@ -34,10 +34,18 @@ struct Board {
   Amounts stock;  // Of all open seats.
   Reservations reservations;
   Paces paces;
-  std::set<JobId> parked_jobs;  // Their reader is behind, so no more of their tasks should start.
+  std::set<JobId> unread_jobs;  // Their reader is behind, so no more of their tasks should start.
   // How many times over the busy workers have been filled: a clock that runs at the tasks' pace.
   double turnover = 0;
-  std::map<ShapeId, double> last_served;  // By that clock.
+  std::map<ShapeId, double> last_served;    // By that clock.
+  std::map<ShapeId, double> holding_since;  // Likewise, if it has held room since then.
+};
+
+// What one round is about. Its seats must have no reservations on the board.
+struct Window {
+  std::vector<WorkerId> workers;
+  std::set<JobId> passed_over;
+  std::set<std::pair<WorkerId, BucketKey>> barred;
 };
 
 class Round {
@@ -45,13 +53,11 @@ class Round {
   struct Result {
     std::vector<Placement> placements;
     std::vector<Reservation> reservations;
-    std::vector<WorkerId> underused;  // They got tasks, but too few for their --min-utilization.
-    bool is_cut_short = false;        // To keep the step short.
+    std::set<WorkerId> underused;  // They got tasks, but too few for their --min-utilization.
+    bool is_cut_short = false;     // To keep the step short.
   };
 
-  // The window's seats must have no reservations on the board.
-  Round(Instant now, const ReadyQueue& ready, const Board& board,
-        const std::vector<WorkerId>& window);
+  Round(Instant now, const ReadyQueue& ready, const Board& board, const Window& window);
   Result play() &&;
 
  private:
@@ -76,11 +82,12 @@ class Round {
   // round.cpp: the order of things, and tasks for one worker.
   [[nodiscard]] std::optional<Demand> demand_from(const ReadyQueue::Line& line,
                                                   Buckets::const_iterator bucket) const;
-  void skip_parked(Demand& demand) const;
+  void skip_passed_over(Demand& demand) const;
   void serve(std::vector<Demand>& level, bool has_lower);
   void serve_overdue(std::vector<Demand>& level);
   void pack_onto_spots(std::vector<Demand>& level);
   void send_ahead(Demand& demand);
+  [[nodiscard]] std::uint64_t widening(const Demand& demand, double patience) const;
   void hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue);
   void start(Demand& demand, Spot& spot, std::uint32_t variant, std::uint64_t tasks);
   std::uint64_t place(Demand& demand, Placement placement);
@@ -97,8 +104,9 @@ class Round {
   using Loads = std::vector<std::pair<double, const Seat*>>;
 
   void start_gangs(Demand& demand);
-  void hold_gangs(const Demand& demand, std::uint64_t tasks);
+  void hold_gangs(const Demand& demand, std::uint64_t tasks, std::uint64_t widening);
   [[nodiscard]] std::vector<Gang> form_gangs(const Demand& demand, const Loads& seats) const;
+  [[nodiscard]] bool suits(const Seat& seat, const Demand& demand, std::uint32_t variant) const;
   const Loads& seats_by_load();
   bool take_whole(WorkerId worker);
   Spot* spot_of(WorkerId worker);
@@ -106,6 +114,7 @@ class Round {
   Instant now_;
   const ReadyQueue& ready_;
   const Board& board_;
+  const Window& window_;
   std::vector<Spot> spots_;
   bool do_all_need_cpus_ = true;
   std::vector<Demand> blocked_;  // Of higher priorities, for one worker.

@@ -32,9 +32,18 @@ std::map<Use, std::uint32_t> Seat::running() const {
   return counts;
 }
 
+std::set<JobId> Seat::parked_jobs() const {
+  std::set<JobId> jobs;
+  for (auto attempt = parked.begin(); attempt != parked.end();
+       attempt = parked.upper_bound({attempt->job, TaskId{UINT32_MAX}, UINT32_MAX})) {
+    jobs.insert(attempt->job);
+  }
+  return jobs;
+}
+
 double Seat::load() const {
   if (worker->is_idle()) return 0;
-  if (worker->lent_to || worker->is_main_node()) return 1;
+  if (worker->gang_size() > 0) return 1;
   Amount cpus = 1;  // One that runs only tasks without cpus is not idle either.
   for (const auto& [use, count] : worker->usage) {
     for (const Need& need : use.needs()) {

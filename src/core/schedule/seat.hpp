@@ -13,10 +13,11 @@ namespace towline::core {
 struct Seat {
   // Whether it could run that if it were empty. For a multi-node task, as one of the nodes.
   [[nodiscard]] bool could_run(const Shape& shape, const Variant& variant, Instant now) const;
-  // What it holds, but for the tasks that only wait for their reader.
+  // What it holds, but for the tasks that have exited and only wait for their output to be taken.
   [[nodiscard]] std::map<Use, std::uint32_t> unparked() const;
   // Of those, the ones that take room and do not queue.
   [[nodiscard]] std::map<Use, std::uint32_t> running() const;
+  [[nodiscard]] std::set<JobId> parked_jobs() const;
   // The share of its cpus that is taken.
   [[nodiscard]] double load() const;
 

@@ -8,6 +8,7 @@ namespace {
 
 // Entries can be large, and one message holds up the others on its link.
 constexpr std::size_t kEntryBytesPerMessage = limits::kMiB;
+constexpr double kBytesPerStep = 2 * limits::kMiB;
 
 }  // namespace
 
@@ -30,17 +31,23 @@ void Server::dispatch(Now now) {
   for (double effort = 0;
        effort < 1 && may_dispatch() && is_due(planner_.next_deadline(), now.instant);) {
     const Planner::Step step = planner_.plan(now.instant);
-    for (const Placement& placement : step.placements) assign(now, placement);
+    for (const Placement& placement : step.placements) {
+      effort += static_cast<double>(assign(now, placement)) / kBytesPerStep;
+    }
     effort += step.effort;
   }
 }
 
-void Server::assign(Now now, const Placement& placement) {
+// Gives the bytes that it sends.
+std::size_t Server::assign(Now now, const Placement& placement) {
   const Job& job = state_.jobs().at(placement.lot.job);
   const Submit& submit = job.submit(placement.lot.submit);
-  const std::vector<std::uint32_t> positions =
-      submit.lots[placement.lot.lot].ready.lowest(placement.tasks);
-  record(now, assignment_of(placement, state_));
+  pb::Fact fact = assignment_of(placement, state_);
+  std::vector<std::uint32_t> positions;
+  for (const std::uint32_t id : fact.assigned().tasks()) {
+    positions.push_back(static_cast<std::uint32_t>(submit.ids().count_below(id)));
+  }
+  record(now, std::move(fact));
 
   pb::ToWorker heading;
   heading.mutable_assign()->set_job(raw(job.id));
@@ -54,6 +61,7 @@ void Server::assign(Now now, const Placement& placement) {
   occupy(placement.worker);
   for (const WorkerId other : placement.other_workers) occupy(other);
 
+  std::size_t sent = 0;
   for (auto position = positions.begin(); position != positions.end();) {
     pb::ToWorker message = heading;
     pb::ToWorker::Assign& assign = *message.mutable_assign();
@@ -69,8 +77,10 @@ void Server::assign(Now now, const Placement& placement) {
       bytes += task.entry().size();
     } while (++position != positions.end() && !submit.spec().is_graph() &&
              bytes < kEntryBytesPerMessage);
+    sent += message.ByteSizeLong();
     tell(placement.worker, std::move(message));
   }
+  return sent;
 }
 
 }  // namespace towline::core

@@ -248,8 +248,9 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
   if (worker.departure) info.set_departure(*worker.departure);
   const Roster::Contact* contact = find_in(roster_.contacts(), worker.id);
   info.set_in_contact(contact != nullptr && contact->is_reachable());
-  if (worker.is_main_node()) info.set_node(pb::WorkerInfo::MAIN);
-  if (worker.lent_to) info.set_node(pb::WorkerInfo::SECONDARY);
+  if (worker.gang_size() > 0) {
+    info.set_node(worker.loan ? pb::WorkerInfo::SECONDARY : pb::WorkerInfo::MAIN);
+  }
   info.set_is_reserved(planner_.is_reserved(worker.id));
   if (const Seat* seat = find_in(planner_.seats(), worker.id); seat != nullptr && seat->ends_at) {
     info.set_time_left(std::max<Duration>(*seat->ends_at - now_, 0s).count());

@@ -143,7 +143,7 @@ class Server {
   void watch_idleness(Instant now, WorkerId worker);
   [[nodiscard]] bool may_dispatch() const;
   void dispatch(Now now);
-  void assign(Now now, const Placement& placement);
+  std::size_t assign(Now now, const Placement& placement);
 
   State state_;
   ServerOptions options_;

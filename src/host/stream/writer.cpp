@@ -27,7 +27,8 @@ Result<> append(const core::StreamWrite& write, const std::string& path) {
   const off_t size = ::lseek(file.get(), 0, SEEK_END);
   std::string bytes = size <= 0 ? core::stream::file_header(write.server_uid) : "";
   for (const core::stream::Entry& entry : write.entries) core::stream::append_record(entry, bytes);
-  if (io::write_all(file.get(), bytes) &&
+  // NFS reports a failed write when any descriptor is closed, and perhaps only then.
+  if (io::write_all(file.get(), bytes) && ::close(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
       (!write.syncs || ::fdatasync(file.get()) == 0 || errno == EINVAL)) {
     return {};
   }
