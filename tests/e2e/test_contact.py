@@ -207,12 +207,13 @@ def test_a_worker_told_to_stop_does_so_when_the_server_is_gone(served):
     assert (worker.wait(30), is_alive(pid)) == (1, False)
 
 
-def test_a_worker_told_to_finish_running_does_so_and_starts_no_more(served):
+@pytest.mark.parametrize("by", [signal.SIGKILL, signal.SIGINT])
+def test_a_worker_told_to_finish_running_does_so_and_starts_no_more(served, by):
     worker = served.start_worker("--on-server-lost=finish-running", cpus=1)
     script = "echo start >> log; until [ -e go ]; do sleep 0.05; done; echo end >> log"
     served.submit_script(script, "--array=1-5")
     served.await_lines("log", 1)
-    served.end_server()
+    served.end_server(by)
     eventually(lambda: "Still trying" in worker.log.read_text())
     (served.work / "go").touch()
     assert (worker.wait(30), served.lines("log")) == (1, ["start", "end"])

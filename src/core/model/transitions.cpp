@@ -45,7 +45,12 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
       worker->last_started = key;
       worker->last_started_at = record.started_at;
     }
-    if (record.started_at != WallTime{}) job.workers.insert(worker->id);
+    if (record.started_at != WallTime{}) {
+      job.workers.insert(worker->id);
+      if (const auto* others = find_in(job.other_workers, key.task)) {
+        job.workers.insert(others->begin(), others->end());
+      }
+    }
   }
   witness_->on_task(job, place, before);
 }

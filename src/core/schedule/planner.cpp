@@ -12,7 +12,7 @@ constexpr std::size_t kSeatsPerRound = 16;
 // Each takes a millisecond or two.
 constexpr double kPairsPerStep = 20'000;  // Of a seat and a shape.
 constexpr double kTasksPerStep = 2000;
-constexpr double kPlacementsPerStep = 300;
+constexpr double kPlacementsPerStep = 100;
 constexpr double kEmptyRoundEffort = 0.01;
 constexpr int kTriesToFill = 4;
 

@@ -172,8 +172,12 @@ ServerEffects Server::settle(Now now) {
 std::optional<Shutdown> Server::try_to_end(Now now) {
   if (!ending_ || ending_->announced) return std::nullopt;
   const bool awaits_workers =
-      ending_->dismisses_workers() && std::ranges::any_of(roster_.contacts(), [](const auto& each) {
-        return each.second.is_reachable();
+      ending_->dismisses_workers() &&
+      std::ranges::any_of(roster_.contacts(), [&](const auto& each) {
+        const WorkerRecord& worker = state_.workers().at(each.first);
+        const bool stays_on = worker.config.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING &&
+                              !worker.held.empty();
+        return each.second.is_reachable() && !stays_on;
       });
   if (!awaits_workers && !std::exchange(ending_->is_recorded, true)) {
     pb::Fact fact;

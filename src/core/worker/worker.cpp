@@ -125,10 +125,7 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
     case pb::ToWorker::kResendOutput:
       return relay_.rewind(now, JobId{message.resend_output()});
     case pb::ToWorker::kDismiss:
-      return leave(now,
-                   {.exit = {message.dismiss().reason(), !message.dismiss().is_routine(), true},
-                    .departure = pb::STOPPED,
-                    .patience = kFarewellTimeout});
+      return on_dismiss(now, message.dismiss());
     case pb::ToWorker::kFarewell:
       if (leaving_) {
         leaving_->exit.owes_notice = false;
@@ -224,6 +221,15 @@ void Worker::resign(Instant now, WorkerExit exit, pb::Departure departure) {
   leave(now, {.exit = std::move(exit),
               .departure = departure,
               .patience = server_may_know_us ? kFarewellTimeout : 0s});
+}
+
+void Worker::on_dismiss(Instant now, const pb::ToWorker::Dismiss& dismiss) {
+  const bool is_server_lost = !dismiss.is_routine();
+  leave(now,
+        {.exit = {dismiss.reason(), is_server_lost, true},
+         .departure = pb::STOPPED,
+         .patience = kFarewellTimeout},
+        is_server_lost && config_.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING);
 }
 
 void Worker::lose_server(Instant now, std::string reason) {

@@ -87,6 +87,7 @@ class Worker {
   void on_welcome(Instant now, const pb::ToWorker::Welcome& welcome);
   void on_assign(Instant now, const pb::ToWorker::Assign& assign);
   void on_stop(Instant now, const pb::ToWorker::Stop& stop);
+  void on_dismiss(Instant now, const pb::ToWorker::Dismiss& dismiss);
   void extend_lease(std::int64_t stamp);
   void resign(Instant now, WorkerExit exit, pb::Departure departure);
   void lose_server(Instant now, std::string reason);

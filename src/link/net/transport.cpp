@@ -10,9 +10,9 @@ namespace {
 
 constexpr Duration kFinishTimeout = 500ms;
 constexpr Duration kAcceptPause = 100ms;
-constexpr int kAcceptsPerTurn = 32;
+constexpr int kAcceptsPerTurn = 16;
 // A server can have something to write to each of thousands of peers.
-constexpr std::size_t kFlushesPerTurn = 128;
+constexpr std::size_t kFlushesPerTurn = 48;
 constexpr std::size_t kBytesPerWrite = std::size_t{128} * 1024;
 
 }  // namespace
