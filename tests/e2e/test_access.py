@@ -4,6 +4,7 @@ import json
 import re
 import socket
 
+import pytest
 from lab.cluster import eventually
 
 
@@ -13,7 +14,9 @@ def free_port():
 
 
 def generate(cluster, *flags, status=0):
-    ports = (f"--client-port={free_port()}", f"--worker-port={free_port()}")
+    client = free_port()
+    worker = eventually(lambda: (port := free_port()) != client and port)
+    ports = (f"--client-port={client}", f"--worker-port={worker}")
     return cluster.run("server", "generate-access", "full.json", *ports, *flags, status=status)
 
 
@@ -91,3 +94,29 @@ def test_debug_dump(staffed):
     assert staffed.run("server", "debug-dump", "dump.json", cwd=staffed.base).stdout == ""
     assert "tako" in json.loads((staffed.base / "dump.json").read_text())
     assert "missing" in staffed.run("server", "debug-dump", "missing/dump", status=1).stderr
+
+
+def test_the_client_has_a_host_of_its_own(cluster):
+    generate(cluster, "--host=both", "--client-host=outer")
+    full = read(cluster, "full.json")
+    assert (full["client"]["host"], full["worker"]["host"]) == ("outer", "both")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ("--worker-port=7000", 1, "must differ"),
+        ("--worker-port=0", 2, "from 1 to 65535"),
+        ("--worker-port=7001 --client-file=nodir/a.json", 1, "nodir/a.json: No such file"),
+        ("--worker-port=7001 --client-file=./full.json", 1, "named twice"),
+    ],
+)
+def test_a_refused_generate_access_leaves_nothing(cluster, flags, status, cause):
+    command = ("server", "generate-access", "full.json", "--client-port=7000", *flags.split())
+    assert cause in cluster.run(*command, status=status).stderr
+    assert list(cluster.work.iterdir()) == []
+
+
+def test_a_journal_needs_its_directory(cluster):
+    error = cluster.run("server", "start", "--journal=nodir/j", status=1).stderr
+    assert "nodir/j: No such file" in error

@@ -1,6 +1,7 @@
 """The commands that list, show and change jobs, tasks and workers, in each output mode."""
 
 import json
+import os
 import re
 
 import pytest
@@ -195,6 +196,7 @@ def test_cancel_and_forget(busy):
     busy.run("job", "forget", "all", "--filter=finished,canceled,running")
     assert [job["id"] for job in busy.json("job", "list", "--all")] == [2, 3, 4]
     assert busy.json("job", "info", "last") == []
+    assert "the newest job was forgotten" in busy.run("job", "info", "last").stderr
 
     result = busy.run("job", "cancel", "all")
     assert (result.stdout, result.stderr.count(" INFO "), "ERROR" in result.stderr) == (
@@ -295,3 +297,81 @@ def test_a_placeholder_in_the_submit_directorys_name_is_only_text(staffed):
     odd.mkdir()
     job = staffed.submit("--wait", "pwd", cwd=odd)
     assert staffed.run("job", "cat", job, "stdout").stdout == f"{odd}\n"
+
+
+@pytest.mark.parametrize("args", ["task list all", "job cat all stdout"])
+def test_where_all_is_refused_last_is_offered(cluster, args):
+    assert "`last`" in cluster.run(*args.split(), status=2).stderr
+
+
+def test_hq_debug(served):
+    assert " DEBUG " in served.run("job", "list", env={"HQ_DEBUG": "true"}).stderr
+    assert served.run("job", "list", env={"HQ_DEBUG": "false"}).stderr == ""
+
+
+@pytest.mark.parametrize(("colors", "is_colored"), [("auto", True), ("never", False)])
+def test_colors_on_a_terminal(served, colors, is_colored):
+    served.submit("true")
+    ours, theirs = os.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        command = ("job", "list", f"--colors={colors}")
+        assert served.spawn(*command, stdout=terminal, env={"NO_COLOR": ""}).wait(30) == 0
+        shown = b""
+        while b"WAITING" not in shown:
+            shown += screen.read(4096)
+    assert (b"\x1b[" in shown) == is_colored
+
+
+def test_many_workers_of_a_job_are_counted(served):
+    def workers(job):
+        return parse_record(served.run("job", "info", job).stdout)["Workers"]
+
+    for number in range(1, 6):
+        served.start_worker(f"--hostname=n{number}", cpus=1)
+    meet = "echo >> here; until [ $(wc -l < here) = 5 ]; do sleep 0.05; done"
+    assert workers(served.submit_script(meet, "--wait", "--array=1-5")) == "n1,n2, … (5 total)"
+    assert workers(served.submit("--wait", "--nodes=5", "true")) == "n1,n2, … (5 total)"
+
+
+def test_a_long_name_loses_its_middle(served):
+    for name in ("x" * 50, "a" * 25 + "b" * 26):
+        served.submit("--name", name, "true")
+    names = [row[1] for row in parse_list(served.run("job", "list").stdout)[1:]]
+    assert names == ["x" * 50, "a" * 24 + "..." + "b" * 23]
+
+
+def test_a_long_command_is_shown_in_part_and_run_in_full(staffed):
+    args = ["echo", "x" * 257, "y" * 256, *map(str, range(200))]
+    job = staffed.submit(*args)
+    assert staffed.description(job)["program"]["args"] == ["echo", "<257 bytes>", *args[2:128]]
+    lines = parse_record(staffed.run("job", "info", job).stdout)["Command"].split("\n")
+    assert (lines[1], lines[-1]) == ("<257 bytes>", args[127])
+    assert staffed.output(job).split() == args[1:]
+
+
+def test_task_info_cuts_an_error_at_237_bytes(staffed):
+    job = staffed.submit("--wait", "/no" + "/such" * 60)
+    error = staffed.tasks(job)[0]["error"]
+    result = staffed.run("task", "info", job, 0)
+    assert parse_record(result.stdout)["Error"] == error[:237] + "..."
+    assert "-v" in result.stderr
+    assert parse_record(staffed.run("task", "info", job, 0, "-v").stdout)["Error"] == error
+
+
+@pytest.mark.parametrize(
+    ("policy", "key"), [("compact!", "ForceCompact"), ("tight!", "ForceTight")]
+)
+def test_strict_policies_in_json(served, policy, key):
+    (variant,) = served.description(served.submit(f"--cpus=2 {policy}", "true"))["resources"]
+    assert variant["resources"] == [{"resource": "cpus", "request": {key: 20000}}]
+
+
+def test_a_worker_that_makes_room_is_shown_as_reserved(staffed):
+    def load():
+        return parse_record(staffed.run("worker", "info", 1).stdout)["Runtime Info"]
+
+    job = staffed.submit("sleep", "1000")
+    eventually(lambda: staffed.counts(job) == {"running": 1})
+    staffed.submit("--cpus=2", "--priority=1", "true")
+    staffed.submit("true")
+    eventually(lambda: load().endswith("running tasks: 1; reserved for a task that waits"))

@@ -111,3 +111,26 @@ def test_a_script_that_only_the_task_finds_runs_without_its_directives(staffed):
 
 def test_a_script_that_is_nowhere_is_refused(cluster):
     assert "--directives=off" in cluster.run("submit", "missing.sh", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "flag", "nodes", "pin"),
+    [
+        ("--nodes 2", "--cpus=1", 0, None),
+        ("--nodes 2", "--pin=omp", 0, "openmp"),
+        ("--cpus 2 --pin omp", "--nodes=2", 2, None),
+        ("--cpus 2 --pin omp", "--nodes=0", 0, "openmp"),
+    ],
+)
+def test_a_flag_replaces_the_directives_that_it_excludes(served, line, flag, nodes, pin):
+    assert served.run("submit", flag, write(served, f"#!/bin/sh\n#HQ {line}\n")).stderr == ""
+    spec = served.description(1)
+    assert (spec["resources"][0]["n_nodes"], spec["pin_mode"]) == (nodes, pin)
+
+
+@pytest.mark.parametrize(
+    ("line", "flag"), [("--cpus 2", "--resource=cpus=3"), ("--resource cpus=3", "--cpus=2")]
+)
+def test_cpus_given_in_both_ways_name_the_script(cluster, line, flag):
+    error = cluster.run("submit", flag, write(cluster, f"#HQ {line}\n"), status=1).stderr
+    assert "exclude each other, counting the directives of job.sh" in error

@@ -184,3 +184,33 @@ def test_export_tells_what_it_can_of_a_torn_or_damaged_file(staffed):
     copy.write_text("Dear diary, today I submitted a job.")
     assert "not a Towline journal" in staffed.run("journal", "export", copy, status=1).stderr
     assert "nowhere" in staffed.run("journal", "export", "nowhere", status=1).stderr
+
+
+def test_the_reasons_for_which_workers_are_lost(served, relay_to):
+    def reasons():
+        return {each["id"]: each["reason"] for each in replay(served) if "reason" in each}
+
+    relay = relay_to("worker")
+    # Its task keeps this worker alive. Were it to exit, the server would see that it is gone.
+    served.start_worker("--on-server-lost=finish-running", "--heartbeat=1s", cpus=3, env=relay.env)
+    served.submit_script("echo >> started; sleep 1000", "--cpus=3")
+    served.await_lines("started", 1)
+    relay.is_silent = True
+    served.start_worker("--idle-timeout=1s")
+    served.start_worker("--time-limit=2s")
+    eventually(lambda: len(reasons()) == 3)
+    assert reasons() == {1: "HeartbeatLost", 2: "IdleTimeout", 3: "TimeLimitReached"}
+    assert "|  1 | HEARTBEAT LOST " in served.run("worker", "list", "--all").stdout
+
+
+def test_crash_limits_policies_and_variants(served):
+    served.start_worker("--on-server-lost=finish-running")
+    requests = "request = [{ resources = { fpga = 1 } }, { resources = { cpus = 1 } }]"
+    served.wait(served.submit_file(f'[[task]]\ncommand = ["true"]\n{requests}'))
+    for limit in ("never-restart", "unlimited"):
+        served.submit(f"--crash-limit={limit}", "--cpus=9", "true")
+    events = replay(served)
+    assert only(events, "worker-connected")["configuration"]["on_server_lost"] == "FinishRunning"
+    assert only(events, "task-started")["variant"] == 1
+    limits = [each["submit_desc"]["task_desc"]["crash_limit"] for each in events[-2:]]
+    assert limits == ["NeverRestart", "Unlimited"]

@@ -66,3 +66,22 @@ def test_only_a_task_that_has_not_ended_is_explained(served):
     served.run("job", "cancel", 1)
     for job, task, cause in [(1, 0, "has ended"), (1, 1, "no task 1"), (2, 0, "no job 2")]:
         assert cause in served.run("task", "explain", job, task, status=1).stderr
+
+
+def test_a_multi_node_task_needs_its_able_workers_in_one_group(staffed):
+    def explain(job):
+        return staffed.run("task", "explain", job, 0).stdout
+
+    staffed.start_worker("--time-limit=60s")
+    job = staffed.submit("--nodes=2", "--time-request=5m", "sleep", "99")
+    assert explain(job).splitlines()[1:3] == [
+        "It can run on 1 of 2 workers: 1",
+        "It cannot start: no group has enough workers that are able to run it.",
+    ]
+    staffed.start_worker("--group=other")
+    staffed.start_worker("--group=other", "--time-limit=60s")
+    assert "2 of 4 workers: 1,3\nIt cannot start: no group" in explain(job)
+    staffed.start_worker()
+    assert "no group" not in explain(job)
+    assert "no group" not in explain(staffed.submit("--nodes=2", "--time-request=5m", "true"))
+    assert "no group" not in explain(staffed.submit("--cpus=9", "true"))

@@ -79,3 +79,31 @@ def test_other_shells_get_the_same_table(cluster, shell):
         return re.findall(r"'(towline[^']*)'.*'([^']*)'(?: ;;)?$", script, re.M)
 
     assert rows(shell) == rows("bash") != []
+
+
+def test_the_usage_line_names_the_program(cluster):
+    assert (
+        "towline submit [OPTIONS] [--] PROGRAM [ARGS...]\n"
+        in cluster.run("submit", "--help").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("alloc add slurm --time-limit 1h -- -p x", "alloc"),
+        ("alloc --help", "alloc"),
+        ("--server-dir here dashboard", "dashboard"),
+        ("journal report file", "journal report"),
+    ],
+)
+def test_a_missing_command_points_to_the_manual(cluster, line, name):
+    error = cluster.run(*line.split(), status=2).stderr
+    assert f"does not have `{name}` yet" in error
+    assert "`towline doc autoalloc`" in error
+
+
+@pytest.mark.parametrize("command", ["", "job", "job list"])
+def test_unexpected_words_come_in_order(cluster, command):
+    error = cluster.run(*command.split(), "one", "--two", "three", status=2).stderr
+    assert "not expected here: one --two three\n" in error

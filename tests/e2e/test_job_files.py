@@ -1,5 +1,7 @@
 """`job submit-file`: graphs and arrays in TOML."""
 
+import re
+
 import pytest
 from lab.cluster import parse_record
 
@@ -155,3 +157,31 @@ def test_a_file_from_windows(served, encoding):
 def test_errors_give_file_and_line(cluster, toml, cause):
     (cluster.work / "job.toml").write_text(toml)
     assert f"job.toml{cause}" in cluster.run("job", "submit-file", "job.toml", status=1).stderr
+
+
+def test_a_resource_that_no_worker_can_have_is_refused(cluster):
+    (cluster.work / "job.toml").write_text(TASK + 'request = [{ resources = { "my_res" = 1 } }]')
+    error = cluster.run("job", "submit-file", "job.toml", status=1).stderr
+    assert "job.toml, line 3: `my_res`: no worker can have" in error
+
+
+@pytest.mark.parametrize(
+    ("line", "doubt"),
+    [
+        ("request = [{ n_nodes = 1, resources = { cpus = 2 } }]", "`resources`: n_nodes takes"),
+        ('stdout = "p.log:rm-if-finished"', '`stdout`: .* on_close = "rm-if-finished" }'),
+    ],
+)
+def test_a_likely_mistake_is_told_once(served, line, doubt):
+    for toml in (2 * f"{TASK}{line}\n", f'[array]\ncommand = ["true"]\n{line}\nids = "1"'):
+        (warning,) = served.run("job", "submit-file", "-", input=toml).stderr.splitlines()
+        assert re.search(f"WARN stdin, line 3: {doubt}", warning)
+
+
+@pytest.mark.parametrize("line", ['name = "other"', "max_fails = 0", ""])
+def test_an_open_job_keeps_its_name_and_max_fails(served, line):
+    served.run("job", "open", "--name=mine")
+    result = served.run("job", "submit-file", "-", "--job=1", input=f"{line}\n{TASK}")
+    assert ("do nothing with --job" in result.stderr) == bool(line)
+    (detail,) = served.json("job", "info", 1)
+    assert (detail["info"]["name"], detail["max_fails"]) == ("mine", None)

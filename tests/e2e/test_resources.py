@@ -117,9 +117,17 @@ def test_a_task_sees_only_the_gpus_that_it_holds(served):
     nvidia = variables(served, "--resource=gpus/nvidia=1")
     assert nvidia["CUDA_VISIBLE_DEVICES"] == nvidia["HQ_RESOURCE_VALUES_gpus_nvidia"] == "GPU-2"
     assert nvidia["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
-    assert variables(served, "--resource=gpus/amd=1")["ROCR_VISIBLE_DEVICES"] == "5"
+    amd = variables(served, "--resource=gpus/amd=1")
+    assert (amd["ROCR_VISIBLE_DEVICES"], amd["CUDA_VISIBLE_DEVICES"]) == ("5", "")
     assert variables(served)["CUDA_VISIBLE_DEVICES"] == ""
     assert variables(served, "--env=CUDA_VISIBLE_DEVICES=7")["CUDA_VISIBLE_DEVICES"] == "7"
+
+
+def test_cuda_devices_are_not_hidden_from_gpus_that_may_need_them(served):
+    flags = ("--detect-resources=none", "--resource=gpus/amd=[0]", "--resource=gpus=[0]")
+    served.start_worker(*flags, env={"CUDA_VISIBLE_DEVICES": "0"})
+    for resource in ("gpus", "gpus/amd"):
+        assert variables(served, f"--resource={resource}=1")["CUDA_VISIBLE_DEVICES"] == "0"
 
 
 def test_a_worker_without_gpus_leaves_their_variables_alone(served):

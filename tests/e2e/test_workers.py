@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import time
 
 import pytest
@@ -227,6 +228,11 @@ def test_worker_address(staffed):
     for mode in ("cli", "json", "quiet"):
         assert staffed.run("--output-mode", mode, "worker", "address", "1").stdout == "node1\n"
     assert "not found" in staffed.run("worker", "address", "2", status=1).stderr
+
+
+def test_a_worker_exits_on_sigtstp(staffed):
+    staffed.worker.send_signal(signal.SIGTSTP)
+    assert staffed.worker.wait(30) == 0
 
 
 def test_a_worker_ends_at_its_time_limit_and_its_task_runs_again(served):

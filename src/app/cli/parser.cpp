@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -21,10 +22,40 @@ struct Binding {
   const CLI::Option* option;
 };
 
+// The library never sees the program, so it would leave that out of the usage line.
+class FormatterWithProgram : public CLI::Formatter {
+ public:
+  explicit FormatterWithProgram(std::string_view program_name) : program_name_(program_name) {}
+
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    const std::string usage = CLI::Formatter::make_usage(app, std::move(name));
+    return fmt::format("{} [--] {} [ARGS...]\n", usage.substr(0, usage.rfind('\n')), program_name_);
+  }
+
+ private:
+  std::string_view program_name_;
+};
+
 bool takes_value(const Syntax& syntax, const std::string& word) {
   return std::ranges::any_of(syntax.parameters, [&](const Parameter& parameter) {
     return parameter.name == word && !parameter.value_name.empty();
   });
+}
+
+// The command of hq's that the words name, if it is one that we lack.
+std::optional<std::string> missing_command(const std::vector<std::string>& words,
+                                           const Syntax& global) {
+  std::string path;
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    if (words[at].starts_with('-')) {
+      if (takes_value(global, words[at])) ++at;
+      continue;
+    }
+    path += (path.empty() ? "" : " ") + words[at];
+    if (path == "alloc" || path == "dashboard" || path == "journal report") return path;
+    if (path != "journal") break;
+  }
+  return std::nullopt;
 }
 
 // Turns `GROUP ARGUMENT NAME` into `GROUP NAME ARGUMENT`, for the commands that are written so.
@@ -109,7 +140,7 @@ Result<> accept_all(const std::vector<Binding>& bindings) {
 std::string footer_of(const CommandSyntax& command, const std::string& program) {
   std::string footer;
   if (command.syntax.program != nullptr) {
-    footer = fmt::format("The options are followed by [--] {} [ARGS...]. No shell is involved.\n",
+    footer = fmt::format("The options come before {}. No shell is involved.\n",
                          command.syntax.program_name);
   }
   footer += fmt::format("The options of `{} --help` work here too.", program);
@@ -119,6 +150,16 @@ std::string footer_of(const CommandSyntax& command, const std::string& program) 
   return footer;
 }
 
+std::string describe(const CLI::ParseError& error, const CLI::App& root, const CLI::App& chosen) {
+  std::string text = error.what();
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) {  // It lists them backwards.
+    text = fmt::format("not expected here: {}", fmt::join(root.remaining(true), " "));
+  }
+  std::string names;
+  for (const CLI::App* each : chosen.get_subcommands({})) names += " " + each->get_name();
+  return names.empty() ? text : text + "\nThe commands here are:" + names;
+}
+
 }  // namespace
 
 std::expected<std::size_t, ParseExit> parse_command_line(
@@ -126,6 +167,13 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     const std::vector<CommandSyntax>& commands) {
   const std::string program{split(args.at(0), '/').back()};
   args.erase(args.begin());
+  if (const auto missing = missing_command(args, global)) {
+    return std::unexpected(
+        ParseExit{kUsageError,
+                  fmt::format("Error: Towline does not have `{}` yet\nSee \"What is missing\" in "
+                              "the manual; `{} doc autoalloc` tells where that is.\n",
+                              *missing, program)});
+  }
   put_name_first(args, global, commands);
   const CommandSyntax* chosen = split_off_program(args, global, commands);
   const auto misused = [&](std::string_view what) {
@@ -146,6 +194,9 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     CLI::App* app = parent->add_subcommand(std::string{words.back()}, command.summary);
     if (&command != chosen) continue;
     chosen_app = app->footer(footer_of(command, program));
+    if (command.syntax.program != nullptr) {
+      app->formatter(std::make_shared<FormatterWithProgram>(command.syntax.program_name));
+    }
     bind(*app, command.syntax, bindings);
   }
 
@@ -157,9 +208,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   } catch (const CLI::CallForVersion& version) {
     return std::unexpected(ParseExit{0, fmt::format("{}\n", version.what())});
   } catch (const CLI::ParseError& error) {
-    std::string names;
-    for (const CLI::App* each : chosen_app->get_subcommands({})) names += " " + each->get_name();
-    return misused(error.what() + (names.empty() ? "" : "\nThe commands here are:" + names));
+    return misused(describe(error, root, *chosen_app));
   }
   if (!chosen_app->get_subcommands({}).empty()) {
     return std::unexpected(ParseExit{kUsageError, root.help()});

@@ -24,14 +24,36 @@ std::vector<Explanation::Check> check(const pb::Variant& variant, const pb::Work
   return checks;
 }
 
+bool are_met(const std::vector<Explanation::Check>& checks) {
+  return std::ranges::all_of(checks, [](const Explanation::Check& check) {
+    return std::visit([](const auto& each) { return each.is_met(); }, check);
+  });
+}
+
+std::uint32_t nodes_in(const std::vector<Explanation::Check>& checks) {
+  for (const Explanation::Check& check : checks) {
+    if (const auto* nodes = std::get_if<Explanation::Nodes>(&check)) return nodes->requested;
+  }
+  return 0;
+}
+
 }  // namespace
 
 std::size_t Explanation::Worker::runnable_variants() const {
-  const auto is_met = [](const Check& check) {
-    return std::visit([](const auto& each) { return each.is_met(); }, check);
-  };
-  return static_cast<std::size_t>(std::ranges::count_if(
-      variants, [&](const auto& checks) { return std::ranges::all_of(checks, is_met); }));
+  return static_cast<std::size_t>(std::ranges::count_if(variants, are_met));
+}
+
+bool Explanation::lacks_a_group() const {
+  std::map<std::pair<std::string_view, std::size_t>, std::uint32_t> able;  // By group and variant.
+  for (const Worker& worker : workers) {
+    for (std::size_t index = 0; index < worker.variants.size(); ++index) {
+      const std::vector<Check>& checks = worker.variants[index];
+      const std::uint32_t nodes = nodes_in(checks);
+      if (nodes == 0) return false;
+      if (are_met(checks) && ++able[{worker.group, index}] >= nodes) return false;
+    }
+  }
+  return !workers.empty();
 }
 
 std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
@@ -44,7 +66,7 @@ std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
   std::vector<Explanation::Worker> checked;
   for (const pb::WorkerInfo& worker : workers) {
     if (worker.has_departure()) continue;
-    checked.push_back({WorkerId{worker.id()}});
+    checked.push_back({WorkerId{worker.id()}, worker.config().group()});
     for (const pb::Variant& variant : variants) {
       checked.back().variants.push_back(
           check(variant, worker, group_sizes[worker.config().group()]));

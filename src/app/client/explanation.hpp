@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -41,10 +42,14 @@ struct Explanation {
 
   struct Worker {
     WorkerId id{};
+    std::string group;
     std::vector<std::vector<Check>> variants;
 
     [[nodiscard]] std::size_t runnable_variants() const;
   };
+
+  // It is a multi-node task, and no one group has as many workers that could run it as it needs.
+  [[nodiscard]] bool lacks_a_group() const;
 
   JobId job{};
   pb::TaskInfo task;

@@ -78,6 +78,15 @@ Result<std::pair<host::Door, io::Fd>> open_door(const std::string& host,
       std::move(listener->socket)};
 }
 
+Result<host::LockFile> lock_journal(const std::string& path) {
+  const std::string lock = path + ".lock";
+  const std::string directory = path.substr(0, path.rfind('/') + 1) + ".";
+  if (!io::exists(lock) && ::access(directory.c_str(), W_OK) != 0) {
+    return io::fail_with_errno("cannot keep the journal at {}", path);
+  }
+  return host::LockFile::acquire(lock, "the journal " + path);
+}
+
 // The last step: from here on, others can find the server.
 Result<> publish(const host::ServerDir& dir, const StartedServer& server,
                  const host::Access& before, bool is_background) {
@@ -123,7 +132,7 @@ Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings&
   std::optional<host::RunDir> run = resumed;
   if (!run && !settings.journal) run = TRY(dir.make_run());
   const std::string path = io::resolved(settings.journal ? *settings.journal : run->journal());
-  auto journal_lock = TRY(host::LockFile::acquire(path + ".lock", "the journal " + path));
+  auto journal_lock = TRY(lock_journal(path));
   journal_lock.name_holder(dir.path(), client.first.port);
   auto opened = journal.open(path);
   if (!opened) ::unlink((path + ".lock").c_str());

@@ -1,5 +1,7 @@
 #include "host/store/access_file.hpp"
 
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include <charconv>
@@ -81,6 +83,9 @@ Result<Access> read_access_file(const std::string& path) {
 }
 
 Result<> write_access_file(const std::string& path, const Access& access) {
+  // Or else the error would name the draft that comes first.
+  const std::string directory = path.substr(0, path.rfind('/') + 1) + ".";
+  if (::access(directory.c_str(), W_OK) != 0) return io::fail_with_errno("cannot write {}", path);
   Json file{{"version", access.version}};
   if (!access.server_uid.empty()) file["server_uid"] = access.server_uid;
   if (access.client) file["client"] = to_json(*access.client);

@@ -17,7 +17,10 @@ IdSet ids_of(const std::vector<Info>& items) {
 
 std::optional<std::string> describe_missing(std::string_view noun, const pb::Selector& selected,
                                             const IdSet& found) {
-  if (selected.kind() == pb::Selector::LAST && found.empty()) return fmt::format("last {}", noun);
+  if (selected.kind() == pb::Selector::LAST && found.empty()) {
+    if (noun != "job") return fmt::format("last {}", noun);
+    return "job for `last` to name: the newest job was forgotten, or none was ever submitted";
+  }
   const IdSet wanted = core::id_set_from(selected.ids()).value_or(IdSet{});
   if (wanted.size() <= found.size()) return std::nullopt;
 

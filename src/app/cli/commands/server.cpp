@@ -1,6 +1,7 @@
 // towline server ...
 #include <unistd.h>
 
+#include <set>
 #include <thread>
 
 #include "app/cli/command.hpp"
@@ -183,28 +184,50 @@ class GenerateAccess : public Command {
   }
 
   Result<> run(Context& /*context*/) override {
+    if (client_.port == worker_.port) return fail("--client-port and --worker-port must differ");
     const std::string version{kVersion};
     const host::Door client = client_.make_door(host_);
     const host::Door worker = worker_.make_door(host_);
-    std::map<std::string, host::Access> files{
-        {path_, {version, host::make_server_uid(), client, worker}}};
-    if (client_.file) files.insert({*client_.file, {.version = version, .client = client}});
-    if (worker_.file) files.insert({*worker_.file, {.version = version, .worker = worker}});
-    for (const auto& [path, access] : files) {
-      if (io::exists(path)) return fail("{} exists, and its keys may be in use; remove it", path);
-    }
-    for (const auto& [path, access] : files) {
-      TRY(host::write_access_file(path, access));
-      io::log(Level::info, "Wrote {}", path);
-    }
+    std::vector<File> files{{path_, {version, host::make_server_uid(), client, worker}}};
+    if (client_.file) files.push_back({*client_.file, {.version = version, .client = client}});
+    if (worker_.file) files.push_back({*worker_.file, {.version = version, .worker = worker}});
+    TRY(write_all_or_none(files));
+    for (const File& file : files) io::log(Level::info, "Wrote {}", file.path);
     return {};
   }
 
  private:
+  struct File {
+    std::string path;
+    host::Access access;
+  };
+
+  static Result<> write_all_or_none(const std::vector<File>& files) {
+    std::set<std::string> distinct;
+    for (const auto& [path, access] : files) {
+      if (io::exists(path)) return fail("{} exists, and its keys may be in use; remove it", path);
+      if (!distinct.insert(io::resolved(path)).second) {
+        return fail("{} is named twice; each file needs a path of its own", path);
+      }
+    }
+    for (std::size_t at = 0; at < files.size(); ++at) {
+      Result<> written = host::write_access_file(files[at].path, files[at].access);
+      if (written) continue;
+      for (std::size_t done = 0; done < at; ++done) ::unlink(files[done].path.c_str());
+      return written;
+    }
+    return {};
+  }
+
+  static Result<std::uint16_t> parse_fixed_port(std::string_view text) {
+    if (const auto port = parse_port(text); port && *port != 0) return *port;
+    return fail("'{}' is not a whole number from 1 to {}", text, UINT16_MAX);
+  }
+
   struct Side {
     void declare(Syntax& syntax, std::string_view role) {
       syntax
-          .option(fmt::format("--{}-port", role), "PORT", port, parse_port,
+          .option(fmt::format("--{}-port", role), "PORT", port, parse_fixed_port,
                   fmt::format("The port for {}s", role))
           .is_required = true;
       syntax.option(fmt::format("--{}-host", role), "NAME", host, parse_path,

@@ -86,6 +86,10 @@ class SubmitFile : public Submitter {
   Result<> run(Context& context) override {
     Submission submission = TRY(read());
     submission.spec.mutable_task()->set_submit_dir(TRY(io::current_directory()));
+    if (open_job_ && (!submission.spec.name().empty() || submission.spec.has_max_fails())) {
+      io::log(Level::warn,
+              "The file's `name` and `max_fails` do nothing with --job; give them to `job open`");
+    }
     if (!submission.spec.is_graph()) warn_of_likely_mistakes(submission.spec);
     TRY(submit(context, std::move(submission)));
     return {};

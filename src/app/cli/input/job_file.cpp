@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/task_defaults.hpp"
@@ -11,6 +12,7 @@
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/spec.hpp"
+#include "io/log.hpp"
 
 namespace towline::app {
 namespace {
@@ -215,6 +217,8 @@ Read<> read_array(const Field& table, pb::JobSpec& spec) {
 
 class Reader {
  public:
+  explicit Reader(std::string_view name) : name_(name) {}
+
   Read<> read(const TomlPiece& piece) {
     try {
       const toml::table document = toml::parse(piece.text);
@@ -227,12 +231,12 @@ class Reader {
     }
   }
 
-  Result<Submission> finish(std::string_view name) && {
+  Result<Submission> finish() && {
     if (!job_.spec.has_task() && job_.graph.empty()) {
-      return fail("{} has no tasks; it needs [[task]] tables or one [array]", name);
+      return fail("{} has no tasks; it needs [[task]] tables or one [array]", name_);
     }
     if (const auto linked = job_.graph.link(); !linked) {
-      return fail("{}, line {}: {}", name, linked.error().origin, linked.error().message);
+      return fail("{}, line {}: {}", name_, linked.error().origin, linked.error().message);
     }
     job_.spec.set_is_graph(!job_.graph.empty());
     job_.spec.mutable_task()->set_stream_dir(stream_dir_);
@@ -243,12 +247,15 @@ class Reader {
  private:
   Read<> read_top(const Field& field, std::size_t lines_before) {
     if (field.key == "task") {
-      TRY(field.for_each_item("[[task]] tables", [&](const Field& table) {
-        return add_to_graph(table, lines_before, job_.graph);
+      TRY(field.for_each_item("[[task]] tables", [&](const Field& table) -> Read<> {
+        TRY(add_to_graph(table, lines_before, job_.graph));
+        warn_of_task(table, lines_before);
+        return {};
       }));
     } else if (field.key == "array") {
       if (job_.spec.has_task()) return field.fault("a file can have only one");
       TRY(read_array(field, job_.spec));
+      warn_of_task(field, lines_before);
     } else if (field.key == "name") {
       job_.spec.set_name(TRY(field.text()));
       TRY(field.check(validate_name(job_.spec.name())));
@@ -265,6 +272,32 @@ class Reader {
     return field.fault("a file has either [[task]] tables or an [array], not both");
   }
 
+  // For a table that was read without a fault. A generated file repeats its mistakes in every
+  // task, so each is told only once.
+  void warn_of_task(const Field& table, std::size_t lines_before) {
+    const auto warn = [&](const Field& field, std::string_view doubt) {
+      if (!told_.insert(doubt).second) return;
+      io::log(Level::warn, "{}, line {}: `{}`: {}", name_, lines_before + field.line(), field.key,
+              doubt);
+    };
+    for (const auto& [key, value] : *table.node.as_table()) {
+      if ((key.str() == "stdout" || key.str() == "stderr") && value.is_string() &&
+          value.as_string()->get().ends_with(":rm-if-finished")) {
+        warn({key.str(), value},
+             "':rm-if-finished' is part of the file's name here; to remove the file, write "
+             R"({ path = "...", on_close = "rm-if-finished" })");
+      }
+      if (key.str() != "request") continue;
+      for (const toml::node& item : *value.as_array()) {
+        const toml::table& request = *item.as_table();
+        if (request["n_nodes"].value_or(std::int64_t{0}) > 0 && request.contains("resources")) {
+          warn({"resources", *request.get("resources")},
+               "n_nodes takes whole workers, whatever resources they have");
+        }
+      }
+    }
+  }
+
   static Result<IdSet> validate_name(const std::string& name) {
     pb::JobSpec only_named;
     only_named.set_name(name);
@@ -272,6 +305,8 @@ class Reader {
     return core::validate(only_named);
   }
 
+  std::string_view name_;
+  std::set<std::string_view> told_;
   Submission job_;
   std::string stream_dir_;
 };
@@ -280,14 +315,14 @@ class Reader {
 
 Result<Submission> parse_job_file(std::string_view text, std::string_view name) {
   const std::vector<TomlPiece> pieces = TRY(cut_at_tasks(text, name, kPieceBytes));
-  Reader reader;
+  Reader reader{name};
   for (const TomlPiece& piece : pieces) {
     if (const Read<> read = reader.read(piece); !read) {
       return fail("{}, line {}: {}", name, piece.lines_before + read.error().line,
                   read.error().message);
     }
   }
-  return std::move(reader).finish(name);
+  return std::move(reader).finish();
 }
 
 }  // namespace towline::app

@@ -117,6 +117,11 @@ Result<JobOptions> JobFlags::options_with(const Script& script) const {
   JobOptions options = options_;
   options.fall_back_on(directives);
 
+  if (options.gives_cpus_twice()) {
+    constexpr std::string_view kClash = "--cpus and --resource cpus=... exclude each other";
+    if (options_.gives_cpus_twice()) return fail("{}", kClash);
+    return fail("{}, counting the directives of {}", kClash, script.name);
+  }
   if (reads_stdin_ && (options.each_line == "-" || options.from_json == "-")) {
     return fail("--stdin has taken stdin; put the entries in a file");
   }
@@ -128,7 +133,7 @@ Result<JobOptions> JobFlags::options_with(const Script& script) const {
 }
 
 Result<pb::TaskSpec> JobFlags::build_task(const JobOptions& options, const Script& script) const {
-  pb::TaskSpec task = TRY(options.describe_task());
+  pb::TaskSpec task = options.describe_task();
   if (!reads_stdin_) task.mutable_args()->Add(script.interpreter.begin(), script.interpreter.end());
   task.mutable_args()->Add(program_.begin(), program_.end());
   task.set_submit_dir(TRY(io::current_directory()));

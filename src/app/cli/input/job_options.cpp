@@ -35,11 +35,10 @@ void declare_request(JobOptions& options, Syntax& syntax) {
                 "How much placing a task is worth, against others of its priority [1]");
 }
 
-Result<pb::Variant> request_of(const JobOptions& options) {
+pb::Variant request_of(const JobOptions& options) {
   std::vector<pb::Need> needs = options.resources;
   std::erase_if(needs, asks_for_nothing);
   const bool names_cpus = std::ranges::count(needs, core::kCpus, &pb::Need::resource) > 0;
-  if (names_cpus && options.cpus) return fail("--cpus and --resource cpus=... exclude each other");
   if (!names_cpus) needs.push_back(options.cpus.value_or(core::make_need(core::kCpus, kUnit)));
 
   pb::Variant variant = core::make_variant(needs);
@@ -82,14 +81,22 @@ void JobOptions::fall_back_on(const JobOptions& script) {
   };
   using Self = JobOptions;
   if (!array && !each_line && !from_json) fill(&Self::array, &Self::each_line, &Self::from_json);
-  fill(&Self::name, &Self::max_fails, &Self::nodes, &Self::cpus, &Self::weight, &Self::time_request,
-       &Self::pin, &Self::priority, &Self::time_limit, &Self::crash_limit, &Self::cwd,
-       &Self::task_dir, &Self::out, &Self::err, &Self::log, &Self::stream);
+  const bool wants_nodes = nodes > 0U;
+  const bool wants_cpus = cpus || pin.value_or(pb::TaskSpec::UNPINNED) != pb::TaskSpec::UNPINNED;
+  if (!wants_cpus) fill(&Self::nodes);
+  if (!wants_nodes) fill(&Self::cpus, &Self::pin);
+  fill(&Self::name, &Self::max_fails, &Self::weight, &Self::time_request, &Self::priority,
+       &Self::time_limit, &Self::crash_limit, &Self::cwd, &Self::task_dir, &Self::out, &Self::err,
+       &Self::log, &Self::stream);
   resources.insert(resources.end(), script.resources.begin(), script.resources.end());
   env.insert(env.end(), script.env.begin(), script.env.end());
 }
 
-Result<pb::TaskSpec> JobOptions::describe_task() const {
+bool JobOptions::gives_cpus_twice() const {
+  return cpus && std::ranges::count(resources, core::kCpus, &pb::Need::resource) > 0;
+}
+
+pb::TaskSpec JobOptions::describe_task() const {
   pb::TaskSpec task;
   task.mutable_env()->Add(env.begin(), env.end());
   task.set_cwd(cwd.value_or(""));
@@ -98,7 +105,7 @@ Result<pb::TaskSpec> JobOptions::describe_task() const {
   task.set_priority(priority.value_or(0));
   task.set_time_limit(time_limit.value_or(0s).count());
   set_crash_limit(task, crash_limit.value_or(CrashLimit{}));
-  set_requests(task, {TRY(request_of(*this))});
+  set_requests(task, {request_of(*this)});
 
   task.set_stream_dir(stream.value_or(""));
   if (log) *task.mutable_out() = *task.mutable_err() = file_sink(*log);

@@ -16,8 +16,9 @@ struct JobOptions {
   void declare(Syntax& syntax, std::string_view default_output);
   // Takes from the script what the command line left open.
   void fall_back_on(const JobOptions& script);
+  [[nodiscard]] bool gives_cpus_twice() const;
   // Without the command, and without what only the submitter's surroundings can tell.
-  [[nodiscard]] Result<pb::TaskSpec> describe_task() const;
+  [[nodiscard]] pb::TaskSpec describe_task() const;
 
   std::optional<std::string> name;
   std::optional<std::uint32_t> max_fails;

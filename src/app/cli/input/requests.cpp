@@ -52,6 +52,10 @@ bool is_name(std::string_view text) {
 }  // namespace
 
 Result<pb::Need> parse_need(std::string_view resource, std::string_view text) {
+  if (!is_name(resource)) {
+    return fail(
+        "no worker can have this resource; a name is a letter and then letters, digits or '/'");
+  }
   std::string_view rest = trim(text);
   if (rest == "all") return core::make_need(resource, 0, pb::Need::ALL);
   const std::string_view number = take(rest, "0123456789_.");

@@ -65,6 +65,7 @@ Result<pb::Selector> parse_selector(std::string_view text) {
 }
 
 Result<pb::Selector> parse_last_or_ids(std::string_view text) {
+  if (text == "all") return fail("`all` does not work here; give ids like 3 or 1-5,9, or `last`");
   if (text != "last") return select_ids(TRY(IdSet::parse(text)));
   pb::Selector selector;
   selector.set_kind(pb::Selector::LAST);

@@ -139,6 +139,9 @@ void print_explanation(Console& console, const Explanation& explanation) {
   console.line(fmt::format("It can run on {} of {}{}{}", able.size(),
                            counted(explanation.workers.size(), "worker"), able.empty() ? "." : ": ",
                            able.to_string()));
+  if (explanation.task.state() != pb::RUNNING && explanation.lacks_a_group()) {
+    console.line("It cannot start: no group has enough workers that are able to run it.");
+  }
   if (!explanation.workers.empty()) table.print(console);
 }
 
