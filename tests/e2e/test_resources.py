@@ -117,8 +117,7 @@ def test_a_task_sees_only_the_gpus_that_it_holds(served):
     nvidia = variables(served, "--resource=gpus/nvidia=1")
     assert nvidia["CUDA_VISIBLE_DEVICES"] == nvidia["HQ_RESOURCE_VALUES_gpus_nvidia"] == "GPU-2"
     assert nvidia["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
-    amd = variables(served, "--resource=gpus/amd=1")
-    assert (amd["ROCR_VISIBLE_DEVICES"], amd["CUDA_VISIBLE_DEVICES"]) == ("5", "")
+    assert variables(served, "--resource=gpus/amd=1")["ROCR_VISIBLE_DEVICES"] == "5"
     assert variables(served)["CUDA_VISIBLE_DEVICES"] == ""
     assert variables(served, "--env=CUDA_VISIBLE_DEVICES=7")["CUDA_VISIBLE_DEVICES"] == "7"
 

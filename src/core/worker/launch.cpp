@@ -105,20 +105,13 @@ class LaunchBuilder {
       set("OMP_PROC_BIND", "close");
       set("OMP_PLACES", "{" + cpus->labels + "}");
     }
-    // On a background worker, a task sees what it would in its submitter's shell.
-    if (hides_cuda_devices() && !is_multi_node() && !spec_.is_local()) set(kNvidia.variable, "");
-  }
-
-  // AMD's runtime reads CUDA's variable too, so a task with AMD's GPUs has it emptied only where
-  // there are NVIDIA's to hide.
-  [[nodiscard]] bool hides_cuda_devices() const {
-    const bool may_hold_nvidia = std::ranges::any_of(held_, [](const Held& held) {
-      return held.resource == "gpus" ||
-             (held.resource.starts_with("gpus/") && held.resource != kAmd.resource);
+    const bool has_gpus =
+        allocator_.find(kNvidia.resource) != nullptr || allocator_.find(kAmd.resource) != nullptr;
+    const bool holds_gpus = std::ranges::any_of(held_, [](const Held& held) {
+      return held.resource == "gpus" || held.resource.starts_with("gpus/");
     });
-    if (may_hold_nvidia) return false;
-    if (allocator_.find(kNvidia.resource) != nullptr) return true;
-    return allocator_.find(kAmd.resource) != nullptr && find(kAmd.resource) == nullptr;
+    // On a background worker, a task sees what it would in its submitter's shell.
+    if (has_gpus && !holds_gpus && !is_multi_node() && !spec_.is_local()) set(kNvidia.variable, "");
   }
 
   void add_identity() {
