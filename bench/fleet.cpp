@@ -51,8 +51,9 @@ class Fleet {
   Fleet(const host::ServerDir& dir, std::uint32_t size, Duration task_time)
       : task_time_(task_time),
         transport_(loop_, app::make_locator(dir, node::kWorkerRole, app::Wake::never)) {
-    while (workers_.size() < size)
+    while (workers_.size() < size) {
       workers_[endpoint().dial(io::instant(), {})].token = random_.nonzero();
+    }
   }
 
   // False if a worker lost its link.

@@ -143,8 +143,9 @@ void worker_messages(std::string_view series) {
   core::Worker machine{now.instant, Token{1}, sample_config(), "towline"};
   machine.on_linked(now.instant);
   for_each_message(series, [&](std::uint8_t /*kind*/, const std::string& bytes) {
-    if (pb::ToWorker message; message.ParseFromString(bytes))
+    if (pb::ToWorker message; message.ParseFromString(bytes)) {
       machine.on_message(now.instant, message);
+    }
     machine.settle(now);
   });
 }

@@ -65,8 +65,9 @@ void Cluster::run_for(Duration span) {
 
 void Cluster::run_until(const std::function<bool()>& holds, Duration limit) {
   for (const Instant end = timeline.now() + limit; !holds();) {
-    if (!timeline.step(end))
+    if (!timeline.step(end)) {
       require(false, "the cluster is stuck{}", describe_work(server().state()));
+    }
   }
 }
 

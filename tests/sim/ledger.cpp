@@ -68,8 +68,9 @@ void Ledger::check(const Taking& taking, const pb::Hardware& hardware) const {
 }
 
 void Ledger::write_off(JobId job) {
-  for (auto& [attempt, taking] : takings_)
+  for (auto& [attempt, taking] : takings_) {
     taking.is_wanted = taking.is_wanted && attempt.job != job;
+  }
 }
 
 }  // namespace towline::sim

@@ -41,7 +41,7 @@ pb::WorkerConfig worker_with(std::uint32_t cpus, std::uint32_t gpus, Amount memo
 }
 
 pb::Variant random_variant(Random& random) {
-  using Need = pb::Need;
+  using pb::Need;
   const auto policy = any_of(random, {Need::COMPACT, Need::COMPACT, Need::SCATTER,
                                       Need::STRICT_COMPACT, Need::TIGHT, Need::ALL});
   const auto cpus = any_of<Amount>(random, {kUnit, kUnit, 2 * kUnit, kUnit / 2, 4 * kUnit});

@@ -13,7 +13,7 @@
 namespace towline::core {
 namespace {
 
-using Need = pb::Need;
+using pb::Need;
 
 pb::Hardware hardware_with(const std::vector<std::string>& definitions) {
   pb::Hardware hardware;

@@ -54,7 +54,7 @@ class Planning : public testing::Test, Witness {
     }
     pb::Fact fact;
     fact.mutable_joined()->set_worker(raw(state.last_worker()) + 1);
-    *fact.mutable_joined()->mutable_config() = config;
+    *fact.mutable_joined()->mutable_config() = std::move(config);
     state.apply(fact);
     planner.add(state.last_worker(), ends_at);
     planner.set_open(state.last_worker(), true);

@@ -123,8 +123,9 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
   if (const auto* others = find_in(job.other_workers, key.task)) holding.other_workers = *others;
   for (const WorkerId id : holding.other_workers) {
     WorkerRecord* other = mention(id);
-    if (other != nullptr && !other->departure)
+    if (other != nullptr && !other->departure) {
       other->loan = {key, lot.shape->variants[record.variant].nodes};
+    }
   }
 }
 

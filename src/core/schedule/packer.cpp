@@ -135,6 +135,7 @@ double bulk_of(const Offer& offer, const Amounts& room, const Amounts& total) {
 void fill(const Bin& bin, std::uint32_t number, const std::vector<double>& markups, Packing& into) {
   Amounts room = bin.room;
   std::vector<Candidate> candidates;
+  candidates.reserve(bin.offers.size());
   double nudge = 1;
   for (const Offer& offer : bin.offers) {
     candidates.push_back({&offer, offer.value * markups[offer.demand] * (nudge -= kNudge)});
@@ -184,7 +185,9 @@ std::uint64_t times_fitting(const std::vector<Need>& needs, const Amounts& room,
     if (amount_in(room, need.resource) < std::max<Amount>(need.on(total), 1)) return 0;
   }
   std::uint64_t times = UINT64_MAX;
-  for (const Need& need : needs) times = std::min(times, room[need.resource] / need.on(total));
+  for (const Need& need : needs) {
+    times = std::min(times, room[need.resource] / std::max<Amount>(need.on(total), 1));
+  }
   return times;
 }
 

@@ -91,8 +91,9 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
     const Attempt attempt = attempt_from(progress.attempt());
     has_results = true;
     has_unparked |= seat->parked.erase(attempt) > 0;
-    if (state_.find_active(attempt))
+    if (state_.find_active(attempt)) {
       board_.paces.observe(attempt.job, Duration{progress.ran_for()});
+    }
   }
   if (has_unparked && !board_.unread_jobs.empty()) find_unread_jobs();
 
@@ -114,8 +115,9 @@ void Planner::on_parked(WorkerId worker, const Attempt& attempt) {
   Seat* seat = find_in(board_.seats, worker);
   if (seat == nullptr || !seat->worker->holds(attempt)) return;
   seat->parked.insert(attempt);
-  if (is_relayed(attempt.job) && board_.unread_jobs.insert(attempt.job).second)
+  if (is_relayed(attempt.job) && board_.unread_jobs.insert(attempt.job).second) {
     are_all_due_next_ = true;
+  }
   on_relieved(worker);
 }
 

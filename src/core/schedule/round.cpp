@@ -197,13 +197,16 @@ void Round::send_ahead(Demand& demand) {
     const std::uint64_t per_slot = board_.paces.ahead_per_slot(demand.lot->first.job);
     if (per_slot == 0) return;
     const auto wants_it = [&](const Demand& each) { return could_run(spot.seat(), each); };
-    if (spot.is_contested() || spot.seat().is_congested || std::ranges::any_of(blocked_, wants_it))
+    if (spot.is_contested() || spot.seat().is_congested ||
+        std::ranges::any_of(blocked_, wants_it)) {
       continue;
+    }
     for (std::uint32_t variant = 0; variant < demand.shape().variants.size(); ++variant) {
       const Use use = demand.use(variant);
       const std::uint64_t length = std::min(spot.running(use) * per_slot, kMostAheadPerWorker);
-      if (length <= spot.queued(use) || demand.left == 0 || !accepts(spot, demand, variant))
+      if (length <= spot.queued(use) || demand.left == 0 || !accepts(spot, demand, variant)) {
         continue;
+      }
       const std::uint64_t in_lot = demand.lot->second->ready.size() - demand.taken_from_lot;
       place(demand, {.worker = spot.id(),
                      .tasks = std::min(length - spot.queued(use), in_lot),
@@ -233,8 +236,9 @@ void Round::hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue)
   std::vector<Choice> choices;
   const std::vector<Variant>& variants = demand.shape().variants;
   for (Spot& spot : spots_) {
-    if (tasks == 0 || !is_in_play(spot) || window_.barred.contains({spot.id(), demand.key()}))
+    if (tasks == 0 || !is_in_play(spot) || window_.barred.contains({spot.id(), demand.key()})) {
       continue;
+    }
     std::optional<Choice> nearest;
     for (std::uint32_t variant = 0; variant < variants.size(); ++variant) {
       if (!spot.seat().could_run(demand.shape(), variants[variant], now_)) continue;
@@ -250,8 +254,9 @@ void Round::hold_for(const Demand& demand, std::uint64_t tasks, bool is_overdue)
     const Use use = demand.use(variant);
     const std::uint64_t here =
         std::clamp<std::uint64_t>(spot->room_by_right(use), 1, std::min(tasks, demand.left));
-    if (spot->hold(use, here))
+    if (spot->hold(use, here)) {
       result_.reservations.push_back({spot->id(), demand.key(), here, demand.left, is_overdue});
+    }
     tasks -= here;
   }
 }

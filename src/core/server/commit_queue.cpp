@@ -39,9 +39,9 @@ CommitQueue::Submission* CommitQueue::find_proposed(std::uint64_t token) {
 
 std::uint32_t CommitQueue::last_proposed_job() const {
   for (const Batch* batch : {&open_, writing_ ? &*writing_ : &open_}) {
-    for (auto each = batch->submissions.rbegin(); each != batch->submissions.rend(); ++each) {
-      if (each->fact.has_submitted()) return each->fact.submitted().job();
-    }
+    const auto newest = std::find_if(batch->submissions.rbegin(), batch->submissions.rend(),
+                                     [](const auto& each) { return each.fact.has_submitted(); });
+    if (newest != batch->submissions.rend()) return newest->fact.submitted().job();
   }
   return 0;
 }

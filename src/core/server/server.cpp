@@ -43,8 +43,9 @@ Server::Server(Now now, State state, ServerOptions options)
     if (!worker.departure) roster_.renew(now.instant, worker);
   }
   for (const JobId job : state_.unfinished_jobs()) await_follower(now.instant, job);
-  for (const auto& [token, draft] : state_.drafts())
+  for (const auto& [token, draft] : state_.drafts()) {
     drafts_.set(token, now.instant + options_.reconnect_timeout);
+  }
   if (options_.is_salvaged) dispatch_from_ = now.instant + kSalvagePause;
 }
 
@@ -57,8 +58,9 @@ void Server::record(Now now, pb::Fact fact) {
 void Server::apply(Now now, pb::Fact fact) {
   Aftermath aftermath;
   state_.apply(std::move(fact), aftermath);
-  for (auto& [worker, stop] : aftermath.stops)
+  for (auto& [worker, stop] : aftermath.stops) {
     tell(worker, std::move(stop), IfStuck::go_and_repeat);
+  }
   for (const JobId job : aftermath.settled) on_job_settled(job);
   for (const WorkerId worker : aftermath.relieved) {
     planner_.on_relieved(worker);

@@ -34,8 +34,9 @@ std::vector<Outgoing> Watchers::on_notice(const pb::Notice& notice) {
   reply.set_interim(true);
   *reply.mutable_notice() = notice;
   for (auto& [peer, early] : early_notices_) {
-    if (early.job == job && early.replies.size() < kMostEarlyNotices)
+    if (early.job == job && early.replies.size() < kMostEarlyNotices) {
       early.replies.push_back(reply);
+    }
   }
   std::vector<Outgoing> messages;
   for (const auto& [peer, watch] : watches_) {

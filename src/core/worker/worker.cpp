@@ -146,7 +146,7 @@ void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
     if (Duration{stamp_of(now) - welcome.stamp()} > lease_of(agreed) / 2) {
       return send_registration(now);
     }
-    config_ = agreed;
+    config_ = std::move(agreed);
     if (welcome.has_idle_timeout()) config_.set_idle_timeout(welcome.idle_timeout());
     site_.server_uid = welcome.server_uid();
     effects_.registered = WorkerId{welcome.worker()};
