@@ -1,6 +1,7 @@
 #include "host/store/journal_file.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ namespace {
 using core::journal::Keep;
 
 constexpr std::uint64_t kCompactionFloor = limits::kMiB;
+constexpr int kCompactionNiceness = 10;
 
 struct Replay {
   core::State state;
@@ -47,6 +49,8 @@ Result<> write_draft(const core::State& state, const std::string& path, Keep kee
 
 // What the server holds in memory is not at hand here, so damage must not be papered over.
 Result<> draft_from_file(const std::string& path, std::uint64_t size, Keep keep) {
+  // This takes seconds, and should leave the cores to the loop, unless it runs on that very thread.
+  if (::gettid() != ::getpid()) ::setpriority(PRIO_PROCESS, ::gettid(), kCompactionNiceness);
   const io::Fd fd = TRY(io::open_file(path, O_RDONLY));
   const Replay old = TRY(replay(fd, size, path));
   if (!old.scan.damage.empty() || old.scan.end != size) return fail("{} is damaged", path);
