@@ -112,6 +112,11 @@ install_dependencies() {
   export python
 }
 
+# install_lab_tools [PACKAGE...]: what tests/lab/rails needs. Only root can use it.
+install_lab_tools() {
+  if ((EUID == 0)) && has apt-get; then apt_install iproute2 nftables procps "$@"; fi
+}
+
 # install_from_pypi NAME: keeps what scripts/NAME.txt lists in the virtual environment build/NAME.
 install_from_pypi() {
   local list=$root/scripts/$1.txt venv=$root/build/$1

@@ -1,8 +1,10 @@
+import contextlib
 import os
 import subprocess
 
 import pytest
 from lab.cluster import Cluster
+from lab.hosts import Lab, why_no_lab
 from lab.relay import Relay
 
 
@@ -54,3 +56,19 @@ def own_namespaces():
         assert not os.environ.get("CI"), "CI must be able to make namespaces"
         pytest.skip("needs root, or unprivileged user namespaces")
     return prefix
+
+
+@pytest.fixture
+def make_lab():
+    """Makes test hosts: `make_lab(hosts=2, rails=2)`."""
+    if reason := why_no_lab():
+        assert not os.environ.get("CI"), f"CI must be able to make test hosts, which {reason}"
+        pytest.skip(reason)
+    with contextlib.ExitStack() as labs:
+        yield lambda **size: labs.enter_context(Lab(**size))
+
+
+@pytest.fixture
+def lab(make_lab):
+    """Two hosts on two rails."""
+    return make_lab()
