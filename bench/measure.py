@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from lanes import lanes
 from packing import packing
 from report import Row, seconds_for, spread
 from scale import large_cluster, large_graph, overloaded_cluster
@@ -128,6 +129,7 @@ def main() -> int:
         "cluster": large_cluster(args.program, args.seconds, 5),
         "overload": overloaded_cluster(args.program, args.seconds),
         "packing": packing(args.program, args.mixes),
+        "lanes": lanes(args.program, args.rounds),
     }
     if unknown := set(args.only or ()) - set(measurements):
         parser.error(f"{unknown.pop()} is not one of: {', '.join(measurements)}")
