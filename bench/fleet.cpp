@@ -50,7 +50,7 @@ class Fleet {
  public:
   Fleet(const host::ServerDir& dir, std::uint32_t size, Duration task_time)
       : task_time_(task_time),
-        transport_(loop_, app::make_locator(dir, node::kWorkerRole, app::Wake::never)) {
+        transport_(loop_, {.locate = app::make_locator(dir, node::kWorkerRole, app::Wake::never)}) {
     while (workers_.size() < size) {
       workers_[endpoint().dial(io::instant(), {})].token = random_.nonzero();
     }

@@ -9,6 +9,9 @@ towline_layer(node USES core link_protocol)
 # With I/O.
 towline_layer(io USES base LIBRARIES Threads::Threads)
 towline_layer(link/net USES link_protocol io LIBRARIES OpenSSL::SSL)
+towline_layer(link/hub SHARED_AS link USES link_net LIBRARIES OpenSSL::Crypto)
+set_target_properties(towline_base towline_io towline_link_protocol towline_link_net PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 towline_layer(host USES core io LIBRARIES nlohmann_json::nlohmann_json hwloc::hwloc)
 towline_layer(app USES node host link_net
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

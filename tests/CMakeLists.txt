@@ -6,7 +6,8 @@ target_link_libraries(no_threads PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(towline_sim STATIC
   sim/client_process.cpp sim/cluster.cpp sim/ledger.cpp sim/network.cpp sim/ordeal.cpp
-  sim/referee.cpp sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
+  sim/peer_ordeal.cpp sim/peer_process.cpp sim/process.cpp sim/referee.cpp
+  sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(towline_sim PUBLIC towline_node)
 add_library(campaign OBJECT sim/main.cpp)
@@ -64,3 +65,6 @@ mutant(lending_a_node_twice core/schedule/spot.cpp
 mutant(ignoring_dependencies core/model/dependencies.cpp
   "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"
   ".* ran before its dependency")
+mutant(trusting_a_written_chunk link/protocol/traffic.cpp
+  "link.stream(item.channel).outbox.send_again(item.number)" "std::ignore = item"
+  ".*(is stuck|never arrived|was lost)")

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <limits>
 
 namespace towline {
@@ -52,6 +53,22 @@ std::optional<std::uint32_t> parse_uint(std::string_view text) {
     if (value > std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
   }
   return static_cast<std::uint32_t>(value);
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex;
+  for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return hex;
+}
+
+std::optional<std::string> from_hex(std::string_view hex) {
+  std::string bytes;
+  for (; hex.size() >= 2; hex.remove_prefix(2)) {
+    unsigned char byte = 0;
+    if (std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr != hex.data() + 2) break;
+    bytes += static_cast<char>(byte);
+  }
+  return hex.empty() ? std::optional{bytes} : std::nullopt;
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {

@@ -17,6 +17,10 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Decimal digits, which may be grouped as in 10_000.
 std::optional<std::uint32_t> parse_uint(std::string_view text);
 
+// Two lowercase digits for each byte, and back from either case.
+std::string to_hex(std::string_view bytes);
+std::optional<std::string> from_hex(std::string_view hex);
+
 // "1 task", "2 tasks".
 std::string counted(std::uint64_t count, std::string_view noun);
 

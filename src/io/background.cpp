@@ -1,22 +1,28 @@
 #include "io/background.hpp"
 
 #include <csignal>
-#include <thread>
 
 namespace towline::io {
 
-bool start_thread(std::function<void()> body) {
+std::thread make_thread(std::function<void()> body) {
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_BLOCK, &all, &before);
-  bool has_started = true;
+  std::thread thread;
   try {
-    std::thread{std::move(body)}.detach();
+    thread = std::thread{std::move(body)};
   } catch (const std::system_error&) {
-    has_started = false;
+    thread = {};
   }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
+bool start_thread(std::function<void()> body) {
+  std::thread thread = make_thread(std::move(body));
+  const bool has_started = thread.joinable();
+  if (has_started) thread.detach();
   return has_started;
 }
 

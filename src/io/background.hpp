@@ -5,13 +5,16 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "io/event_loop.hpp"
 
 namespace towline::io {
 
-// Detached, and deaf to signals, which are the event loop's to take. False if the machine has
-// no room for one.
+// It is deaf to signals, which are the event loop's to take. Not joinable if the machine has no
+// room for one.
+std::thread make_thread(std::function<void()> body);
+// The same, detached. False if there is no room.
 [[nodiscard]] bool start_thread(std::function<void()> body);
 
 // Chores run one at a time and in order. The thread is never joined, since a hung mount could hold

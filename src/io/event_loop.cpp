@@ -74,6 +74,11 @@ EventLoop::EventLoop()
       mailbox_watch_(*this, mailbox_->doorbell_, Watch::For::reading,
                      [this] { mailbox_->deliver(); }) {}
 
+Result<> EventLoop::check_room() {
+  const auto two_descriptors = make_pipe();
+  return two_descriptors ? Result<>{} : std::unexpected(two_descriptors.error());
+}
+
 void EventLoop::wait(Deadline deadline) {
   if (woke_at_) longest_step_ = std::max(longest_step_, instant() - *woke_at_);
   woke_at_.reset();

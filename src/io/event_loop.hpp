@@ -61,6 +61,8 @@ class Watch {
 class EventLoop {
  public:
   EventLoop();
+  // An error if the process has too few descriptors left to make one.
+  static Result<> check_room();
 
   // Runs the callbacks of whatever is ready, waiting until `deadline` if nothing is.
   void wait(Deadline deadline);
@@ -70,6 +72,8 @@ class EventLoop {
 
   // The longest that the thread has been away from waiting here.
   [[nodiscard]] Duration longest_step() const { return longest_step_; }
+  // Readable when wait() would find something to do.
+  [[nodiscard]] const Fd& descriptor() const { return epoll_; }
   [[nodiscard]] const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
 
  private:

@@ -6,80 +6,102 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
+#include "io/address.hpp"
 #include "io/system.hpp"
 
 namespace towline::io {
 namespace {
 
-constexpr int kSocketType = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+// What waits in the kernel cannot be overtaken by an urgent message.
+constexpr int kMostUnsentBytes = 256 * 1024;
 
-sockaddr* as_sockaddr(auto& address) { return reinterpret_cast<sockaddr*>(&address); }
+void set_option(const Fd& socket, int level, int option, int value) {
+  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+}
 
-void enable(const Fd& socket, int level, int option) {
-  const int on = 1;
-  ::setsockopt(socket.get(), level, option, &on, sizeof on);
+// Accepted sockets inherit the options.
+Fd make_socket(const Ip& like) {
+  Fd socket{
+      ::socket(like.is_v6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (!socket) return {};
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMostUnsentBytes);
+  return socket;
+}
+
+bool bind_to(const Fd& socket, const Ip& ip, std::uint16_t port) {
+  SocketAddress address{ip, port};
+  return ::bind(socket.get(), address.get(), address.size) == 0;
+}
+
+bool connect_to(const Fd& socket, const Ip& ip, std::uint16_t port) {
+  SocketAddress address{ip, port};
+  return ::connect(socket.get(), address.get(), address.size) == 0 || errno == EINPROGRESS;
+}
+
+SocketAddress ask(decltype(::getsockname) question, const Fd& socket) {
+  SocketAddress address;
+  question(socket.get(), address.get(), &address.size);
+  return address;
 }
 
 }  // namespace
 
-Result<std::vector<Address>> resolve(const std::string& host, std::uint16_t port) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+Result<std::vector<Ip>> resolve(const std::string& host) {
+  if (host == hostname()) return std::vector{kLoopback};
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  const std::string name = host == hostname() ? "127.0.0.1" : host;
-  if (const int error = ::getaddrinfo(name.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found)) {
     return fail("cannot look up {}: {}", host, ::gai_strerror(error));
   }
-  std::vector<Address> addresses;
+  std::vector<Ip> addresses;
   for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
-    Address& address = addresses.emplace_back();
-    address.size = each->ai_addrlen;
-    std::memcpy(&address.bytes, each->ai_addr, each->ai_addrlen);
+    const auto ip = ip_of(each->ai_addr);
+    if (ip && std::ranges::count(addresses, *ip) == 0) addresses.push_back(*ip);
   }
   ::freeaddrinfo(found);
-  std::ranges::stable_partition(
-      addresses, [](const Address& each) { return each.bytes.ss_family == AF_INET; });
+  std::ranges::stable_partition(addresses, [](const Ip& each) { return !each.is_v6; });
   return addresses;
 }
 
 Result<Listener> listen_on(std::uint16_t port, bool loopback_only) {
-  Fd socket{::socket(AF_INET, kSocketType, 0)};
+  Ip ip = loopback_only ? kLoopback : Ip{.is_v6 = true};
+  Fd socket = make_socket(ip);
+  if (!socket && ip.is_v6) socket = make_socket(ip = Ip{});  // A kernel without IPv6.
   if (!socket) return fail_with_errno("cannot make a socket");
-  enable(socket, SOL_SOCKET, SO_REUSEADDR);
-  enable(socket, IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
-  sockaddr_in address{AF_INET, htons(port), {htonl(loopback_only ? INADDR_LOOPBACK : INADDR_ANY)}};
-  socklen_t size = sizeof address;
-  if (::bind(socket.get(), as_sockaddr(address), size) != 0 || ::listen(socket.get(), 65535) != 0 ||
-      ::getsockname(socket.get(), as_sockaddr(address), &size) != 0) {
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (ip.is_v6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (!bind_to(socket, ip, port) || ::listen(socket.get(), 65535) != 0) {
     return fail_with_errno("cannot listen on port {}", port);
   }
-  return Listener{std::move(socket), ntohs(address.sin_port)};
+  // Both families keep the port in the same place.
+  SocketAddress bound = ask(::getsockname, socket);
+  return Listener{std::move(socket), ntohs(reinterpret_cast<sockaddr_in*>(bound.get())->sin_port)};
 }
 
 Fd accept_from(const Fd& listener) {
   return Fd{::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
 }
 
-Fd start_connecting(const Address& address) {
-  Fd socket{::socket(address.bytes.ss_family, kSocketType, 0)};
+Fd start_connecting(const Ip& remote, std::uint16_t port, const std::optional<Ip>& local) {
+  Fd socket = make_socket(remote);
   if (!socket) return {};
-  enable(socket, IPPROTO_TCP, TCP_NODELAY);
-  Address peer = address;
-  const bool started =
-      ::connect(socket.get(), as_sockaddr(peer.bytes), peer.size) == 0 || errno == EINPROGRESS;
-  return started ? std::move(socket) : Fd{};
+  // Or else each connection would take a port for itself alone.
+  if (local) set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  if (local && !bind_to(socket, *local, 0)) return {};
+  return connect_to(socket, remote, port) ? std::move(socket) : Fd{};
 }
 
-std::string peer_name(const Fd& socket) {
-  Address peer;
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  ::getpeername(socket.get(), as_sockaddr(peer.bytes), &peer.size);
-  ::getnameinfo(as_sockaddr(peer.bytes), peer.size, host.data(), host.size(), port.data(),
-                port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
-  return fmt::format("{}:{}", host.data(), port.data());
+Ip local_ip(const Fd& socket) { return ip_of(ask(::getsockname, socket).get()).value_or(Ip{}); }
+
+Ip remote_ip(const Fd& socket) { return ip_of(ask(::getpeername, socket).get()).value_or(Ip{}); }
+
+std::optional<Ip> source_for(const Ip& remote) {
+  const Fd socket{::socket(remote.is_v6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  if (!socket || !connect_to(socket, remote, 1)) return std::nullopt;
+  return local_ip(socket);
 }
 
 int connection_error(const Fd& socket) {
@@ -90,24 +112,21 @@ int connection_error(const Fd& socket) {
 
   // Dial a free local port often enough, and one day the socket is given that port and meets
   // itself.
-  Address local;
-  Address peer;
-  ::getsockname(socket.get(), as_sockaddr(local.bytes), &local.size);
-  ::getpeername(socket.get(), as_sockaddr(peer.bytes), &peer.size);
+  const SocketAddress local = ask(::getsockname, socket);
+  const SocketAddress peer = ask(::getpeername, socket);
   return std::memcmp(&local.bytes, &peer.bytes, local.size) == 0 ? ECONNREFUSED : 0;
 }
 
 bool names_this_machine(const std::string& host) {
-  auto addresses = resolve(host, 0).value_or(std::vector<Address>{});
-  return std::ranges::any_of(addresses, [](Address& address) {
-    const Fd socket{::socket(address.bytes.ss_family, kSocketType, 0)};
-    return socket && ::bind(socket.get(), as_sockaddr(address.bytes), address.size) == 0;
+  return std::ranges::any_of(resolve(host).value_or(std::vector<Ip>{}), [](const Ip& ip) {
+    const Fd socket = make_socket(ip);
+    return socket && bind_to(socket, ip, 0);
   });
 }
 
 bool is_listening(const std::string& host, std::uint16_t port) {
-  const auto addresses = resolve(host, port);
-  const Fd socket = addresses ? start_connecting(addresses->front()) : Fd{};
+  const auto addresses = resolve(host).value_or(std::vector<Ip>{});
+  const Fd socket = addresses.empty() ? Fd{} : start_connecting(addresses.front(), port);
   pollfd connected{socket.get(), POLLOUT, 0};
   return socket && ::poll(&connected, 1, 2000) == 1 && connection_error(socket) == 0;
 }

@@ -1,38 +1,36 @@
 // Non-blocking TCP sockets.
 #pragma once
 
-#include <sys/socket.h>
-
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/ip.hpp"
 #include "io/fd.hpp"
 
 namespace towline::io {
 
-struct Address {
-  sockaddr_storage bytes{};
-  socklen_t size = sizeof bytes;
-};
-
 // Blocks. IPv4 addresses come first. This machine's own name needs no lookup.
-Result<std::vector<Address>> resolve(const std::string& host, std::uint16_t port);
+Result<std::vector<Ip>> resolve(const std::string& host);
 
 struct Listener {
   Fd socket;
   std::uint16_t port = 0;
 };
 
-// On IPv4. Port 0 takes any that is free.
+// On IPv4 and, unless `loopback_only`, on IPv6. Port 0 takes any that is free.
 Result<Listener> listen_on(std::uint16_t port, bool loopback_only);
 
 // Both give an empty Fd with errno set on failure.
 Fd accept_from(const Fd& listener);
-Fd start_connecting(const Address& address);
+Fd start_connecting(const Ip& remote, std::uint16_t port, const std::optional<Ip>& local = {});
 
-// "address:port".
-std::string peer_name(const Fd& socket);
+Ip local_ip(const Fd& socket);
+Ip remote_ip(const Fd& socket);
+
+// The address that the routing table would dial from. Nothing is sent.
+std::optional<Ip> source_for(const Ip& remote);
 
 // Once the socket is writable: 0, or why it did not connect.
 int connection_error(const Fd& socket);

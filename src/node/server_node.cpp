@@ -22,6 +22,37 @@ void receive_all(Now now, link::Endpoint& endpoint, core::Server& server,
   }
 }
 
+void describe_lanes(const link::Endpoint& endpoint, core::PeerId peer, pb::WorkerInfo& worker) {
+  for (const link::LaneStatus& status : endpoint.lanes_of(link::LinkId{raw(peer)})) {
+    pb::WorkerInfo::Lane& lane = *worker.add_lanes();
+    lane.set_local(status.local.text());
+    lane.set_remote(status.remote.text());
+    lane.set_state(name_of(status.state));
+    lane.set_round_trip(status.round_trip.count());
+    lane.set_bytes_sent(status.bytes_sent);
+    lane.set_bytes_received(status.bytes_received);
+    lane.set_recoveries(status.recoveries);
+  }
+}
+
+void send(link::Endpoint& endpoint, const core::Server& server, core::Outgoing& outgoing) {
+  const link::LinkId link{raw(outgoing.peer)};
+  if (const auto* message = std::get_if<pb::ToWorker>(&outgoing.message)) {
+    // A lease must not run out behind a large input.
+    endpoint.send(link, message->SerializeAsString(),
+                  message->has_renewed() ? link::Channel::urgent : link::Channel::ordinary);
+    return;
+  }
+  auto& reply = std::get<pb::Reply>(outgoing.message);
+  if (reply.has_workers()) {
+    for (pb::WorkerInfo& worker : *reply.mutable_workers()->mutable_workers()) {
+      const auto peer = server.peer_of(WorkerId{worker.id()});
+      if (peer) describe_lanes(endpoint, *peer, worker);
+    }
+  }
+  endpoint.send(link, reply.SerializeAsString());
+}
+
 }  // namespace
 
 core::ServerEffects step_server(Now now, link::Endpoint& endpoint, core::Server& server) {
@@ -30,6 +61,8 @@ core::ServerEffects step_server(Now now, link::Endpoint& endpoint, core::Server&
     const core::PeerId peer{raw(event->link)};
     switch (event->kind) {
       case opened:
+      case lane_down:
+      case lane_up:
         break;
       case readable:
         receive_all(now, endpoint, server, *event);
@@ -46,11 +79,7 @@ core::ServerEffects step_server(Now now, link::Endpoint& endpoint, core::Server&
   }
 
   core::ServerEffects effects = server.settle(now);
-  for (const core::Outgoing& outgoing : effects.send) {
-    endpoint.send(
-        link::LinkId{raw(outgoing.peer)},
-        std::visit([](const auto& each) { return each.SerializeAsString(); }, outgoing.message));
-  }
+  for (core::Outgoing& outgoing : effects.send) send(endpoint, server, outgoing);
   return effects;
 }
 

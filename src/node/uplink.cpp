@@ -62,6 +62,11 @@ std::optional<Uplink::News> Uplink::translate(Instant now, const link::Event& ev
     case readable:
       is_readable_ = true;
       return std::nullopt;
+    case lane_down:
+    case lane_up:
+      if (is_closing_ || event.is_about_only_lane) return std::nullopt;
+      return News{.kind = event.kind == lane_up ? News::Kind::lane_up : News::Kind::lane_down,
+                  .message = event.fault.detail};
     case interrupted:
       if (is_closing_) endpoint_.abort(link_);  // A mere goodbye is not worth a new connection.
       return News{.kind = News::Kind::outage, .outage = outage_from(event.fault)};
@@ -75,8 +80,8 @@ std::optional<Uplink::News> Uplink::translate(Instant now, const link::Event& ev
               .outage = {core::Outage::Kind::absent, "the server has gone away"}};
 }
 
-void Uplink::send(std::string_view message) {
-  if (is_open_) endpoint_.send(link_, message);
+void Uplink::send(std::string message, link::Channel channel) {
+  if (is_open_) endpoint_.send(link_, std::move(message), channel);
 }
 
 void Uplink::close(Instant now) {

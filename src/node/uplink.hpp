@@ -12,10 +12,10 @@ namespace towline::node {
 class Uplink {
  public:
   struct News {
-    enum class Kind : std::uint8_t { linked, resumed, outage, message };
+    enum class Kind : std::uint8_t { linked, resumed, outage, lane_down, lane_up, message };
     Kind kind{};
     core::Outage outage;
-    std::string message;
+    std::string message;  // Of a lane, words for people.
   };
 
   Uplink(Instant now, link::Endpoint& endpoint, link::DialOptions options);
@@ -23,7 +23,7 @@ class Uplink {
   std::optional<News> next(Instant now);
 
   // A message is meant for the link that was last announced, and is dropped if that has ended.
-  void send(std::string_view message);
+  void send(std::string message, link::Channel channel = link::Channel::ordinary);
   void close(Instant now);
 
  private:

@@ -6,7 +6,7 @@
 
 namespace towline::node {
 
-link::DialOptions dial_options_for(const pb::WorkerConfig& config);
+link::DialOptions dial_options_for(const pb::WorkerConfig& config, const link::Recovery& recovery);
 
 // Hands the uplink's news to the worker, settles it and sends its messages. The other effects are
 // the caller's to carry out.

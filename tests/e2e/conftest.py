@@ -1,11 +1,15 @@
 import contextlib
 import os
+import signal
 import subprocess
 
 import pytest
 from lab.cluster import Cluster
 from lab.hosts import Lab, why_no_lab
 from lab.relay import Relay
+
+# Under nohup, every process that a test starts would ignore it.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

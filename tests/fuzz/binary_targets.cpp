@@ -165,19 +165,24 @@ std::string sample_orders() {
 }
 
 void frames(std::string_view bytes) {
-  link::Endpoint endpoint{1};
-  const link::LaneId lane = endpoint.on_accepted({}, {});
+  link::Endpoint endpoint{1, {.own_port = 1}};
+  const link::LaneId lane = endpoint.on_accepted({}, {}, {});
   endpoint.on_bytes({}, lane, bytes);
   while (const auto event = endpoint.next_event()) {
     while (endpoint.receive({}, event->link)) continue;
   }
+  endpoint.on_deadline(Instant{1s});
 }
 
 std::string sample_frames() {
   std::string bytes;
-  link::encode(link::Hello{.dialer = link::Cookie{7}, .generation = 1, .heartbeat_ms = 100}, bytes);
-  link::encode(link::Chunk{0, link::Chunk::Kind::last_part, "hello"}, bytes);
+  link::encode(
+      link::Hello{.dialer = link::Cookie{7}, .generation = 1, .heartbeat_ms = 100, .knock_port = 1},
+      bytes);
+  link::encode(link::Chunk{0, link::Chunk::Kind::last_part, {}, "hello"}, bytes);
   link::encode(link::Ack{}, bytes);
+  link::encode(link::Addresses{1, {{"eth0", {Ip::v4(10, 0, 0, 1), 8}}}}, bytes);
+  link::encode(link::LaneDown{1}, bytes);
   return bytes;
 }
 

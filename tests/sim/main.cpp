@@ -14,12 +14,19 @@ namespace {
 
 // A campaign of this size that never reaches one of these has stopped testing it.
 constexpr std::uint32_t kSeedsForAllProbes = 1000;
-constexpr std::array kProbes{
-    "crash during a write", "journal compacted", "lease ran out", "output sent again",
-    "submit refused",       "task ran again",    "tasks adopted", "tasks given back",
-    "watchdog fired",       "write refused",     "output paused", "results parked",
-    "no room for a task",   "multi-node task",   "tasks aborted", "tasks added to an open job",
-    "idle timeout",         "output streamed"};
+constexpr std::array kProbes{"crash during a write", "journal compacted",
+                             "lease ran out",        "output sent again",
+                             "submit refused",       "task ran again",
+                             "tasks adopted",        "tasks given back",
+                             "watchdog fired",       "write refused",
+                             "output paused",        "results parked",
+                             "no room for a task",   "multi-node task",
+                             "tasks aborted",        "tasks added to an open job",
+                             "idle timeout",         "output streamed",
+                             "lane stalled",         "lane rebuilt",
+                             "bulk striped",         "knock",
+                             "handshake broken",     "recovery broken",
+                             "close broken",         "death noticed"};
 constexpr std::uint32_t kReplayEvery = 20;
 
 int run_campaign(std::uint64_t first, std::uint32_t count) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "sim/cluster.hpp"
+#include "sim/peer_ordeal.hpp"
 #include "sim/workload.hpp"
 
 namespace towline::sim {
@@ -61,6 +62,13 @@ class Ordeal {
         {"all connections reset", [this] { cluster_.network.reset_all(); }},
         {"connection reset", [this] { cluster_.network.reset_one(); }},
         {"connection stalled", [this] { cluster_.network.stall_one(outage()); }},
+        {"server's rail fails",
+         [this] { cluster_.network.fail_rail(cluster_.server().machine, outage()); }},
+        {"server renumbered", [this] { cluster_.network.renumber(cluster_.server().machine); }},
+        {"worker's rail fails",
+         on_worker([this](auto& each) { cluster_.network.fail_rail(each.machine, outage()); })},
+        {"worker renumbered",
+         on_worker([this](auto& each) { cluster_.network.renumber(each.machine); })},
         {"worker cut off", on_worker([this](auto& each) { partition(each); })},
         {"worker frozen", on_worker([this](auto& each) { each.freeze(outage()); })},
         {"worker out of room", on_worker([this](auto& each) { each.exhaust(outage()); })},
@@ -160,14 +168,17 @@ class Ordeal {
 
 Verdict run_ordeal(std::uint64_t seed, bool is_traced) {
   Ordeal ordeal{seed, is_traced};
+  Timeline peers{seed, is_traced};
   Verdict verdict;
   try {
     ordeal.run();
+    run_peer_ordeal(peers);
   } catch (const Violation& violation) {
     verdict.violation = violation.what();
   }
-  verdict.digest = ordeal.timeline().digest ^ ordeal.timeline().random.next();
+  verdict.digest = ordeal.timeline().digest ^ ordeal.timeline().random.next() ^ peers.digest;
   verdict.probes = std::move(ordeal.timeline().probes);
+  verdict.probes.merge(peers.probes);
   return verdict;
 }
 

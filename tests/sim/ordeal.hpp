@@ -1,4 +1,5 @@
-// One random life of a cluster: work and faults, then healing, then completion.
+// One random life of a cluster: work and faults, then healing, then completion. Then the same for
+// two peers of the link library.
 #pragma once
 
 #include <cstdint>

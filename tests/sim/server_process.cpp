@@ -51,11 +51,11 @@ void Disk::compact() {
 }
 
 ServerProcess::ServerProcess(Network& network, Disk& disk, Referee& referee)
-    : Process(network, {}),
+    : Process(network, {}, &network.server_machine()),
       disk_(disk),
       referee_(referee),
       server_(now(), replay(disk.synced()), options()) {
-  network.listener = this;
+  machine.listener = this;
   referee_.on_server_start();
 }
 

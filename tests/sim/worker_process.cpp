@@ -36,7 +36,7 @@ WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::Worke
       referee_(referee),
       token_(Token{timeline.random.nonzero()}),
       worker_(now().instant, token_, config, "towline"),
-      uplink_(now().instant, endpoint, node::dial_options_for(config)) {
+      uplink_(now().instant, endpoint, node::dial_options_for(config, {})) {
   if (config.has_time_limit() || config.has_idle_timeout()) excuse();
   if (config.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING) {
     referee_.on_worker_unleashed(token_);

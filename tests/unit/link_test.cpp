@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "link/net/tls.hpp"
 #include "link/protocol/endpoint.hpp"
 #include "unit/property.hpp"
@@ -26,7 +27,7 @@ class Pair {
     std::vector<Kind> events;
   };
 
-  Pair() { dialer.link = dialer.endpoint.dial(now, {}); }
+  Pair() { dialer.link = dialer.endpoint.dial(now, {}, Whereabouts{}); }
 
   // Delivers at most `bytes` in each direction.
   void exchange(std::size_t bytes = SIZE_MAX) {
@@ -68,10 +69,13 @@ class Pair {
     while (const auto action = side.endpoint.next_action()) {
       if (action->kind == Action::Kind::connect) {
         dialer.in_flight = acceptor.in_flight = "";
-        acceptor.lane = acceptor.endpoint.on_accepted(now, {});
-        dialer.endpoint.on_connected(dialer.lane = action->lane);
+        acceptor.lane = acceptor.endpoint.on_accepted(now, {}, {kLoopback, kLoopback});
+        dialer.endpoint.on_reached(now, dialer.lane = action->lane, kLoopback);
+        dialer.endpoint.on_secured(dialer.lane);
       } else if (action->lane == side.lane) {
-        side.endpoint.pull(side.lane, side.in_flight, SIZE_MAX);
+        Batch batch;
+        side.endpoint.pull(now, side.lane, batch, SIZE_MAX);
+        side.in_flight += batch.joined();
         if (action->kind == Action::Kind::finish) side.in_flight += action->last_bytes;
       }
     }
@@ -107,7 +111,7 @@ TEST(Link, ClosesInOrderWhereverAResetFalls) {
     pair.dialer.endpoint.close(pair.now, pair.dialer.link);
     for (int done = 0; done < exchanges; ++done) pair.exchange(7);
     pair.reset();
-    pair.run_for(kCloseTimeout + 1s);
+    pair.run_for(Policy{}.close_timeout + 1s);
 
     EXPECT_EQ(pair.acceptor.received, std::vector<std::string>{"last words"});
     EXPECT_EQ(pair.dialer.received, std::vector<std::string>{"answer"});
@@ -122,7 +126,7 @@ TEST(Link, HoldsBackWhatASlowReaderHasNoRoomFor) {
   Pair pair;
   pair.run_for(20ms);
   pair.acceptor.reads = false;
-  for (int sent = 0; sent < 100; ++sent) {
+  for (int sent = 0; sent < 200; ++sent) {
     pair.dialer.endpoint.send(pair.dialer.link, std::string(100'000, 'x'));
   }
   pair.run_for(1min);
@@ -132,10 +136,10 @@ TEST(Link, HoldsBackWhatASlowReaderHasNoRoomFor) {
   while (const auto message = pair.acceptor.endpoint.receive(pair.now, pair.acceptor.link)) {
     buffered += message->size();
   }
-  EXPECT_LE(buffered, kWindowBytes);
+  EXPECT_LE(buffered, window_of(kNewestVersion));
   pair.acceptor.reads = true;
   pair.run_for(1s);
-  EXPECT_EQ(pair.acceptor.received.size() + (buffered / 100'000), 100U);
+  EXPECT_EQ(pair.acceptor.received.size() + (buffered / 100'000), 200U);
 }
 
 TEST(Link, ReplacesASilentLane) {
@@ -159,14 +163,14 @@ TEST(Link, IsLostWhenThePeerHasForgottenIt) {
 Frame answer_to(Endpoint& acceptor, const Hello& hello) {
   std::string bytes;
   encode(hello, bytes);
-  const LaneId lane = acceptor.on_accepted({}, {});
+  const LaneId lane = acceptor.on_accepted({}, {}, {});
   acceptor.on_bytes({}, lane, bytes);
-  bytes.clear();
-  acceptor.pull(lane, bytes, SIZE_MAX);
+  Batch batch;
+  acceptor.pull({}, lane, batch, SIZE_MAX);
+  bytes = batch.joined();
   while (const auto action = acceptor.next_action()) bytes += action->last_bytes;
-  FrameReader reader;
-  reader.append(bytes);
-  return reader.next().value().value();
+  std::string_view rest = bytes;
+  return FrameReader{}.next(rest).value().value();
 }
 
 TEST(Link, NegotiatesItsVersion) {
@@ -185,6 +189,94 @@ TEST(Link, RefusesALaneThatWasOvertaken) {
             Reject::Reason::stale);
   EXPECT_EQ(std::get<Welcome>(answer_to(acceptor, {.dialer = Cookie{7}, .generation = 3})).acceptor,
             first);
+}
+
+TEST(Link, OpensNoGhostForAHelloThatOutlivesItsLink) {
+  Endpoint acceptor{1};
+  answer_to(acceptor, {.dialer = Cookie{7}, .generation = 2});
+  acceptor.abort(acceptor.next_event().value().link);
+  EXPECT_EQ(std::get<Reject>(answer_to(acceptor, {.dialer = Cookie{7}, .generation = 1})).reason,
+            Reject::Reason::unknown_link);
+}
+
+TEST(Link, LetsAnUrgentMessagePassAFullWindow) {
+  Pair pair;
+  pair.run_for(20ms);
+  pair.acceptor.reads = false;
+  for (int sent = 0; sent < 20; ++sent) {
+    pair.dialer.endpoint.send(pair.dialer.link, std::string(1'000'000, 'x'));
+  }
+  pair.run_for(1s);
+  pair.dialer.endpoint.send(pair.dialer.link, "now", Channel::urgent);
+  pair.run_for(10ms);
+  EXPECT_EQ(pair.acceptor.endpoint.receive(pair.now, pair.acceptor.link), "now");
+}
+
+// Written out as version 1 has them, without the fields that came later.
+template <class... Fields>
+std::string old_frame(std::uint8_t type, Fields... fields) {
+  std::string bytes;
+  put(bytes, static_cast<std::uint32_t>((sizeof fields + ...)), type, fields...);
+  return bytes;
+}
+
+std::vector<Chunk> chunks_in(const std::string& bytes) {
+  std::vector<Chunk> chunks;
+  FrameReader reader;
+  for (std::string_view rest = bytes; const auto frame = reader.next(rest).value();) {
+    if (const auto* chunk = std::get_if<Chunk>(&*frame)) chunks.push_back(*chunk);
+  }
+  return chunks;
+}
+
+TEST(Link, KeepsToOneChannelAndTheOldWindowWithVersion1) {
+  using U16 = std::uint16_t;
+  using U64 = std::uint64_t;
+  Endpoint acceptor{1};
+  const LaneId lane = acceptor.on_accepted({}, {}, {});
+  const auto pull = [&] {
+    Batch batch;
+    acceptor.pull({}, lane, batch, SIZE_MAX);
+    return chunks_in(batch.joined());
+  };
+  acceptor.on_bytes({}, lane, old_frame(0, U16{1}, U16{1}, U64{7}, U64{}, U64{1}, U64{}, 2000U));
+  const LinkId link = acceptor.next_event().value().link;
+  acceptor.send(link, std::string(20 * kMaxChunkBytes, 'x'));
+  acceptor.send(link, "urgent", Channel::urgent);
+  acceptor.close({}, link);
+  EXPECT_EQ(pull().size(), 15U);
+
+  acceptor.on_bytes({}, lane, old_frame(4, U64{15}));
+  const std::vector<Chunk> rest = pull();
+  EXPECT_EQ(rest.size(), 7U);
+  EXPECT_EQ(std::ranges::count(rest, Channel::urgent, &Chunk::channel), 0);
+
+  acceptor.on_bytes({}, lane, old_frame(4, U64{22}) + old_frame(3, U64{0}, Chunk::Kind::close));
+  EXPECT_FALSE(acceptor.receive({}, link));
+  EXPECT_FALSE(acceptor.has_links());
+}
+
+TEST(Link, UsesOneLaneAtATimeWithVersion1) {
+  const auto nics = [](std::uint8_t host) {
+    return std::vector<Nic>{{"a", {Ip::v4(10, 1, 0, host), 24}},
+                            {"b", {Ip::v4(10, 2, 0, host), 24}}};
+  };
+  Endpoint dialer{1};
+  dialer.on_interfaces({}, nics(1));
+  const LinkId link = dialer.dial({}, {}, Whereabouts{.nics = nics(2)});
+  dialer.on_deadline({});
+  std::vector<LaneId> greeting;
+  while (const auto action = dialer.next_action()) {
+    if (action->kind == Action::Kind::connect) dialer.on_secured(action->lane);
+    if (action->kind == Action::Kind::flush) greeting.push_back(action->lane);
+  }
+  ASSERT_EQ(greeting.size(), 1U);
+  dialer.on_bytes({}, greeting[0], old_frame(1, std::uint16_t{1}, Cookie{9}, std::uint64_t{0}));
+  dialer.on_deadline(Instant{1s});
+  std::vector<Action::Kind> actions;
+  while (const auto action = dialer.next_action()) actions.push_back(action->kind);
+  EXPECT_EQ(actions, std::vector{Action::Kind::drop});
+  EXPECT_EQ(dialer.lanes_of(link).size(), 1U);
 }
 
 TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {
@@ -207,8 +299,11 @@ TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {
 
 // What the dialer makes of a handshake and a greeting from the acceptor.
 std::expected<std::string, Fault> handshake(const Credential& offered, const Credential& accepted) {
-  Tls dialer{Tls::Side::dialer, offered};
-  Tls acceptor{Tls::Side::acceptor, accepted};
+  Tls dialer{offered, Plain::refused};
+  const KeyFinder find_key = [&](std::string_view identity) {
+    return identity == accepted.identity ? std::optional{accepted.key} : std::nullopt;
+  };
+  Tls acceptor{find_key, Plain::allowed};
   std::string plain;
   std::string wire;
   for (int flight = 0; flight < 3; ++flight) {

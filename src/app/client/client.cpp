@@ -30,7 +30,7 @@ bool is_from_an_old_server(const Error& refusal) {
 }  // namespace
 
 Client::Client(io::EventLoop& loop, const host::ServerDir& dir, Wake wake)
-    : transport_(loop, make_locator(dir, node::kClientRole, wake)),
+    : transport_(loop, {.locate = make_locator(dir, node::kClientRole, wake)}),
       uplink_(io::instant(), transport_.endpoint(), node::kClientDialOptions),
       caller_(expected_within(dir, wake)) {}
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "app/client/wake.hpp"
+#include "io/background.hpp"
 #include "io/files.hpp"
 #include "node/roles.hpp"
 
@@ -37,7 +38,7 @@ class Finder {
     }
     run_ = run;
     server_uid_ = access->server_uid;
-    return last_known_ = {door->host, door->port, credential_for(role_, *door)};
+    return last_known_ = {door->host, door->port, credential_for(role_, *door), access->nics};
   }
 
  private:

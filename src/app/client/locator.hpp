@@ -5,7 +5,7 @@
 
 #include "host/store/access_file.hpp"
 #include "host/store/server_dir.hpp"
-#include "link/net/connector.hpp"
+#include "link/net/lookup.hpp"
 
 namespace towline::app {
 

@@ -9,6 +9,7 @@
 #include "app/client/locator.hpp"
 #include "app/client/wake.hpp"
 #include "app/server/chores.hpp"
+#include "app/server/herald.hpp"
 #include "app/version.hpp"
 #include "host/machine.hpp"
 #include "host/process/detached.hpp"
@@ -72,7 +73,8 @@ class Caretaker {
 };
 
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
-                                host::JournalFile& journal, Caretaker& caretaker, Chores& chores) {
+                                host::JournalFile& journal, Caretaker& caretaker, Chores& chores,
+                                Herald& herald) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
@@ -86,6 +88,7 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
         journal.compact_if_due(server.state().retained_bytes());
       });
     }
+    herald.advertise(transport.endpoint().advertised());
     const Deadline next_round = caretaker.make_round(io::now());
     transport.wait(earliest({server.next_deadline(), next_round}));
   }
@@ -111,7 +114,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
   });
-  link::Transport transport{loop};
+  link::Transport transport{loop, {.interfaces = settings.interfaces}};
   transport.favour(node::kClientRole);
   transport.listen(std::move(started.client_listener), node::kClientRole,
                    credential_for(node::kClientRole, started.client));
@@ -123,7 +126,9 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
 
   Caretaker caretaker{server, dir};
   Chores chores{loop, server, journal};
-  const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker, chores);
+  Herald herald{loop, started.run.access_file(), started.access()};
+  const core::Shutdown how =
+      serve_until_exit(transport, server, journal, caretaker, chores, herald);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

@@ -7,6 +7,7 @@
 #include "io/files.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
+#include "link/net/interfaces.hpp"
 
 namespace towline::app {
 namespace {
@@ -90,7 +91,7 @@ Result<host::LockFile> lock_journal(const std::string& path) {
 // The last step: from here on, others can find the server.
 Result<> publish(const host::ServerDir& dir, const StartedServer& server,
                  const host::Access& before, bool is_background) {
-  const host::Access access{std::string{kVersion}, server.server_uid, server.client, server.worker};
+  const host::Access access = server.access();
   if (access != before) TRY(host::write_access_file(server.run.access_file(), access));
   if (!io::exists(server.run.journal())) {
     TRY(io::replace_symlink(server.run.journal(), server.journal_path));
@@ -106,7 +107,17 @@ Result<> publish(const host::ServerDir& dir, const StartedServer& server,
   return dir.make_current(server.run);
 }
 
+std::vector<Nic> nics_to_advertise(const ServerSettings& settings) {
+  auto nics = link::list_interfaces(settings.interfaces).value_or(std::vector<Nic>{});
+  std::erase_if(nics, [](const Nic& nic) { return !nic.is_usable; });
+  return nics;
+}
+
 }  // namespace
+
+host::Access StartedServer::access() const {
+  return {std::string{kVersion}, server_uid, client, worker, nics};
+}
 
 Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings& settings,
                                host::JournalFile& journal) {
@@ -155,7 +166,8 @@ Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings&
                        .client = client.first,
                        .worker = worker.first,
                        .client_listener = std::move(client.second),
-                       .worker_listener = std::move(worker.second)};
+                       .worker_listener = std::move(worker.second),
+                       .nics = nics_to_advertise(settings)};
   TRY(publish(dir, server, before, is_background));
   return server;
 }

@@ -11,6 +11,7 @@
 #include "host/store/lock_file.hpp"
 #include "host/store/server_dir.hpp"
 #include "io/tcp.hpp"
+#include "link/net/settings.hpp"
 
 namespace towline::app {
 
@@ -24,6 +25,7 @@ struct ServerSettings {
   DoorSettings client;
   DoorSettings worker;
   std::optional<std::string> access_file;  // To take the uid, hosts, ports and keys from.
+  link::InterfaceFilter interfaces;
   std::optional<std::string> journal;
   bool fresh = false;
   bool resume = false;
@@ -44,6 +46,9 @@ struct StartedServer {
   host::Door worker;
   io::Fd client_listener;
   io::Fd worker_listener;
+  std::vector<Nic> nics;
+
+  [[nodiscard]] host::Access access() const;
 };
 
 Result<StartedServer> start_up(const host::ServerDir& dir, const ServerSettings& settings,

@@ -6,10 +6,12 @@
 
 #include "base/ids.hpp"
 #include "host/store/server_dir.hpp"
+#include "link/net/settings.hpp"
 
 namespace towline::app {
 
-std::string will_of_worker(const host::ServerDir& dir, Token worker);
+std::string will_of_worker(const host::ServerDir& dir, Token worker,
+                           const link::InterfaceFilter& interfaces);
 std::string will_of_run(const host::ServerDir& dir, Token job);
 
 // An empty will asks for nothing.

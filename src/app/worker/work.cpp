@@ -21,10 +21,14 @@
 namespace towline::app {
 namespace {
 
-core::WorkerExit drive(io::EventLoop& loop, const host::ServerDir& dir, core::Worker& worker,
+core::WorkerExit drive(io::EventLoop& loop, const host::ServerDir& dir,
+                       const Networking& networking, core::Worker& worker,
                        const std::function<void(core::WorkerEffects&)>& carry_out) {
-  link::Transport transport{loop, make_locator(dir, node::kWorkerRole, Wake::never)};
-  node::Uplink uplink{io::instant(), transport.endpoint(), node::dial_options_for(worker.config())};
+  link::Transport transport{loop,
+                            {.locate = make_locator(dir, node::kWorkerRole, Wake::never),
+                             .interfaces = networking.interfaces}};
+  node::Uplink uplink{io::instant(), transport.endpoint(),
+                      node::dial_options_for(worker.config(), networking.recovery)};
   while (true) {
     core::WorkerEffects effects = node::step_worker(io::now(), uplink, worker);
     carry_out(effects);
@@ -64,14 +68,14 @@ Result<std::string> settle_work_dir(pb::WorkerConfig& config, host::Keeper& keep
 
 }  // namespace
 
-Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
+Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Networking& networking,
               const std::function<void(const pb::WorkerInfo&)>& on_registered) {
   const Token token = make_token();
   io::EventLoop loop;
   host::Keeper keeper = TRY(host::Keeper::start());
   const std::string task_dir_prefix = TRY(settle_work_dir(config, keeper));
   const std::unique_ptr<host::NoticeBox> notices = TRY(host::NoticeBox::open());
-  keeper.bequeath(will_of_worker(dir, token));
+  keeper.bequeath(will_of_worker(dir, token, networking.interfaces));
   io::raise_open_file_limit();  // Only now, so that tasks have the limit that the user set.
   std::signal(SIGPIPE, SIG_IGN);
   config.set_pid(static_cast<std::uint32_t>(::getpid()));
@@ -101,27 +105,29 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config,
   notices->listen(loop, std::bind_front(&core::Worker::on_notice, &worker));
   host::start_sampling(loop, worker.config(), std::bind_front(&core::Worker::on_overview, &worker));
 
-  const core::WorkerExit exit = drive(loop, dir, worker, [&](core::WorkerEffects& effects) {
-    if (effects.watchdog) keeper.kill_me_at(*effects.watchdog);
-    for (const auto& [attempt, launch] : effects.start) {
-      runner.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
-    }
-    for (core::StreamWrite& write : effects.write) streams.write(std::move(write));
-    for (const Attempt& attempt : effects.stop) runner.stop(attempt);
-    for (const Attempt& attempt : effects.resume_output) runner.resume_output(attempt);
-    for (const Note& note : effects.notes) io::log(note);
-    if (effects.registered) on_registered(describe(*effects.registered, worker.config()));
-  });
+  const core::WorkerExit exit =
+      drive(loop, dir, networking, worker, [&](core::WorkerEffects& effects) {
+        if (effects.watchdog) keeper.kill_me_at(*effects.watchdog);
+        for (const auto& [attempt, launch] : effects.start) {
+          runner.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
+        }
+        for (core::StreamWrite& write : effects.write) streams.write(std::move(write));
+        for (const Attempt& attempt : effects.stop) runner.stop(attempt);
+        for (const Attempt& attempt : effects.resume_output) runner.resume_output(attempt);
+        for (const Note& note : effects.notes) io::log(note);
+        if (effects.registered) on_registered(describe(*effects.registered, worker.config()));
+      });
   if (!exit.owes_notice) keeper.dismiss();
   if (exit.is_failure) return fail("{}", exit.reason);
   io::log(Level::info, "The worker has ended, because {}", exit.reason);
   return {};
 }
 
-void report_death(const host::ServerDir& dir, Token worker) {
+void report_death(const host::ServerDir& dir, Token worker,
+                  const link::InterfaceFilter& interfaces) {
   io::EventLoop loop;
   core::Worker messenger = core::Worker::posthumous(io::instant(), worker);
-  drive(loop, dir, messenger, [](const core::WorkerEffects& /*effects*/) {});
+  drive(loop, dir, {interfaces}, messenger, [](const core::WorkerEffects& /*effects*/) {});
 }
 
 }  // namespace towline::app

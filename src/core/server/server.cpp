@@ -220,6 +220,11 @@ std::vector<WorkerId> Server::unreachable_workers() const {
   return workers;
 }
 
+std::optional<PeerId> Server::peer_of(WorkerId worker) const {
+  const Roster::Contact* contact = find_in(roster_.contacts(), worker);
+  return contact != nullptr ? contact->peer : std::nullopt;
+}
+
 // One that was stopped by hand is not replaced until there is work for it.
 bool Server::wants_own_worker() const {
   return options_.sleep_after && !ending_ && roster_.contacts().empty() &&

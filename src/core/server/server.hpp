@@ -79,6 +79,7 @@ class Server {
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] const Planner& planner() const { return planner_; }
   [[nodiscard]] std::vector<WorkerId> unreachable_workers() const;
+  [[nodiscard]] std::optional<PeerId> peer_of(WorkerId worker) const;
   // Whether this is a background server that should start a worker on its own machine.
   [[nodiscard]] bool wants_own_worker() const;
 

@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include <charconv>
-
 #include "base/limits.hpp"
+#include "base/text.hpp"
+#include "io/address.hpp"
 #include "io/files.hpp"
 #include "io/system.hpp"
 
@@ -16,19 +16,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kKeyBytes = 32;
-
-std::optional<std::string> key_from_hex(std::string_view hex) {
-  if (hex.size() != 2 * kKeyBytes) return std::nullopt;
-  std::string key;
-  for (; !hex.empty(); hex.remove_prefix(2)) {
-    unsigned char byte = 0;
-    if (std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr != hex.data() + 2) {
-      return std::nullopt;
-    }
-    key += static_cast<char>(byte);
-  }
-  return key;
-}
 
 std::string text_at(const Json& object, const char* key) {
   return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
@@ -40,8 +27,8 @@ Result<std::optional<Door>> door_at(const Json& file, const char* role, const st
   const bool has_port = door.contains("port") && door["port"].is_number_unsigned() &&
                         door["port"].get<std::uint64_t>() <= UINT16_MAX;
   const bool is_open = door.contains("secret_key") && door["secret_key"].is_null();
-  const auto key = is_open ? public_key() : key_from_hex(text_at(door, "secret_key"));
-  if (text_at(door, "host").empty() || !has_port || !key) {
+  const auto key = is_open ? public_key() : from_hex(text_at(door, "secret_key"));
+  if (text_at(door, "host").empty() || !has_port || !key || key->size() != kKeyBytes) {
     return fail(R"(in {}, "{}" needs a host, a port and a secret_key of 64 hex digits; copy the )"
                 "file from the server again",
                 path, role);
@@ -49,12 +36,31 @@ Result<std::optional<Door>> door_at(const Json& file, const char* role, const st
   return Door{text_at(door, "host"), door["port"].get<std::uint16_t>(), *key};
 }
 
+Result<std::vector<Nic>> nics_at(const Json& file, const std::string& path) {
+  std::vector<Nic> nics;
+  for (const Json& entry : file.value("addresses", Json::array())) {
+    const auto address = io::parse_subnet(text_at(entry, "address"));
+    if (!address) {
+      return fail(
+          R"(in {}, each of "addresses" needs an "address" such as "10.0.0.1/24"; copy the )"
+          "file from the server again",
+          path);
+    }
+    const std::string name = text_at(entry, "interface");
+    nics.push_back({name.empty() ? address->ip.text() : name, *address});
+  }
+  return nics;
+}
+
+Json to_json(const Nic& nic) {
+  return {{"interface", nic.name},
+          {"address", fmt::format("{}/{}", nic.address.ip.text(), nic.address.prefix)}};
+}
+
 Json to_json(const Door& door) {
-  std::string hex;
-  for (const char byte : door.key) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   return {{"host", door.host},
           {"port", door.port},
-          {"secret_key", door.key == public_key() ? Json{} : Json(hex)}};
+          {"secret_key", door.key == public_key() ? Json{} : Json(to_hex(door.key))}};
 }
 
 }  // namespace
@@ -79,7 +85,7 @@ Result<Access> read_access_file(const std::string& path) {
   auto client = TRY(door_at(file, "client", path));
   auto worker = TRY(door_at(file, "worker", path));
   return Access{text_at(file, "version"), text_at(file, "server_uid"), std::move(client),
-                std::move(worker)};
+                std::move(worker), TRY(nics_at(file, path))};
 }
 
 Result<> write_access_file(const std::string& path, const Access& access) {
@@ -90,6 +96,7 @@ Result<> write_access_file(const std::string& path, const Access& access) {
   if (!access.server_uid.empty()) file["server_uid"] = access.server_uid;
   if (access.client) file["client"] = to_json(*access.client);
   if (access.worker) file["worker"] = to_json(*access.worker);
+  for (const Nic& nic : access.nics) file["addresses"].push_back(to_json(nic));
   return io::replace_file(path, file.dump(2, ' ', false, Json::error_handler_t::replace) + "\n",
                           0400);
 }

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/ip.hpp"
 #include "base/result.hpp"
 
 namespace towline::host {
@@ -23,6 +25,7 @@ struct Access {
   std::string server_uid;
   std::optional<Door> client;
   std::optional<Door> worker;
+  std::vector<Nic> nics;  // All the addresses of a server that has started.
 
   bool operator==(const Access&) const = default;
 };

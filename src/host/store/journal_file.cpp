@@ -39,7 +39,12 @@ std::string draft_of(const std::string& path) { return path + ".new"; }
 Result<> write_draft(const core::State& state, const std::string& path, Keep keep) {
   const io::Fd draft = TRY(io::open_file(draft_of(path), O_WRONLY | O_CREAT | O_TRUNC));
   const auto write = [&](std::string_view bytes) -> Result<> {
-    if (io::write_all(draft.get(), bytes)) return {};
+    // Bit by bit, since one large sync would hold up the commits that queue behind it.
+    constexpr unsigned kAndWait = SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    if (io::write_all(draft.get(), bytes) &&
+        (::sync_file_range(draft.get(), 0, 0, kAndWait) == 0 || errno == ENOSYS)) {
+      return {};
+    }
     return io::fail_with_errno("cannot write {}", draft_of(path));
   };
   TRY(core::journal::write_snapshot(state, write, keep));

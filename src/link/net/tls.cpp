@@ -10,17 +10,19 @@
 namespace towline::link {
 namespace {
 
-const unsigned char* as_bytes(const std::string& text) {
+// As ALPN writes a list of one. The handshake protects the choice.
+constexpr std::string_view kPlainOffer = "\x0dtowline-plain";
+
+const unsigned char* as_bytes(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
-const Credential& credential_of(const SSL* ssl) {
-  return *static_cast<const Credential*>(SSL_get_app_data(ssl));
+std::string_view as_text(const unsigned char* bytes, std::size_t size) {
+  return {reinterpret_cast<const char*>(bytes), size};
 }
 
-SSL_SESSION* make_session(SSL* ssl) {
+SSL_SESSION* make_session(SSL* ssl, const std::string& key) {
   constexpr std::array<unsigned char, 2> kAes128GcmSha256{0x13, 0x01};
-  const std::string& key = credential_of(ssl).key;
   SSL_SESSION* session = SSL_SESSION_new();
   TOWLINE_CHECK(
       session != nullptr && SSL_SESSION_set1_master_key(session, as_bytes(key), key.size()) == 1 &&
@@ -29,50 +31,85 @@ SSL_SESSION* make_session(SSL* ssl) {
   return session;
 }
 
-int offer_key(SSL* ssl, const EVP_MD* /*digest*/, const unsigned char** identity, std::size_t* size,
-              SSL_SESSION** session) {
-  *identity = as_bytes(credential_of(ssl).identity);
-  *size = credential_of(ssl).identity.size();
-  *session = make_session(ssl);
-  return 1;
-}
-
-int find_key(SSL* ssl, const unsigned char* identity, std::size_t size, SSL_SESSION** session) {
-  const std::string_view offered{reinterpret_cast<const char*>(identity), size};
-  *session = offered == credential_of(ssl).identity ? make_session(ssl) : nullptr;
-  return 1;
-}
-
-SSL_CTX* make_context() {
-  SSL_CTX* context = SSL_CTX_new(TLS_method());
-  // The suite must match the key's hash, or the right key fails like a wrong one. Some systems
-  // prefer P-384, which is ten times slower than X25519.
-  TOWLINE_CHECK(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
-                SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") == 1);
-  if (SSL_CTX_set1_groups_list(context, "X25519:P-256") != 1) ERR_clear_error();
-  SSL_CTX_set_num_tickets(context, 0);
-  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-  SSL_CTX_set_psk_use_session_callback(context, offer_key);
-  SSL_CTX_set_psk_find_session_callback(context, find_key);
-  return context;
+void take_all(BIO* from, std::string& to) {
+  const std::size_t pending = BIO_ctrl_pending(from);
+  if (pending == 0) return;
+  to.resize(to.size() + pending);
+  BIO_read(from, &to[to.size() - pending], static_cast<int>(pending));
 }
 
 }  // namespace
 
-Tls::Tls(Side side, Credential credential) : credential_(std::move(credential)) {
-  static SSL_CTX* const context = make_context();
+struct TlsCallbacks {
+  static const Tls& owner(const SSL* ssl) {
+    return *static_cast<const Tls*>(SSL_get_app_data(ssl));
+  }
+
+  static int offer_key(SSL* ssl, const EVP_MD* /*digest*/, const unsigned char** identity,
+                       std::size_t* size, SSL_SESSION** session) {
+    const Credential& credential = owner(ssl).credential_;
+    *identity = as_bytes(credential.identity);
+    *size = credential.identity.size();
+    *session = make_session(ssl, credential.key);
+    return 1;
+  }
+
+  static int find_key(SSL* ssl, const unsigned char* identity, std::size_t size,
+                      SSL_SESSION** session) {
+    const auto key = owner(ssl).find_key_(as_text(identity, size));
+    *session = key ? make_session(ssl, *key) : nullptr;
+    return 1;
+  }
+
+  static int choose_protocol(SSL* ssl, const unsigned char** chosen, unsigned char* chosen_size,
+                             const unsigned char* offer, unsigned size, void* /*argument*/) {
+    if (owner(ssl).plain_ == Plain::refused || as_text(offer, size) != kPlainOffer) {
+      return SSL_TLSEXT_ERR_NOACK;
+    }
+    *chosen = offer + 1;
+    *chosen_size = *offer;
+    return SSL_TLSEXT_ERR_OK;
+  }
+
+  static SSL_CTX* make_context() {
+    // A thread may still be at work on a lane when the program exits.
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
+    SSL_CTX* context = SSL_CTX_new(TLS_method());
+    // The suite must match the key's hash, or the right key fails like a wrong one. Some systems
+    // prefer P-384, which is ten times slower than X25519.
+    TOWLINE_CHECK(context != nullptr &&
+                  SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
+                  SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") == 1);
+    if (SSL_CTX_set1_groups_list(context, "X25519:P-256") != 1) ERR_clear_error();
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_psk_use_session_callback(context, offer_key);
+    SSL_CTX_set_psk_find_session_callback(context, find_key);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
+    return context;
+  }
+};
+
+Tls::Tls(Plain plain) : plain_(plain) {
+  static SSL_CTX* const context = TlsCallbacks::make_context();
   ssl_ = SSL_new(context);
   TOWLINE_CHECK(ssl_ != nullptr);
-  SSL_set_app_data(ssl_, &credential_);
+  SSL_set_app_data(ssl_, this);
   SSL_set_bio(ssl_, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-  if (side == Side::dialer) {
-    // With no trusted roots, this refuses any server that shows a certificate in place of the key.
-    SSL_set_verify(ssl_, SSL_VERIFY_PEER, nullptr);
-    SSL_set_connect_state(ssl_);
-  } else {
-    SSL_set_accept_state(ssl_);
-  }
+}
+
+Tls::Tls(Credential ours, Plain plain) : Tls(plain) {
+  credential_ = std::move(ours);
+  // With no trusted roots, this refuses any server that shows a certificate in place of the key.
+  SSL_set_verify(ssl_, SSL_VERIFY_PEER, nullptr);
+  if (plain == Plain::allowed) SSL_set_alpn_protos(ssl_, as_bytes(kPlainOffer), kPlainOffer.size());
+  SSL_set_connect_state(ssl_);
+}
+
+Tls::Tls(KeyFinder find_key, Plain plain) : Tls(plain) {
+  find_key_ = std::move(find_key);
+  SSL_set_accept_state(ssl_);
 }
 
 Tls::~Tls() { SSL_free(ssl_); }
@@ -84,7 +121,8 @@ std::expected<void, Fault> Tls::decrypt(std::string_view wire, std::string& plai
   if (result == 1 && SSL_session_reused(ssl_) != 1) {
     return std::unexpected(Fault{Fault::Kind::wrong_key, "it does not hold the key"});
   }
-  is_established_ = result == 1;
+  if (result == 1 && !is_established_) on_established(plain);
+  if (is_plain_) return {};
 
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
   while (result > 0) {
@@ -95,17 +133,21 @@ std::expected<void, Fault> Tls::decrypt(std::string_view wire, std::string& plai
   return std::unexpected(explain_failure());
 }
 
+void Tls::on_established(std::string& plain) {
+  const unsigned char* chosen = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(ssl_, &chosen, &size);
+  is_established_ = true;
+  is_plain_ = plain_ == Plain::allowed && size > 0;
+  if (is_plain_) take_all(SSL_get_rbio(ssl_), plain);
+}
+
 void Tls::encrypt(std::string_view plain) {
   std::size_t written = 0;
   TOWLINE_CHECK(SSL_write_ex(ssl_, plain.data(), plain.size(), &written) == 1);
 }
 
-void Tls::take_for_wire(std::string& wire) {
-  const std::size_t pending = BIO_ctrl_pending(SSL_get_wbio(ssl_));
-  if (pending == 0) return;
-  wire.resize(wire.size() + pending);
-  BIO_read(SSL_get_wbio(ssl_), &wire[wire.size() - pending], static_cast<int>(pending));
-}
+void Tls::take_for_wire(std::string& wire) { take_all(SSL_get_wbio(ssl_), wire); }
 
 Fault Tls::explain_failure() const {
   if (is_established_) return {Fault::Kind::broken, "its data was corrupt"};

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <expected>
-#include <memory>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,16 +13,16 @@ struct ssl_st;
 
 namespace towline::link {
 
-struct Credential {
-  std::string identity;  // Sent in the clear.
-  std::string key;       // 32 random bytes.
-};
+// The key for an identity that a dialer offers, if there is one.
+using KeyFinder = std::function<std::optional<std::string>(std::string_view identity)>;
+
+// If both ends allow it, what follows the handshake is plain text.
+enum class Plain : bool { refused, allowed };
 
 class Tls {
  public:
-  enum class Side : std::uint8_t { dialer, acceptor };
-
-  Tls(Side side, Credential credential);
+  Tls(Credential ours, Plain plain);     // To dial.
+  Tls(KeyFinder find_key, Plain plain);  // To accept.
   Tls(const Tls&) = delete;
   Tls& operator=(const Tls&) = delete;
   ~Tls();
@@ -29,18 +30,27 @@ class Tls {
   // Takes bytes from the wire, and appends the plain text in them. A dialer begins by giving none.
   // Whatever the result, there may be something to take for the wire: an alert, if nothing else.
   std::expected<void, Fault> decrypt(std::string_view wire, std::string& plain);
-  // Requires is_established().
+  // Requires is_established(), and not is_plain().
   void encrypt(std::string_view plain);
   void take_for_wire(std::string& wire);
 
   [[nodiscard]] bool is_established() const { return is_established_; }
+  // The handshake has ended, and with it this filter's work.
+  [[nodiscard]] bool is_plain() const { return is_plain_; }
 
  private:
+  friend struct TlsCallbacks;
+
+  explicit Tls(Plain plain);
+  void on_established(std::string& plain);
   [[nodiscard]] Fault explain_failure() const;
 
   Credential credential_;
+  KeyFinder find_key_;
+  Plain plain_;
   ssl_st* ssl_;
   bool is_established_ = false;
+  bool is_plain_ = false;
 };
 
 }  // namespace towline::link

@@ -1,7 +1,7 @@
+// How the transport moves bytes between its connections and the endpoint.
 #include "link/net/transport.hpp"
 
 #include "base/containers.hpp"
-#include "base/ids.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
 
@@ -9,49 +9,48 @@ namespace towline::link {
 namespace {
 
 constexpr Duration kFinishTimeout = 500ms;
-constexpr Duration kAcceptPause = 100ms;
-constexpr int kAcceptsPerTurn = 16;
 // A server can have something to write to each of thousands of peers.
 constexpr std::size_t kFlushesPerTurn = 48;
-constexpr std::size_t kBytesPerWrite = std::size_t{128} * 1024;
 
 }  // namespace
 
-Transport::Transport(io::EventLoop& loop, Locator locate)
-    : loop_(loop), locate_(std::move(locate)), endpoint_(io::random_number()) {}
-
-void Transport::listen(io::Fd listener, Role role, Credential credential) {
-  Port& port = ports_.emplace_back();
-  port.socket = std::move(listener);
-  port.watch.emplace(loop_, port.socket, io::Watch::For::reading,
-                     [this, &port, role, credential = std::move(credential)] {
-                       on_acceptable(port, role, credential);
-                     });
-  if (role == favoured_) port.watch->hurry();
-}
+Transport::Transport(io::EventLoop& loop, TransportOptions options)
+    : loop_(loop),
+      options_(std::move(options)),
+      lookup_(make_lookup(options_.locate)),
+      endpoint_(io::random_number(), options_.policy),
+      interfaces_(loop, options_.interfaces, std::bind_front(&Transport::on_interfaces, this)) {}
 
 void Transport::wait(Deadline deadline) {
   perform_all(kFlushesPerTurn);
-  const bool has_work = endpoint_.has_events() || !to_flush_.empty();
-  loop_.wait(earliest({deadline, has_work ? Instant{} : endpoint_.next_deadline(), expiries_.next(),
-                       accept_again_at_}));
+  loop_.wait(earliest({deadline, next_deadline()}));
 
   const Instant now = io::instant();
   endpoint_.on_deadline(now);
   while (const auto id = expiries_.take_due(now)) remove(*id);
   if (is_due(accept_again_at_, now)) set_accepting(true);
+  if (is_due(scan_again_at_, now)) {
+    scan_again_at_.reset();
+    interfaces_.retry();
+  }
+}
+
+Deadline Transport::next_deadline() const {
+  if (endpoint_.has_events() || !to_flush_.empty()) return Instant{};
+  return earliest({endpoint_.next_deadline(), expiries_.next(), accept_again_at_, scan_again_at_});
 }
 
 void Transport::close() {
-  ports_.clear();
   while (!unproven_.empty()) remove(*unproven_.begin());
+  ports_.clear();
+  accept_again_at_.reset();
   while (true) {
     // What still arrives has no reader, but the peer's close is behind it.
     while (const auto event = endpoint_.next_event()) {
       while (endpoint_.receive(io::instant(), event->link)) continue;
     }
     endpoint_.close_all(io::instant());
-    perform_all(SIZE_MAX);
+    act();
     if (connections_.empty()) return;
     wait(std::nullopt);
   }
@@ -60,9 +59,9 @@ void Transport::close() {
 void Transport::perform_all(std::size_t most_flushes) {
   for (std::size_t flushes = 0;; ++flushes) {
     while (const auto action = endpoint_.next_action()) {
-      const ConnectionId* id = find_in(by_lane_, action->lane);
-      const bool can_wait = action->kind == Action::Kind::flush && id != nullptr && favoured_ &&
-                            !connections_.at(*id).is_favoured;
+      const ConnectionId* id = favoured_ ? find_in(by_lane_, action->lane) : nullptr;
+      const bool can_wait =
+          action->kind == Action::Kind::flush && id != nullptr && !connections_.at(*id).is_favoured;
       can_wait ? to_flush_.push_back(action->lane) : perform(*action);
     }
     const auto lane = flushes < most_flushes ? take_front(to_flush_) : std::nullopt;
@@ -72,13 +71,8 @@ void Transport::perform_all(std::size_t most_flushes) {
 }
 
 void Transport::perform(const Action& action) {
-  if (action.kind == Action::Kind::connect) {
-    const ConnectionId id = by_lane_[action.lane] = last_id_ = successor(last_id_);
-    connections_[id].lane = action.lane;
-    connections_[id].connector = std::make_unique<Connector>(
-        loop_, locate_, [this, id](auto socket) { on_connected(id, std::move(socket)); });
-    return;
-  }
+  if (action.kind == Action::Kind::locate) return locate(action.link);
+  if (action.kind == Action::Kind::connect) return connect(action.lane, action.to);
   const ConnectionId* found = find_in(by_lane_, action.lane);
   if (found == nullptr) return;
   const ConnectionId id = *found;
@@ -86,7 +80,9 @@ void Transport::perform(const Action& action) {
   if (action.kind == Action::Kind::flush) {
     flush(connection);
   } else if (action.kind == Action::Kind::finish) {
-    connection.socket->write(action.last_bytes);
+    Batch last;
+    last.text() = action.last_bytes;
+    connection.socket->write(std::move(last));
     connection.socket->finish();
     connection.lane.reset();
     by_lane_.erase(action.lane);
@@ -96,68 +92,26 @@ void Transport::perform(const Action& action) {
   }
 }
 
-void Transport::on_acceptable(const Port& port, Role role, const Credential& credential) {
-  for (int accepted = 0; accepted < kAcceptsPerTurn; ++accepted) {
-    io::Fd socket = io::accept_from(port.socket);
-    const bool is_out_of_files = !socket && (errno == EMFILE || errno == ENFILE);
-    if (is_out_of_files && unproven_.empty()) set_accepting(false);
-    if ((is_out_of_files && !unproven_.empty()) || unproven_.size() > kMostHandshakes) {
-      remove(*unproven_.begin());
-    }
-    if (!socket) return;
-
-    const ConnectionId id = last_id_ = successor(last_id_);
-    connections_[id].unproven_role = role;
-    connections_[id].peer_name = io::peer_name(socket);
-    unproven_.insert(id);
-    expiries_.set(id, io::instant() + kHandshakeTimeout);
-    secure(id, std::move(socket), Tls::Side::acceptor, credential);
-    connections_[id].is_favoured = role == favoured_;
-    if (role == favoured_) connections_[id].socket->hurry();
-  }
-}
-
-void Transport::set_accepting(bool is_accepting) {
-  accept_again_at_ = is_accepting ? Deadline{} : io::instant() + kAcceptPause;
-  for (Port& port : ports_) {
-    port.watch->want(is_accepting ? io::Watch::For::reading : io::Watch::For::nothing);
-  }
-}
-
-void Transport::on_connected(ConnectionId id, std::expected<io::Fd, Fault> socket) {
-  if (!socket) return fail(id, socket.error());
-  Connection& connection = connections_.at(id);
-  const Target target = std::exchange(connection.connector, nullptr)->target();
-  connection.peer_name = target.name();
-  io::log(Level::debug, "Connected to {}", target.name());
-  secure(id, *std::move(socket), Tls::Side::dialer, target.credential);
-  on_ready(id);
-}
-
-void Transport::secure(ConnectionId id, io::Fd socket, Tls::Side side,
-                       const Credential& credential) {
+void Transport::secure(ConnectionId id, io::Fd socket, std::unique_ptr<Tls> tls) {
   connections_.at(id).socket = std::make_unique<SecureSocket>(
-      loop_, std::move(socket), side, credential, [this, id] { on_ready(id); });
+      loop_, std::move(socket), std::move(tls), [this, id] { on_ready(id); });
 }
 
 void Transport::on_ready(ConnectionId id) {
   Connection& connection = connections_.at(id);
   const bool was_established = connection.socket->is_established();
-  auto plain = connection.socket->read();
-  if (!plain) {
-    return fail(id, {plain.error().kind,
-                     fmt::format("{}: {}", connection.peer_name, plain.error().detail)});
-  }
+  const auto plain = connection.socket->read(buffer_);
+  if (!plain) return fail(id, plain.error());
   if (!connection.socket->is_established()) return;
 
   const Instant now = io::instant();
   if (const auto role = std::exchange(connection.unproven_role, std::nullopt)) {
-    connection.lane = endpoint_.on_accepted(now, *role);
+    connection.lane = endpoint_.on_accepted(now, *role, connection.path);
     by_lane_[*connection.lane] = id;
     unproven_.erase(id);
     expiries_.erase(id);
   } else if (!was_established) {
-    endpoint_.on_connected(connection.lane.value());
+    endpoint_.on_secured(connection.lane.value());
   }
   if (!connection.lane) return;
   if (!plain->empty()) endpoint_.on_bytes(now, *connection.lane, *plain);
@@ -165,22 +119,24 @@ void Transport::on_ready(ConnectionId id) {
 }
 
 void Transport::flush(Connection& connection) {
+  const std::size_t room = connection.socket->batch_size();
   while (connection.socket->has_room()) {
-    std::string plain;
-    endpoint_.pull(connection.lane.value(), plain, kBytesPerWrite);
-    if (plain.empty()) return;
-    connection.socket->write(plain);
+    Batch plain;
+    endpoint_.pull(io::instant(), connection.lane.value(), plain, room);
+    const bool is_all = plain.size() < room;
+    if (!plain.empty()) connection.socket->write(std::move(plain));
+    if (is_all) return;
   }
   connection.is_backed_up = true;
 }
 
 void Transport::fail(ConnectionId id, const Fault& fault) {
-  if (connections_.at(id).lane || unproven_.contains(id)) {
-    io::log(Level::debug, "A connection failed: {}", fault.detail);
+  const Connection& connection = connections_.at(id);
+  if (connection.lane || unproven_.contains(id)) {
+    io::log(Level::debug, "A connection failed: {}: {}", connection.path.remote.text(),
+            fault.detail);
   }
-  if (const auto lane = connections_.at(id).lane) {
-    endpoint_.on_lane_failed(io::instant(), *lane, fault);
-  }
+  if (connection.lane) endpoint_.on_lane_failed(io::instant(), *connection.lane, fault);
   remove(id);
 }
 

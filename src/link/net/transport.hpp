@@ -8,7 +8,8 @@
 #include <set>
 
 #include "base/agenda.hpp"
-#include "link/net/connector.hpp"
+#include "link/net/interfaces.hpp"
+#include "link/net/lookup.hpp"
 #include "link/net/secure_socket.hpp"
 #include "link/protocol/endpoint.hpp"
 
@@ -18,10 +19,16 @@ namespace towline::link {
 inline constexpr Duration kHandshakeTimeout = 10s;
 inline constexpr std::size_t kMostHandshakes = 1024;
 
+struct TransportOptions {
+  Locator locate;  // For links that are dialed without their peer's whereabouts.
+  InterfaceFilter interfaces;
+  Plain plain = Plain::refused;
+  Policy policy;
+};
+
 class Transport {
  public:
-  // `locate` is needed only for dialing.
-  explicit Transport(io::EventLoop& loop, Locator locate = {});
+  Transport(io::EventLoop& loop, TransportOptions options);
 
   Endpoint& endpoint() { return endpoint_; }
 
@@ -30,8 +37,12 @@ class Transport {
   // keep up.
   void favour(Role role) { favoured_ = role; }
 
-  // Does what the endpoint asked, then runs the loop once, until `deadline` at the latest.
+  // Does what the endpoint has asked.
+  void act() { perform_all(SIZE_MAX); }
+  // Does that, then runs the loop once, until `deadline` at the latest.
   void wait(Deadline deadline);
+  // When wait() should be called, if the loop has nothing to do before.
+  [[nodiscard]] Deadline next_deadline() const;
 
   // Stops listening, closes every link in order, and returns when that is done or has timed out.
   void close();
@@ -42,8 +53,9 @@ class Transport {
   struct Connection {
     std::optional<LaneId> lane;  // None while an accepted peer is unproven, and when finishing.
     std::optional<Role> unproven_role;
-    std::string peer_name;
-    std::unique_ptr<Connector> connector;
+    Path path;
+    io::Fd connecting;
+    std::optional<io::Watch> connected;
     std::unique_ptr<SecureSocket> socket;
     bool is_favoured = false;
     bool is_backed_up = false;  // The endpoint may have more than the socket had room for.
@@ -51,23 +63,38 @@ class Transport {
 
   struct Port {
     io::Fd socket;
+    Role role{};
+    Credential credential;
     std::optional<io::Watch> watch;
   };
 
+  // transport.cpp: traffic.
   void perform_all(std::size_t most_flushes);
   void perform(const Action& action);
-  void on_acceptable(const Port& port, Role role, const Credential& credential);
-  void on_connected(ConnectionId id, std::expected<io::Fd, Fault> socket);
-  void secure(ConnectionId id, io::Fd socket, Tls::Side side, const Credential& credential);
+  void secure(ConnectionId id, io::Fd socket, std::unique_ptr<Tls> tls);
   void on_ready(ConnectionId id);
   void flush(Connection& connection);
   void fail(ConnectionId id, const Fault& fault);
   void remove(ConnectionId id);
+
+  // connecting.cpp: where connections come from.
+  void on_interfaces(Result<std::vector<Nic>> nics);
+  [[nodiscard]] bool may_use(const Path& path) const;
+  void locate(LinkId link);
+  void connect(LaneId lane, const std::shared_ptr<const Action::Destination>& to);
+  void on_connected(ConnectionId id, const Action::Destination& to);
+  void on_acceptable(const Port& port);
+  std::optional<std::string> find_key(ConnectionId id, const Port& port, std::string_view identity);
   void set_accepting(bool is_accepting);
 
   io::EventLoop& loop_;
-  Locator locate_;
+  TransportOptions options_;
+  Lookup lookup_;
   Endpoint endpoint_;
+  std::vector<Nic> nics_;
+  Deadline scan_again_at_;
+  InterfaceWatch interfaces_;
+  std::map<LinkId, io::Background> lookups_;
   std::list<Port> ports_;
   std::optional<Role> favoured_;
   std::deque<LaneId> to_flush_;
@@ -77,6 +104,7 @@ class Transport {
   std::map<LaneId, ConnectionId> by_lane_;
   std::set<ConnectionId> unproven_;  // Oldest first.
   Agenda<ConnectionId> expiries_;    // Of those that have no lane.
+  ReadBuffer buffer_;
 };
 
 }  // namespace towline::link

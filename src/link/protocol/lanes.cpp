@@ -1,169 +1,197 @@
-// How the endpoint builds, watches and replaces lanes. Only the dialer ever dials.
+// How the endpoint opens, watches and ends lanes.
 #include <algorithm>
 
 #include "base/containers.hpp"
+#include "base/ids.hpp"
 #include "link/protocol/endpoint.hpp"
 
 namespace towline::link {
 namespace {
 
-constexpr Duration kFirstBackoff = 4ms;
-constexpr Duration kLongestBackoff = 2s;
-constexpr Duration kHelloTimeout = 10s;
-constexpr Duration kShortestHeartbeat = 10ms;
 constexpr int kSilentHeartbeats = 3;
+
+std::string describe(const Path& path) {
+  return fmt::format("the lane from {} to {}", path.local.value_or(Ip{}).text(),
+                     path.remote.text());
+}
+
+void add_to(LaneStatus& status, const Lane& lane) {
+  status.bytes_sent += lane.bytes_sent;
+  status.bytes_received += lane.bytes_received;
+  status.round_trip = lane.flight.round_trip();
+}
+
+// True if the route has had a lane before.
+bool record_opening(Link& link, const Lane& lane) {
+  const auto [entry, is_first] = link.histories.try_emplace(lane.slot);
+  Link::History& history = entry->second;
+  history.generation = lane.generation;
+  history.status.local = lane.path.local.value_or(Ip{});
+  history.status.remote = lane.path.remote;
+  history.status.recoveries += is_first ? 0 : 1;
+  if (link.is_dialer) {
+    Link::Dialing& dialing = link.routes.at(raw(lane.slot));
+    dialing.tries_left = link.options.recovery.retries;
+    dialing.next_try = {};
+    dialing.reported.clear();
+  }
+  return !is_first;
+}
+
+// Attempts that `opened` has made pointless. One that has said Hello may be a lane at the peer.
+bool is_superseded(const Link& link, const Lane& attempt, const Lane& opened) {
+  return !link.is_dialer || link.has_one_lane_only() || attempt.slot == opened.slot ||
+         (attempt.phase != Lane::Phase::greeting &&
+          link.routes.at(raw(attempt.slot)).route.kind == Route::Kind::fallback);
+}
 
 }  // namespace
 
-Endpoint::Lane& Endpoint::add_lane(Instant give_up_at, Lane::Phase phase) {
+Lane& Endpoint::add_lane(Instant give_up_at, Lane::Phase phase) {
   const LaneId id{++last_id_};
   Lane& lane = lanes_[id];
   lane.id = id;
   lane.phase = phase;
-  lane_checks_.set(id, give_up_at);
+  lane_checks_.set(id, lane.check_at = give_up_at);
   return lane;
 }
 
-void Endpoint::connect(Instant now, Link& link) {
-  Lane& lane = add_lane(now + link.options.handshake_timeout, Lane::Phase::connecting);
-  lane.link = link.id;
-  link.lane = lane.id;
-  actions_.push_back({Action::Kind::connect, lane.id, {}});
-}
-
-void Endpoint::on_connected(LaneId id) {
-  Lane* lane = find_in(lanes_, id);
-  if (lane == nullptr) return;
-  Link& link = links_.at(*lane->link);
-  lane->phase = Lane::Phase::greeting;
-  encode(Hello{.dialer = link.dialer,
-               .acceptor = link.acceptor,
-               .generation = ++link.generation,
-               .received = link.inbox.acknowledge(),
-               .heartbeat_ms = static_cast<std::uint32_t>(link.options.heartbeat / 1ms)},
-         lane->control);
-  request_flush(*lane);
-}
-
-LaneId Endpoint::on_accepted(Instant now, Role role) {
-  Lane& lane = add_lane(now + kHelloTimeout, Lane::Phase::greeting);
-  lane.role = role;
-  return lane.id;
-}
-
-// A dialer sends nothing before it has been welcomed. So a Hello without our cookie may be repeated
-// freely, to us or to our successor.
-Result<> Endpoint::on_hello(Instant now, Lane& lane, const Hello& hello) {
-  const std::uint16_t version = std::min(hello.newest_version, kNewestVersion);
-  const LinkId* known = find_in(accepted_, std::pair{lane.role, hello.dialer});
-  Link* link = known != nullptr ? &links_.at(*known) : nullptr;
-  const bool is_new = link == nullptr;
-
-  if (version < std::max(hello.oldest_version, kOldestVersion)) {
-    reject(lane, Reject::Reason::no_common_version);
-    return {};
-  }
-  if (hello.acceptor != Cookie{} && (is_new || link->acceptor != hello.acceptor)) {
-    reject(lane, Reject::Reason::unknown_link);
-    return {};
-  }
-  if (!is_new && hello.generation <= link->generation) {
-    reject(lane, Reject::Reason::stale);
-    return {};
+Result<> Endpoint::open_lane(Instant now, Lane& lane, std::uint16_t version,
+                             std::uint64_t received) {
+  Link& link = *lane.link;
+  if (!link.has_opened()) announce(Event::Kind::opened, link);
+  if (link.has_opened() && link.is_cut_off()) announce(Event::Kind::resumed, link);
+  link.version = version;
+  for (std::size_t index = 0; index < link.streams_in_use().size(); ++index) {
+    link.streams[index].outbox.set_window(window_of(version));
+    link.streams[index].inbox.set_window(window_of(version));
   }
 
-  if (is_new) {
-    const LinkId id{++last_id_};
-    link = &links_[id];
-    link->id = id;
-    link->role = lane.role;
-    link->dialer = hello.dialer;
-    link->acceptor = Cookie{random_.nonzero()};
-    accepted_[{lane.role, hello.dialer}] = id;
+  // The dialer has given up on the route's old lane, however alive it looks from here.
+  const auto old = std::ranges::find(link.open, lane.slot, &Lane::slot);
+  if (old != link.open.end()) {
+    rescue(**old);
+    retire_lane(**old, Action::Kind::drop);
   }
-  // The dialer has given up on the old lane, however alive it looks from here.
-  if (link->lane) retire_lane(*link->lane, Action::Kind::drop);
-  link->generation = hello.generation;
-  link->options.heartbeat = std::max<Duration>(hello.heartbeat_ms * 1ms, kShortestHeartbeat);
-  encode(Welcome{version, link->acceptor, link->inbox.acknowledge()}, lane.control);
-  announce(is_new ? Event::Kind::opened : Event::Kind::resumed, *link);
-  return open_lane(now, lane, *link, hello.received);
-}
-
-Result<> Endpoint::on_welcome(Instant now, Lane& lane, Link& link, const Welcome& welcome) {
-  if (welcome.version < kOldestVersion || welcome.version > kNewestVersion) {
-    return fail("the peer chose version {} of the link protocol, which we lack", welcome.version);
+  std::erase(link.attempts, &lane);
+  for (Lane* attempt : std::vector{link.attempts}) {
+    if (is_superseded(link, *attempt, lane)) retire_lane(*attempt, Action::Kind::drop);
   }
-  const bool is_new = std::exchange(link.acceptor, welcome.acceptor) == Cookie{};
-  link.backoff = {};
-  announce(is_new ? Event::Kind::opened : Event::Kind::resumed, link);
-  return open_lane(now, lane, link, welcome.received);
-}
+  if (record_opening(link, lane)) {
+    announce(Event::Kind::lane_up, link, {{}, describe(lane.path) + " is back"});
+    events_.back().is_about_only_lane = link.histories.size() == 1;
+  }
 
-Result<> Endpoint::open_lane(Instant now, Lane& lane, Link& link, std::uint64_t received) {
   lane.phase = Lane::Phase::open;
-  lane.link = link.id;
-  link.lane = lane.id;
-  laneless_.erase(link.id);
-  lane_checks_.set(lane.id, now + link.options.heartbeat);
-  link.outbox.rewind();
-  TRY(link.outbox.acknowledge(received));
-  request_flush(lane);
+  link.open.push_back(&lane);
+  if (link.favourite == nullptr) link.favourite = &lane;
+  link.is_striped = link.is_striped || link.open.size() > 1;
+  link.backoff = {};
+  link.slow_handshakes = 0;
+  link.faults.clear();
+  using enum Timer;
+  for (const Timer timer : {linger, lookup, verdict}) timers_.erase({link.id, timer});
+  timers_.set({link.id, dial}, now);
+
+  tell_addresses(lane);
+  for (Lane* each : link.open) {  // The others may have gone without receipts so far.
+    each->heartbeat_due = now;
+    check_by(*each, now);
+  }
+  greet(link);
+  TRY(link.stream(Channel::ordinary).outbox.acknowledge(received));
   finish_if_closed(link);
   return {};
 }
 
-void Endpoint::reject(Lane& lane, Reject::Reason reason) {
-  encode(Reject{reason}, lane.control);
-  retire_lane(lane.id, Action::Kind::finish);
-}
-
-void Endpoint::on_reject(Instant now, Link& link, const Reject& reject) {
-  if (reject.reason == Reject::Reason::unknown_link) {
-    lose(link, {Fault::Kind::broken, "the peer no longer knows this link"});
-  } else if (reject.reason == Reject::Reason::no_common_version) {
-    on_lane_failed(now, *link.lane,
-                   {Fault::Kind::incompatible, "the two versions share no link protocol"});
-  } else {
-    on_lane_failed(now, *link.lane, {Fault::Kind::broken, "the peer turned the connection away"});
-  }
+void Endpoint::check_by(Lane& lane, Deadline when) {
+  if (when && *when < lane.check_at) lane_checks_.set(lane.id, lane.check_at = *when);
 }
 
 void Endpoint::on_lane_due(Instant now, Lane& lane) {
-  if (lane.phase != Lane::Phase::open) {
-    on_lane_failed(now, lane.id, {Fault::Kind::silent, "no answer in time"});
-    return;
+  using enum Fault::Kind;
+  if (!lane.is_open()) return on_lane_failed(now, lane.id, {silent, "no answer in time"});
+  const Link& link = *lane.link;
+  const Instant silent_at = lane.last_heard + (kSilentHeartbeats * link.options.heartbeat);
+  if (silent_at <= now) return on_lane_broken(now, lane, {silent, "its heartbeats stopped"});
+
+  const auto stalls_at = [&] {
+    return link.open.size() > 1 ? lane.flight.stalls_at() : Deadline{};
+  };
+  if (is_due(stalls_at(), now)) rescue(lane);
+  if (lane.heartbeat_due <= now || is_due(lane.receipt_due, now)) {
+    lane.heartbeat_due = now + link.options.heartbeat;
+    lane.receipt_due.reset();
+    lane.must_ack = true;
+    request_flush(lane);
   }
-  Link& link = links_.at(*lane.link);
-  if (now - lane.last_heard > kSilentHeartbeats * link.options.heartbeat) {
-    on_lane_failed(now, lane.id, {Fault::Kind::silent, "its heartbeats stopped"});
-    return;
-  }
-  if (lane.control.empty()) encode(Ack{link.inbox.acknowledge()}, lane.control);
-  request_flush(lane);
-  lane_checks_.set(lane.id, now + link.options.heartbeat);
+  lane.flight.forget_old_speed(now);
+  dispatch(*lane.link);
+  lane.check_at = Instant::max();
+  check_by(lane, earliest({silent_at, lane.heartbeat_due, lane.receipt_due, stalls_at()}));
 }
 
 void Endpoint::on_lane_failed(Instant now, LaneId id, const Fault& fault) {
-  const Lane* lane = find_in(lanes_, id);
+  Lane* lane = find_in(lanes_, id);
   if (lane == nullptr) return;
-  Link* link = lane->link ? &links_.at(*lane->link) : nullptr;
-  retire_lane(id, Action::Kind::drop);
-  if (link == nullptr) return;
-
-  announce(Event::Kind::interrupted, *link, fault);
-  link->backoff = std::clamp(link->backoff * 2, kFirstBackoff, kLongestBackoff);
-  const Duration wait =
-      link->is_dialer ? random_.between(link->backoff / 2, link->backoff) : kLinger;
-  laneless_.set(link->id, now + wait);
+  if (lane->link == nullptr) return retire_lane(*lane, Action::Kind::drop);
+  lane->is_open() ? on_lane_broken(now, *lane, fault) : on_attempt_failed(now, *lane, fault);
 }
 
-void Endpoint::retire_lane(LaneId id, Action::Kind how) {
-  Lane& lane = lanes_.at(id);
-  if (lane.link) links_.at(*lane.link).lane.reset();
-  actions_.push_back({how, id, std::move(lane.control)});
+void Endpoint::on_lane_broken(Instant now, Lane& lane, const Fault& fault) {
+  Link& link = *lane.link;
+  const LaneDown notice{lane.generation};
+  const std::string remote = lane.path.remote.text();
+  std::string report = fmt::format("{} failed: {}", describe(lane.path), fault.detail);
+  if (link.is_dialer && link.options.recovery.retries == 0U && link.open.size() > 1) {
+    report += "; it stays down, since no retries are allowed";
+  }
+  rescue(lane);
+  retire_lane(lane, Action::Kind::drop);
+  announce(Event::Kind::lane_down, link, {fault.kind, report});
+  events_.back().is_about_only_lane = link.histories.size() == 1;
+
+  for (Lane* other : link.open) {
+    encode(notice, other->control);
+    request_flush(*other);
+  }
+  if (link.is_cut_off()) {
+    link.last_verdict = fmt::format("{}: {}", remote, fault.detail);
+    announce(Event::Kind::interrupted, link, {fault.kind, link.last_verdict});
+    if (!link.is_dialer || policy_.peers_never_restart) {
+      timers_.set({link.id, Timer::linger}, now + policy_.linger);
+    }
+  }
+  timers_.erase({link.id, Timer::dial});
+  dial_again(now, link);
+}
+
+void Endpoint::retire_lane(Lane& lane, Action::Kind how) {
+  if (Link* link = lane.link) {
+    if (lane.is_open()) add_to(link->histories.at(lane.slot).status, lane);
+    if (link->favourite == &lane) link->favourite = nullptr;
+    std::erase(link->open, &lane);
+    std::erase(link->attempts, &lane);
+  }
+  const LaneId id = lane.id;
+  actions_.push_back({.kind = how, .lane = id, .last_bytes = std::move(lane.control)});
   lane_checks_.erase(id);
   lanes_.erase(id);
+}
+
+std::vector<LaneStatus> Endpoint::lanes_of(LinkId id) const {
+  const Link* link = find_in(links_, id);
+  if (link == nullptr) return {};
+  std::vector<LaneStatus> all;
+  for (const auto& [slot, history] : link->histories) {
+    LaneStatus& status = all.emplace_back(history.status);
+    const auto lane = std::ranges::find(link->open, slot, &Lane::slot);
+    if (lane == link->open.end()) continue;
+    add_to(status, **lane);
+    status.state =
+        (*lane)->flight.is_stalled() ? LaneStatus::State::stalled : LaneStatus::State::up;
+  }
+  return all;
 }
 
 }  // namespace towline::link

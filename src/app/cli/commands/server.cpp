@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "app/cli/command.hpp"
+#include "app/cli/input/lane_flags.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/client/wake.hpp"
 #include "app/server/serve.hpp"
@@ -56,6 +57,7 @@ class Start : public Command {
                   "The port for commands [any free one]");
     syntax.option("--worker-port", "PORT", settings_.worker.port, parse_port,
                   "The port for workers [any free one]");
+    interfaces_.declare(syntax);
     syntax.option("--journal", "PATH", settings_.journal, parse_path,
                   "Keep the journal here, and resume it if it exists");
     syntax.flag("--resume", settings_.resume, "Resume the last run although it was stopped");
@@ -81,6 +83,8 @@ class Start : public Command {
   }
 
   Result<> run(Context& context) override {
+    settings_.interfaces =
+        is_background_ ? link::InterfaceFilter{.include = {"lo"}} : TRY(interfaces_.make_filter());
     if (is_background_) {
       settings_.sleep_after =
           TRY(setting("SLEEP_AFTER", parse_timeout)).value_or(kDefaultSleepAfter);
@@ -106,6 +110,7 @@ class Start : public Command {
 
  private:
   ServerSettings settings_;
+  InterfaceFlags interfaces_;
   bool is_background_ = false;
   Duration ignored_{};
 };

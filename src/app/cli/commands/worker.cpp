@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "app/cli/commands/lookup.hpp"
+#include "app/cli/input/lane_flags.hpp"
 #include "app/cli/input/worker_flags.hpp"
 #include "app/client/wake.hpp"
 #include "app/worker/work.hpp"
@@ -19,7 +20,11 @@ bool is_connected(const pb::WorkerInfo& worker) { return worker.in_contact(); }
 
 class Start : public Command {
  public:
-  void declare(Syntax& syntax) override { flags_.declare(syntax); }
+  void declare(Syntax& syntax) override {
+    flags_.declare(syntax);
+    interfaces_.declare(syntax);
+    recovery_.declare(syntax);
+  }
 
   Result<> run(Context& context) override {
     if (stays_asleep(context.dir)) {
@@ -28,14 +33,18 @@ class Start : public Command {
           "start` first",
           context.dir.path());
     }
-    return work(context.dir, TRY(flags_.make_config()), [&](const pb::WorkerInfo& info) {
-      context.view.worker_info({&info, 1}, false);
-      std::ignore = context.console.flush();
-    });
+    const Networking networking{TRY(interfaces_.make_filter()), TRY(recovery_.make_recovery())};
+    return work(context.dir, TRY(flags_.make_config()), networking,
+                [&](const pb::WorkerInfo& info) {
+                  context.view.worker_info({&info, 1}, false);
+                  std::ignore = context.console.flush();
+                });
   }
 
  private:
   WorkerFlags flags_;
+  InterfaceFlags interfaces_;
+  RecoveryFlags recovery_;
 };
 
 class Stop : public Command {

@@ -51,6 +51,20 @@ Json configuration(const pb::WorkerConfig& config) {
       {"min_utilization", config.min_utilization()}};
 }
 
+Json lanes(const pb::WorkerInfo& worker) {
+  Json all = Json::array();
+  for (const pb::WorkerInfo::Lane& lane : worker.lanes()) {
+    all.push_back({{"local", lane.local()},
+                   {"remote", lane.remote()},
+                   {"state", lane.state()},
+                   {"round_trip", seconds(lane.round_trip())},
+                   {"bytes_sent", lane.bytes_sent()},
+                   {"bytes_received", lane.bytes_received()},
+                   {"recoveries", lane.recoveries()}});
+  }
+  return all;
+}
+
 }  // namespace
 
 Json worker(const pb::WorkerInfo& worker, bool with_load) {
@@ -67,7 +81,8 @@ Json worker(const pb::WorkerInfo& worker, bool with_load) {
           {"last_task_started", or_null(worker.has_last_started(),
                                         {{"task_id", last_id}, {"time", time(last.started_at())}})},
           {"runtime_info", or_null(with_load && !worker.has_departure(), load(worker))},
-          {"configuration", configuration(config)}};
+          {"configuration", configuration(config)},
+          {"lanes", lanes(worker)}};
 }
 
 Json hardware(const pb::Hardware& hardware) {

@@ -54,6 +54,27 @@ std::string load(const pb::WorkerInfo& worker) {
   return worker.is_reserved() ? text + "; reserved for a task that waits" : text;
 }
 
+std::string size(std::uint64_t bytes) {
+  if (bytes < 2048) return fmt::format("{} B", bytes);
+  double scaled = static_cast<double>(bytes) / 1024;
+  for (const char* unit : {"KiB", "MiB"}) {
+    if (scaled < 2048) return fmt::format("{:.2f} {}", scaled, unit);
+    scaled /= 1024;
+  }
+  return fmt::format("{:.2f} GiB", scaled);
+}
+
+std::string lanes(const pb::WorkerInfo& worker) {
+  std::string lines;
+  for (const pb::WorkerInfo::Lane& lane : worker.lanes()) {
+    lines += fmt::format("{}{} - {}: {}; round trip {:.2f} ms; sent {}; received {}; recoveries {}",
+                         lines.empty() ? "" : "\n", lane.local(), lane.remote(), lane.state(),
+                         to_seconds(Duration{lane.round_trip()}) * 1000, size(lane.bytes_sent()),
+                         size(lane.bytes_received()), lane.recoveries());
+  }
+  return lines;
+}
+
 Table record(const pb::WorkerInfo& worker, bool with_load) {
   const pb::WorkerConfig& config = worker.config();
   Table table;
@@ -76,17 +97,8 @@ Table record(const pb::WorkerInfo& worker, bool with_load) {
   if (with_load && !worker.has_departure()) table.field("Runtime Info", load(worker));
   table.field("On server lost", name_of(config.on_server_lost()));
   table.field("Reconnect timeout", cells::duration_or_none(config.reconnect_timeout()));
+  if (worker.lanes_size() > 0) table.field("Lanes", lanes(worker));
   return table;
-}
-
-std::string size(std::uint64_t bytes) {
-  if (bytes < 2048) return fmt::format("{} B", bytes);
-  double scaled = static_cast<double>(bytes) / 1024;
-  for (const char* unit : {"KiB", "MiB"}) {
-    if (scaled < 2048) return fmt::format("{:.2f} {}", scaled, unit);
-    scaled /= 1024;
-  }
-  return fmt::format("{:.2f} GiB", scaled);
 }
 
 std::string sizes(const core::StreamSummary::Sizes& bytes) {
