@@ -12,9 +12,11 @@ include(cmake/layers.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(TOWLINE_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+  add_subdirectory(examples/link)
 endif()
