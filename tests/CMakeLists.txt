@@ -4,6 +4,10 @@ add_library(hanging_sync MODULE lab/hanging_sync.cpp)
 add_library(no_threads MODULE lab/no_threads.cpp)
 target_link_libraries(no_threads PRIVATE ${CMAKE_DL_LIBS})
 
+add_executable(link_peer lab/link_peer/load.cpp lab/link_peer/main.cpp lab/link_peer/traffic.cpp)
+target_compile_options(link_peer PRIVATE ${TOWLINE_WARNINGS})
+target_link_libraries(link_peer PRIVATE towline::link fmt::fmt)
+
 add_library(towline_sim STATIC
   sim/client_process.cpp sim/cluster.cpp sim/ledger.cpp sim/network.cpp sim/ordeal.cpp
   sim/peer_ordeal.cpp sim/peer_process.cpp sim/process.cpp sim/referee.cpp

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from lab.cluster import Cluster
 from lab.hosts import Lab, why_no_lab
+from lab.peers import Peer
 from lab.relay import Relay
 
 # Under nohup, every process that a test starts would ignore it.
@@ -76,3 +77,12 @@ def make_lab():
 def lab(make_lab):
     """Two hosts on two rails."""
     return make_lab()
+
+
+@pytest.fixture
+def make_peer():
+    """Starts a process with a hub of the link library."""
+    with contextlib.ExitStack() as peers:
+        yield lambda *args, **options: peers.enter_context(
+            contextlib.closing(Peer(*args, **options))
+        )

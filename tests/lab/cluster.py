@@ -61,6 +61,8 @@ class Cluster:
         self.work.mkdir()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
         self.env |= {"TOWLINE_SERVER_DIR": str(self.dir), "HOME": str(base)}
+        self.prefix = ()  # Put before every command, to run it on a test host.
+        self.host = "127.0.0.1"
         self.processes = []
         self.server = None
 
@@ -68,7 +70,7 @@ class Cluster:
         options = {"text": True, "timeout": 120, "cwd": self.work} | options
         if "input" not in options:
             options["stdin"] = subprocess.DEVNULL
-        command = [program, *map(str, args)]
+        command = [*self.prefix, program, *map(str, args)]
         result = subprocess.run(command, env=self.env | (env or {}), capture_output=True, **options)
         assert status is None or result.returncode == status, result
         return result
@@ -81,7 +83,7 @@ class Cluster:
         log = self.base / f"{len(self.processes)}-{args[0]}.log"
         with log.open("w") as file:
             options = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file} | options
-            command = [*prefix, PROGRAM, *map(str, args)]
+            command = [*(prefix or self.prefix), PROGRAM, *map(str, args)]
             process = subprocess.Popen(
                 command, env=self.env | (env or {}), cwd=self.work, **options
             )
@@ -90,7 +92,9 @@ class Cluster:
         return process
 
     def start_server(self, *args, **options):
-        self.server = server = self.spawn("server", "start", "--host=127.0.0.1", *args, **options)
+        self.server = server = self.spawn(
+            "server", "start", f"--host={self.host}", *args, **options
+        )
         eventually(lambda: "Journal path" in server.log.read_text() or server.poll() is not None)
         assert server.poll() is None, server.log.read_text()
         return server

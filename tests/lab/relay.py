@@ -9,11 +9,12 @@ import time
 
 
 class Relay:
-    def __init__(self, target_port, reset_every=None):
+    def __init__(self, target_port, reset_every=None, records=False):
         self.target_port = target_port
         self.reset_every = reset_every
         self.is_silent = False
         self.resets = 0
+        self.record = bytearray() if records else None  # All that has passed, either way.
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._peers = {}
@@ -54,6 +55,8 @@ class Relay:
     def _forward(self, source):
         with contextlib.suppress(OSError):
             if data := source.recv(1 << 16):
+                if self.record is not None:
+                    self.record += data
                 self._peers[source].sendall(data)
                 return
         self._drop(source)
