@@ -42,7 +42,7 @@ void PeerProcess::close() {
 }
 
 void PeerProcess::pause_reading(Duration span) {
-  post([this, span] { reads_again_at_ = now().instant + span; });
+  post([this, end = now().instant + span] { reads_again_at_ = end; });
 }
 
 void PeerProcess::step() {

@@ -75,6 +75,7 @@ Result<> Endpoint::open_lane(Instant now, Lane& lane, std::uint16_t version,
   }
   std::erase(link.attempts, &lane);
   for (Lane* attempt : std::vector{link.attempts}) {
+    check_by(*attempt, now + link.options.recovery.interval);  // A first one had longer.
     if (is_superseded(link, *attempt, lane)) retire_lane(*attempt, Action::Kind::drop);
   }
   if (record_opening(link, lane)) {
