@@ -12,6 +12,7 @@ include(cmake/layers.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(src)
+add_subdirectory(mpi)
 include(cmake/install.cmake)
 
 if(TOWLINE_TESTS)
