@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 import pytest
 
 TOPICS = """job jobs tasks taskarray resources worker workers autoalloc pbs slurm python-api python
-cheatsheet changelog faq"""
+mpi cheatsheet changelog faq"""
 
 
 def commands_under(cluster, *path):

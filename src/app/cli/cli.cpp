@@ -100,6 +100,7 @@ Commands all_commands() {
   add_output_log_commands(commands);
   add_server_commands(commands);
   add_journal_commands(commands);
+  add_mpi_env_command(commands);
   add_doc_command(commands);
   return commands;
 }

@@ -8,6 +8,7 @@
 
 #include "app/cli/command.hpp"
 #include "app/cli/input/host_file.hpp"
+#include "app/cli/input/shell_words.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/input/worker_flags.hpp"
 #include "app/cli/parser.hpp"
@@ -24,19 +25,8 @@ using Words = std::vector<std::string>;
 
 constexpr Duration kGrace = 1s;
 
-// ssh joins its words with spaces, for a shell at the far end to split again.
-std::string quoted_for_shell(const std::string& word) {
-  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view{"-_=+:,./@%"}.contains(static_cast<char>(letter));
-  });
-  if (is_plain) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
-
-// With a terminal, the worker gets SIGHUP when the connection ends.
+// With a terminal, the worker gets SIGHUP when the connection ends. ssh joins its words with
+// spaces, for a shell at the far end to split again.
 Words ssh_command(const SshHost& host, const Words& flags) {
   Words command{"ssh", host.name, "-t", "-t"};
   if (host.port) command.insert(command.end(), {"-p", std::to_string(*host.port)});

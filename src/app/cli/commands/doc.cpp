@@ -20,6 +20,7 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"resources", "docs/resources.md"},
                                                {"worker", kWorkers},
                                                {"workers", kWorkers},
+                                               {"mpi", "docs/mpi.md"},
                                                {"autoalloc", kMissing},
                                                {"pbs", kMissing},
                                                {"slurm", kMissing},
@@ -44,7 +45,7 @@ class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.option("TOPIC", "TOPIC", page_, parse_topic,
-                  "job, taskarray, resources, worker, cheatsheet or faq [the first page]");
+                  "job, taskarray, resources, worker, mpi, cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 

@@ -1,5 +1,8 @@
 #include "app/cli/input/shell_words.hpp"
 
+#include <algorithm>
+#include <cctype>
+
 namespace towline::app {
 
 Result<std::vector<std::string>> parse_shell_words(std::string_view text) {
@@ -27,6 +30,17 @@ Result<std::vector<std::string>> parse_shell_words(std::string_view text) {
   if (quote != 0) return fail("a quote in the command is not closed");
   if (words.empty()) return fail("the command is empty");
   return words;
+}
+
+std::string quoted_for_shell(const std::string& word) {
+  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view{"-_=+:,./@%"}.contains(static_cast<char>(letter));
+  });
+  if (is_plain) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
 }
 
 }  // namespace towline::app
