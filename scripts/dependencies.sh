@@ -117,6 +117,12 @@ install_lab_tools() {
   if ((EUID == 0)) && has apt-get; then apt_install iproute2 nftables procps "$@"; fi
 }
 
+# Open MPI, so that the transport is built, and the programs that test it on those hosts.
+install_mpi() {
+  [[ $python != /usr/bin/python3 ]] ||
+    install_lab_tools libopenmpi-dev openmpi-bin hpcc python3-mpi4py python3-numpy
+}
+
 # install_from_pypi NAME: keeps what scripts/NAME.txt lists in the virtual environment build/NAME.
 install_from_pypi() {
   local list=$root/scripts/$1.txt venv=$root/build/$1
