@@ -7,3 +7,13 @@ target_link_libraries(bench_pack PRIVATE towline_core towline_io)
 add_executable(bench_link link.cpp)
 target_compile_options(bench_link PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(bench_link PRIVATE towline::link)
+
+if(TARGET open_mpi::mpi)
+  add_executable(bench_mpi mpi.cpp)
+  target_link_libraries(bench_mpi PRIVATE open_mpi::mpi)
+endif()
+
+add_custom_target(bench_programs)
+get_directory_property(programs BUILDSYSTEM_TARGETS)
+list(REMOVE_ITEM programs bench_programs)
+add_dependencies(bench_programs towline ${programs})

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lanes import lanes
+from mpi import mpi
 from packing import packing
 from report import Row, seconds_for, spread
 from scale import large_cluster, large_graph, overloaded_cluster
@@ -130,6 +131,7 @@ def main() -> int:
         "overload": overloaded_cluster(args.program, args.seconds),
         "packing": packing(args.program, args.mixes),
         "lanes": lanes(args.program, args.rounds),
+        "mpi": mpi(args.program, args.rounds),
     }
     if unknown := set(args.only or ()) - set(measurements):
         parser.error(f"{unknown.pop()} is not one of: {', '.join(measurements)}")
