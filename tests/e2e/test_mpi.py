@@ -9,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -57,17 +58,15 @@ def await_traffic(mpi, job, rail):
 
 
 def inflict(mpi, job, fault, rails):
-    """Fails those rails of host 2 while they are in use, and heals them once that is noticed."""
-
-    def await_news(word, count):
-        eventually(lambda: mpi.stderr.count(word) > count or job.poll() is not None, 120)
-
+    """Fails those rails of host 2 while they are in use. The job must go on over any other."""
     for rail in rails:
         await_traffic(mpi, job, rail)
-    downs = mpi.stderr.count("lane down")
+    failures = mpi.stderr.count(" failed: ")
     for rail in rails:
         getattr(mpi.lab, fault)(2, rail)
-    await_news("lane down", downs)
+    if fault != "blackhole":  # Traffic leaves a silent lane long before it counts as failed.
+        eventually(lambda: mpi.stderr.count(" failed: ") > failures or job.poll() is not None)
+    time.sleep(0.5)  # By then, ranks that waited for those rails would have stalled.
     for rail in set(DATA_RAILS) - set(rails):
         await_traffic(mpi, job, rail)
     for rail in rails:
