@@ -70,8 +70,8 @@ class Lab:
         self._rails("blackhole", host, rail)
 
     def reset(self, host: int, rail: int) -> int:
-        """Aborts its TCP connections, whatever its addresses are by now. Returns how many."""
-        sources = " or ".join(f"src [{address}]" for address in self.addresses(host, rail))
+        """Aborts its TCP connections, even after `renumber` or `add_ipv6`. Returns how many."""
+        sources = f"src 198.18.{rail}.0/24 or src [2001:db8:{rail}::/64]"
         kill = ["ss", "--kill", "--tcp", "--numeric", "--no-header", "state", "established"]
         aborted = _output_of(*kill, f"--net={self._namespace(host)}", f"( {sources} )")
         return len(aborted.splitlines())

@@ -23,11 +23,12 @@ struct Habit {
 
 std::vector<Habit> habits_of(Load::Weight weight) {
   const bool is_heavy = weight == Load::Weight::heavy;
+  const auto pause = is_heavy ? 2ms : 10ms;
   return {
-      {14, is_heavy ? 21U : 18U, is_heavy ? 0ms : 10ms, {}, true},
-      {8, 17, 5ms, {.wait = false}},
-      {0, 10, 2ms, {.more = true}},
-      {4, 16, 10ms, {.urgent = true}},
+      {14, is_heavy ? 21U : 19U, is_heavy ? 0ms : 100ms, {}, true},
+      {8, 17, 3 * pause, {.wait = false}},
+      {0, 10, pause, {.more = true}},
+      {4, 16, 5 * pause, {.urgent = true}},
   };
 }
 

@@ -12,7 +12,7 @@ namespace lab {
 class Load {
  public:
   enum class Weight : std::uint8_t {
-    light,  // About 10 MB/s.
+    light,  // About 1 MB/s.
     heavy,  // All that the link takes.
   };
 
