@@ -4,6 +4,7 @@ project(towline VERSION 0.1.0 LANGUAGES CXX)
 option(TOWLINE_TESTS "Build the unit tests and the simulation" ON)
 option(TOWLINE_WERROR "Treat warnings as errors" OFF)
 option(TOWLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TOWLINE_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(TOWLINE_FUZZ "Build the libFuzzer targets, which takes Clang" OFF)
 
 include(cmake/toolchain.cmake)
