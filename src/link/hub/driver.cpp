@@ -14,6 +14,7 @@ namespace {
 // Twice this must stay well below the time after which a peer takes a lane for stalled.
 constexpr Duration kNap = 20ms;
 constexpr Duration kSoon = 1ms;
+constexpr unsigned kSpinsPerTurn = 8;
 constexpr Duration kForEver = 24h * 365 * 100;
 
 }  // namespace
@@ -54,7 +55,7 @@ bool Driver::run_until(Lock& lock, Duration timeout, const std::function<bool()>
   is_attended_.store(true, std::memory_order_relaxed);
   turn();
   ring();
-  while (!is_done()) {
+  for (unsigned spins = 1; !is_done(); ++spins) {
     if (timeout <= 0s || deadline <= io::instant()) return false;
     if (sleeper_until_) {
       turned_.wait_for(lock, deadline - io::instant());
@@ -62,7 +63,7 @@ bool Driver::run_until(Lock& lock, Duration timeout, const std::function<bool()>
     }
     busy_poll_ ? spin(lock) : sleep(lock, deadline);
     is_attended_.store(true, std::memory_order_relaxed);
-    turn();
+    busy_poll_ && spins % kSpinsPerTurn != 0 ? glance() : turn();
   }
   return true;
 }
@@ -70,6 +71,14 @@ bool Driver::run_until(Lock& lock, Duration timeout, const std::function<bool()>
 void Driver::turn() {
   act_by_.reset();
   transport_.wait(Instant{});
+  after_turn_();
+  transport_.act();
+  turned_.notify_all();
+}
+
+// The next message tends to come the way of the last, and looking there saves a system call.
+void Driver::glance() {
+  transport_.read_latest();
   after_turn_();
   transport_.act();
   turned_.notify_all();

@@ -38,6 +38,7 @@ class Driver {
 
  private:
   void turn();
+  void glance();
   void sleep(Lock& lock, Deadline deadline);
   void spin(Lock& lock);
   void ring();

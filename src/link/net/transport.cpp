@@ -35,6 +35,10 @@ void Transport::wait(Deadline deadline) {
   }
 }
 
+void Transport::read_latest() {
+  if (connections_.contains(latest_read_)) on_ready(latest_read_);
+}
+
 Deadline Transport::next_deadline() const {
   if (endpoint_.has_events() || !to_flush_.empty()) return Instant{};
   return earliest({endpoint_.next_deadline(), expiries_.next(), accept_again_at_, scan_again_at_});
@@ -114,7 +118,10 @@ void Transport::on_ready(ConnectionId id) {
     endpoint_.on_secured(connection.lane.value());
   }
   if (!connection.lane) return;
-  if (!plain->empty()) endpoint_.on_bytes(now, *connection.lane, *plain);
+  if (!plain->empty()) {
+    latest_read_ = id;
+    endpoint_.on_bytes(now, *connection.lane, *plain);
+  }
   if (std::exchange(connection.is_backed_up, false)) flush(connection);
 }
 

@@ -41,6 +41,8 @@ class Transport {
   void act() { perform_all(SIZE_MAX); }
   // Does that, then runs the loop once, until `deadline` at the latest.
   void wait(Deadline deadline);
+  // Reads the connection that last had something, without asking the loop.
+  void read_latest();
   // When wait() should be called, if the loop has nothing to do before.
   [[nodiscard]] Deadline next_deadline() const;
 
@@ -100,6 +102,7 @@ class Transport {
   std::deque<LaneId> to_flush_;
   Deadline accept_again_at_;
   ConnectionId last_id_{};
+  ConnectionId latest_read_{};
   std::map<ConnectionId, Connection> connections_;
   std::map<LaneId, ConnectionId> by_lane_;
   std::set<ConnectionId> unproven_;  // Oldest first.
