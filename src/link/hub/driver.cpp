@@ -63,7 +63,8 @@ bool Driver::run_until(Lock& lock, Duration timeout, const std::function<bool()>
     }
     busy_poll_ ? spin(lock) : sleep(lock, deadline);
     is_attended_.store(true, std::memory_order_relaxed);
-    busy_poll_ && spins % kSpinsPerTurn != 0 ? glance() : turn();
+    const bool is_turn_due = !busy_poll_ || spins % kSpinsPerTurn == 0;
+    is_turn_due ? turn() : glance();
   }
   return true;
 }
