@@ -91,10 +91,11 @@ class Rig:
 
     def pause_ms(self, rail: int) -> float:
         """The receiver's longest wait for a message, when a busy rail goes silent for good."""
-        with self.link("tls", "rail*", "stream", MIB, 200) as read_line:
+        with self.link("tls", "rail*", "stream", MIB, 500) as read_line:
             read_line()
             self.await_traffic(rail, 10 * MIB)
             self.lab.blackhole(SERVER, rail)
+            self.await_traffic(3 - rail, 50 * MIB)  # Or else the fault came after the stream.
             pause = float(read_line().split()[1]) * 1e3
         self.lab.heal(SERVER, rail)
         return pause
