@@ -1,5 +1,7 @@
 #include "node/uplink.hpp"
 
+#include "link/protocol/endpoint.hpp"
+
 namespace towline::node {
 namespace {
 

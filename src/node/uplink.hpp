@@ -5,7 +5,11 @@
 #include <string>
 
 #include "core/model/outage.hpp"
-#include "link/protocol/endpoint.hpp"
+#include "link/protocol/types.hpp"
+
+namespace towline::link {
+class Endpoint;
+}
 
 namespace towline::node {
 

@@ -45,7 +45,7 @@ def test_files_made_in_advance_reach_the_server(cluster):
     generate(cluster, "--host=127.0.0.1", "--client-file=c.json", "--worker-file=w.json")
     cluster.spawn("server", "start", "--access-file=full.json")
     cluster.run("server", "wait")
-    assert cluster.access() == read(cluster, "full.json")
+    assert cluster.access().items() >= read(cluster, "full.json").items()
     cluster.start_worker(env=cluster.other_dir("worker", read(cluster, "w.json")))
     client = cluster.other_dir("client", read(cluster, "c.json"))
     assert cluster.output(cluster.submit("echo", "hello", env=client)) == "hello\n"

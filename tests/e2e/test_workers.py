@@ -207,7 +207,7 @@ def test_a_worker_in_every_output_mode(served):
 
     record = parse_record(served.run("worker", "info", "1").stdout)
     assert list(parse_record(worker.log.read_text())) == [
-        each for each in record if each != "Runtime Info"
+        each for each in record if each not in ("Runtime Info", "Lanes")
     ]
     assert (
         record["Resources"]

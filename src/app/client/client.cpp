@@ -6,6 +6,7 @@
 #include "core/model/spec.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
+#include "link/net/transport.hpp"
 #include "node/roles.hpp"
 
 namespace towline::app {
@@ -30,11 +31,11 @@ bool is_from_an_old_server(const Error& refusal) {
 }  // namespace
 
 Client::Client(io::EventLoop& loop, const host::ServerDir& dir, Wake wake)
-    : transport_(loop, {.locate = make_locator(dir, node::kClientRole, wake)}),
-      uplink_(io::instant(), transport_.endpoint(), node::kClientDialOptions),
+    : transport_(std::make_unique<link::Transport>(loop, link::TransportOptions{.locate = make_locator(dir, node::kClientRole, wake)})),
+      uplink_(io::instant(), transport_->endpoint(), node::kClientDialOptions),
       caller_(expected_within(dir, wake)) {}
 
-Client::~Client() { transport_.close(); }
+Client::~Client() { transport_->close(); }
 
 Result<pb::Reply> Client::call(pb::Request request, Duration patience) {
   caller_.call(io::instant(), std::move(request), patience);
@@ -44,7 +45,7 @@ Result<pb::Reply> Client::call(pb::Request request, Duration patience) {
       io::log(Level::warn, "Still waiting, because {}", reply.status().waits_for());
     }
     if (answers.final) return *std::move(answers.final);
-    transport_.wait(caller_.next_deadline());
+    transport_->wait(caller_.next_deadline());
   }
 }
 
@@ -241,7 +242,7 @@ Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Wa
     }
     if (answers.final) return TRY(*std::move(answers.final)).status();
     if (watcher.on_turn && !watcher.on_turn()) return status;
-    transport_.wait(earliest(
+    transport_->wait(earliest(
         {caller_.next_deadline(), watcher.on_turn ? io::instant() + kTurnInterval : Deadline{}}));
   }
 }
@@ -249,7 +250,7 @@ Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Wa
 void Client::pause(Duration span) {
   for (const Instant end = io::instant() + span; io::instant() < end;) {
     node::step_client(io::instant(), uplink_, caller_);
-    transport_.wait(end);
+    transport_->wait(end);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "app/client/locator.hpp"
@@ -9,8 +10,12 @@
 #include "base/id_set.hpp"
 #include "base/ids.hpp"
 #include "core/model/lease.hpp"
-#include "link/net/transport.hpp"
+#include "io/event_loop.hpp"
 #include "node/client_node.hpp"
+
+namespace towline::link {
+class Transport;
+}
 
 namespace towline::app {
 
@@ -84,7 +89,7 @@ class Client {
                         google::protobuf::RepeatedField<std::uint32_t>& field,
                         const std::vector<Id>& ids);
 
-  link::Transport transport_;
+  std::unique_ptr<link::Transport> transport_;
   node::Uplink uplink_;
   core::Caller caller_;
 };

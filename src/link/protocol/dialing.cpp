@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
+#include "base/duration.hpp"
 #include "base/ids.hpp"
 #include "link/protocol/endpoint.hpp"
 
@@ -255,6 +256,13 @@ void Endpoint::judge_round(Instant now, Link& link, bool is_overdue) {
   link.last_verdict = verdict.fault.detail;
   if (verdict.is_certain && policy_.peers_never_restart) return lose(link, verdict.fault);
   announce(Event::Kind::interrupted, link, verdict.fault);
+}
+
+void Endpoint::give_up(Link& link) {
+  if (link.last_verdict.empty() && link.peer) {
+    link.last_verdict = round_of(link).judge(*link.peer).fault.detail;
+  }
+  lose(link, {Fault::Kind::silent, fmt::format("the peer was out of reach for {} ({})", format_duration(policy_.linger), link.last_verdict)});
 }
 
 void Endpoint::dial_again(Instant now, Link& link) {

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
-#include "base/duration.hpp"
 
 namespace towline::link {
 namespace {
@@ -134,8 +133,7 @@ void Endpoint::on_timer(Instant now, Link& link, Timer timer) {
     case Timer::close:
       return lose(link, {silent, "the peer did not confirm the close"});
     case Timer::linger:
-      return lose(link, {silent, fmt::format("the peer was out of reach for {} ({})",
-                                             format_duration(policy_.linger), link.last_verdict)});
+      return give_up(link);
     case Timer::lookup:
       return on_located(now, link.id, std::unexpected(Fault{silent, "no answer in time"}));
     case Timer::verdict:

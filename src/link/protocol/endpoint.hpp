@@ -117,6 +117,7 @@ class Endpoint {
   void try_route(Instant now, Link& link, Slot slot);
   void on_attempt_failed(Instant now, Lane& lane, const Fault& fault);
   void judge_round(Instant now, Link& link, bool is_overdue);
+  void give_up(Link& link);
   void dial_again(Instant now, Link& link);
 
   Random random_;

@@ -57,7 +57,7 @@ Json lanes(const pb::WorkerInfo& worker) {
     all.push_back({{"local", lane.local()},
                    {"remote", lane.remote()},
                    {"state", lane.state()},
-                   {"round_trip", seconds(lane.round_trip())},
+                   {"round_trip", or_null(lane.round_trip() > 0, seconds(lane.round_trip()))},
                    {"bytes_sent", lane.bytes_sent()},
                    {"bytes_received", lane.bytes_received()},
                    {"recoveries", lane.recoveries()}});

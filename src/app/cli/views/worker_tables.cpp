@@ -67,10 +67,10 @@ std::string size(std::uint64_t bytes) {
 std::string lanes(const pb::WorkerInfo& worker) {
   std::string lines;
   for (const pb::WorkerInfo::Lane& lane : worker.lanes()) {
-    lines += fmt::format("{}{} - {}: {}; round trip {:.2f} ms; sent {}; received {}; recoveries {}",
-                         lines.empty() ? "" : "\n", lane.local(), lane.remote(), lane.state(),
-                         to_seconds(Duration{lane.round_trip()}) * 1000, size(lane.bytes_sent()),
-                         size(lane.bytes_received()), lane.recoveries());
+    const double milliseconds = to_seconds(Duration{lane.round_trip()}) * 1000;
+    lines += fmt::format("{}{} - {}: {}; round trip {}; sent {}; received {}; recoveries {}",
+        lines.empty() ? "" : "\n", lane.local(), lane.remote(), lane.state(), milliseconds > 0 ? fmt::format("{:.2f} ms", milliseconds) : "unknown",
+        size(lane.bytes_sent()), size(lane.bytes_received()), lane.recoveries());
   }
   return lines;
 }
