@@ -1,3 +1,16 @@
+# towline_precompile(<target> [MESSAGES] [<headers>...])
+#
+# Parsing the same few headers is half the time of a build.
+function(towline_precompile target)
+  cmake_parse_arguments(ARG "MESSAGES" "" "" ${ARGN})
+  set(headers <algorithm> <chrono> <deque> <expected> <functional> <map> <memory> <optional> <set>
+    <string> <variant> <vector> <fmt/format.h> ${ARG_UNPARSED_ARGUMENTS})
+  if(ARG_MESSAGES)
+    list(APPEND headers <client.pb.h> <journal.pb.h> <worker.pb.h>)
+  endif()
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
+
 # towline_layer(<directory under src> [SHARED_AS <name>] [USES <layers>...] [LIBRARIES <targets>...])
 #
 # Builds the directory's sources as a library. A layer can include only the layers that it uses,

@@ -19,6 +19,13 @@ target_compile_definitions(towline_app PUBLIC TOWLINE_VERSION="${PROJECT_VERSION
 set_source_files_properties(app/cli/commands/doc.cpp PROPERTIES
   COMPILE_DEFINITIONS TOWLINE_CHECKOUT="${PROJECT_SOURCE_DIR}")
 
+foreach(layer io link_protocol link_net)
+  towline_precompile(towline_${layer})
+endforeach()
+foreach(layer core host app)
+  towline_precompile(towline_${layer} MESSAGES)
+endforeach()
+
 add_executable(towline app/main.cpp)
 target_link_libraries(towline PRIVATE towline_app)
 add_custom_command(TARGET towline POST_BUILD

@@ -18,6 +18,7 @@ add_library(towline_sim STATIC
   sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(towline_sim PUBLIC towline_node)
+towline_precompile(towline_sim MESSAGES)
 add_library(campaign OBJECT sim/main.cpp)
 target_link_libraries(campaign PRIVATE towline_sim)
 
@@ -34,6 +35,7 @@ endif()
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_tests} sim/scenarios_test.cpp fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
+towline_precompile(unit_tests MESSAGES <gtest/gtest.h> <rapidcheck.h>)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_executable(simulate $<TARGET_OBJECTS:campaign>)

@@ -31,7 +31,8 @@ bool is_from_an_old_server(const Error& refusal) {
 }  // namespace
 
 Client::Client(io::EventLoop& loop, const host::ServerDir& dir, Wake wake)
-    : transport_(std::make_unique<link::Transport>(loop, link::TransportOptions{.locate = make_locator(dir, node::kClientRole, wake)})),
+    : transport_(std::make_unique<link::Transport>(
+          loop, link::TransportOptions{.locate = make_locator(dir, node::kClientRole, wake)})),
       uplink_(io::instant(), transport_->endpoint(), node::kClientDialOptions),
       caller_(expected_within(dir, wake)) {}
 

@@ -262,7 +262,9 @@ void Endpoint::give_up(Link& link) {
   if (link.last_verdict.empty() && link.peer) {
     link.last_verdict = round_of(link).judge(*link.peer).fault.detail;
   }
-  lose(link, {Fault::Kind::silent, fmt::format("the peer was out of reach for {} ({})", format_duration(policy_.linger), link.last_verdict)});
+  lose(link,
+       {Fault::Kind::silent, fmt::format("the peer was out of reach for {} ({})",
+                                         format_duration(policy_.linger), link.last_verdict)});
 }
 
 void Endpoint::dial_again(Instant now, Link& link) {

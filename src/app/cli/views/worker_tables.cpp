@@ -69,8 +69,9 @@ std::string lanes(const pb::WorkerInfo& worker) {
   for (const pb::WorkerInfo::Lane& lane : worker.lanes()) {
     const double milliseconds = to_seconds(Duration{lane.round_trip()}) * 1000;
     lines += fmt::format("{}{} - {}: {}; round trip {}; sent {}; received {}; recoveries {}",
-        lines.empty() ? "" : "\n", lane.local(), lane.remote(), lane.state(), milliseconds > 0 ? fmt::format("{:.2f} ms", milliseconds) : "unknown",
-        size(lane.bytes_sent()), size(lane.bytes_received()), lane.recoveries());
+                         lines.empty() ? "" : "\n", lane.local(), lane.remote(), lane.state(),
+                         milliseconds > 0 ? fmt::format("{:.2f} ms", milliseconds) : "unknown",
+                         size(lane.bytes_sent()), size(lane.bytes_received()), lane.recoveries());
   }
   return lines;
 }
