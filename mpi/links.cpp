@@ -116,7 +116,7 @@ void Links::on_news(const link::News& news) {
   const bool is_known = found != far_ends_.end();
   const Endpoint* far_end = is_known ? found->second : nullptr;
   lock.unlock();  // Open MPI takes locks of its own.
-  // The close of a link that was given up can time out, while the other rank computes.
+  // The close of a link that was given up is of no consequence, however it ends.
   if (is_known && far_end == nullptr) return;
 
   const std::string who = is_known ? describe(far_end->name) : "a rank that has not named itself";

@@ -41,7 +41,7 @@ struct HubOptions {
   // one that connected decides.
   std::chrono::milliseconds recovery_interval{5'000};
   std::optional<std::uint32_t> recovery_retries;
-  // A peer is lost after this long without any lane. It also bounds a close.
+  // A peer is lost after this long without any lane.
   std::chrono::milliseconds lost_after{60'000};
   // Calls that wait spin instead of sleeping: lower latency, for a whole core.
   bool busy_poll = false;
@@ -86,7 +86,7 @@ enum class Sent : std::uint8_t {
 };
 
 struct LaneReport {
-  std::string local;   // Addresses.
+  std::string local;  // Addresses.
   std::string remote;
   std::string state;  // "up", "stalled" or "down".
   std::chrono::nanoseconds round_trip{};
@@ -116,7 +116,8 @@ class Hub {
   // Nothing, if the time runs out first or the hub has been closed and has no more news.
   std::optional<News> next(std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max());
 
-  // Starts an orderly close, which first delivers what was sent both ways.
+  // Starts an orderly close, which first delivers what was sent both ways. Like send(), it waits
+  // for a live peer that is slow to read.
   void close(Peer peer);
   // Closes every link, waits until each has ended, and stops listening. Messages that still arrive
   // are dropped. False if a peer was lost meanwhile, so that it may lack some of ours.

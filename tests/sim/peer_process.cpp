@@ -20,7 +20,7 @@ std::string message_for(link::Channel channel, std::uint32_t number) {
 PeerProcess::PeerProcess(Network& network, Machine* machine)
     : Process(network, {}, machine,
               {.linger = kLostAfter,
-               .close_timeout = kLostAfter,
+               .close_timeout = std::nullopt,
                .peers_never_restart = true,
                .own_port = 1}) {
   this->machine.listener = this;

@@ -111,7 +111,7 @@ TEST(Link, ClosesInOrderWhereverAResetFalls) {
     pair.dialer.endpoint.close(pair.now, pair.dialer.link);
     for (int done = 0; done < exchanges; ++done) pair.exchange(7);
     pair.reset();
-    pair.run_for(Policy{}.close_timeout + 1s);
+    pair.run_for(*Policy{}.close_timeout + 1s);
 
     EXPECT_EQ(pair.acceptor.received, std::vector<std::string>{"last words"});
     EXPECT_EQ(pair.dialer.received, std::vector<std::string>{"answer"});
@@ -256,14 +256,14 @@ TEST(Link, KeepsToOneChannelAndTheOldWindowWithVersion1) {
   EXPECT_FALSE(acceptor.has_links());
 }
 
+std::vector<Nic> two_nics(std::uint8_t host) {
+  return {{"a", {Ip::v4(10, 1, 0, host), 24}}, {"b", {Ip::v4(10, 2, 0, host), 24}}};
+}
+
 TEST(Link, UsesOneLaneAtATimeWithVersion1) {
-  const auto nics = [](std::uint8_t host) {
-    return std::vector<Nic>{{"a", {Ip::v4(10, 1, 0, host), 24}},
-                            {"b", {Ip::v4(10, 2, 0, host), 24}}};
-  };
   Endpoint dialer{1};
-  dialer.on_interfaces({}, nics(1));
-  const LinkId link = dialer.dial({}, {}, Whereabouts{.nics = nics(2)});
+  dialer.on_interfaces({}, two_nics(1));
+  const LinkId link = dialer.dial({}, {}, Whereabouts{.nics = two_nics(2)});
   dialer.on_deadline({});
   std::vector<LaneId> greeting;
   while (const auto action = dialer.next_action()) {
@@ -277,6 +277,21 @@ TEST(Link, UsesOneLaneAtATimeWithVersion1) {
   while (const auto action = dialer.next_action()) actions.push_back(action->kind);
   EXPECT_EQ(actions, std::vector{Action::Kind::drop});
   EXPECT_EQ(dialer.lanes_of(link).size(), 1U);
+}
+
+TEST(Link, GetsOneLaneToEachOfManyPeersFirst) {
+  Endpoint dialer{1};
+  dialer.on_interfaces({}, two_nics(1));
+  for (std::uint8_t host = 2; host < 102; ++host)
+    dialer.dial({}, {}, Whereabouts{.nics = two_nics(host)});
+  const auto attempts_at = [&](Duration time) {
+    dialer.on_deadline(Instant{time});
+    int attempts = 0;
+    while (dialer.next_action()) ++attempts;
+    return attempts;
+  };
+  EXPECT_EQ(attempts_at(0s), 104);
+  EXPECT_EQ(attempts_at(250ms), 96);  // None has answered.
 }
 
 TEST(Link, NeverTakesCorruptFramesForMoreMessagesThanWereSent) {

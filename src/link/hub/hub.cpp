@@ -24,7 +24,7 @@ Result<TransportOptions> transport_options(const HubOptions& options, std::uint1
   return TransportOptions{.interfaces = filter,
                           .plain = options.encrypt ? Plain::refused : Plain::allowed,
                           .policy = {.linger = patience,
-                                     .close_timeout = patience,
+                                     .close_timeout = std::nullopt,
                                      .peers_never_restart = true,
                                      .own_port = port,
                                      .own_credential = credential}};

@@ -1,4 +1,4 @@
-// Which routes a link has, and when each is tried. Only the dialer builds lanes. An acceptor uses
+// When each of a link's routes is tried. Only the dialer builds lanes. An acceptor uses
 // its routes to knock, and only while it has no lane.
 #include <algorithm>
 
@@ -17,6 +17,9 @@ constexpr Duration kLongestBackoff = 2s;
 constexpr Duration kVerdictPatience = 1500ms;
 // An address beyond our subnets that has never answered is tried this much less often.
 constexpr int kLongShotIntervals = 12;
+// With this many attempts under way, a link's second lane waits: this long at a time.
+constexpr std::size_t kCrowd = 8;
+constexpr Duration kStagger = 250ms;
 constexpr int kMostSlowHandshakes = 1000;
 
 Slot slot_at(std::size_t index) { return Slot{static_cast<std::uint8_t>(index)}; }
@@ -25,24 +28,8 @@ bool has_lane_in(const std::vector<Lane*>& lanes, Slot slot) {
   return std::ranges::count(lanes, slot, &Lane::slot) > 0;
 }
 
-// A route keeps its slot by its name. So does a lane that was dialed by the peer's name, once that
-// turns out to be one of its interfaces.
-Link::Dialing* place_for(const Route& route, const std::vector<Route>& plan, Link& link) {
-  for (Link::Dialing& each : link.routes) {
-    if (each.route.name == route.name) return &each;
-  }
-  for (const Lane* lane : link.is_dialer ? link.open : std::vector<Lane*>{}) {
-    Link::Dialing& own = link.routes.at(raw(lane->slot));
-    if (route.has(lane->path) && std::ranges::count(plan, own.route.name, &Route::name) == 0) {
-      return &own;
-    }
-  }
-  Link::Dialing fresh;
-  if (const auto retries = link.options.recovery.retries) fresh.tries_left = *retries + 1ULL;
-  if (link.routes.size() < kMostRoutes) return &link.routes.emplace_back(fresh);
-  const auto vacant =
-      std::ranges::find_if(link.routes, [](const auto& each) { return each.route.paths.empty(); });
-  return vacant != link.routes.end() ? &(*vacant = fresh) : nullptr;
+bool is_promising(Instant now, const Lane& attempt) {
+  return attempt.phase != Lane::Phase::connecting || now < attempt.dialed_at + kStagger;
 }
 
 Round round_of(const Link& link) {
@@ -57,94 +44,6 @@ Round round_of(const Link& link) {
 
 }  // namespace
 
-void Endpoint::on_interfaces(Instant now, Result<std::vector<Nic>> nics) {
-  if (const bool lacked = std::exchange(lacks_nics_, !nics); !nics && !lacked) {
-    for (const auto& [id, link] : links_) {
-      announce(Event::Kind::lane_down, link,
-               {{}, "lanes cannot be rebuilt: " + nics.error().message});
-    }
-  }
-  if (!nics || *nics == nics_) return;
-  nics_ = *std::move(nics);
-  advertised_ = {advertised_.revision + 1};
-  std::ranges::copy_if(nics_, std::back_inserter(advertised_.nics), &Nic::is_usable);
-  for (auto& [id, link] : links_) {
-    for (Lane* lane : link.open) tell_addresses(*lane);
-    replan(now, link);
-  }
-}
-
-void Endpoint::tell_addresses(Lane& lane) {
-  const Link& link = *lane.link;
-  if (link.has_one_lane_only() || (link.is_dialer && policy_.own_port == 0)) return;
-  encode(advertised_, lane.control);
-  request_flush(lane);
-}
-
-void Endpoint::on_addresses(Instant now, Link& link, const Addresses& addresses) {
-  if (!link.peer || (link.told && addresses.revision < link.told->revision)) return;
-  link.told = addresses;
-  link.peer->nics = addresses.nics;
-  replan(now, link);
-}
-
-void Endpoint::on_located(Instant now, LinkId id, std::expected<Whereabouts, Fault> peer) {
-  Link* link = find_in(links_, id);
-  if (link == nullptr || !link->is_cut_off()) return;
-  timers_.erase({id, Timer::lookup});
-  if (!peer) {
-    announce(Event::Kind::interrupted, *link, peer.error());
-    return dial_again(now, *link);
-  }
-  // Either list may be the newer one.
-  for (const Nic& nic : link->told.value_or(Addresses{}).nics) {
-    if (std::ranges::count(peer->nics, nic) == 0) peer->nics.push_back(nic);
-  }
-  link->peer = *std::move(peer);
-  replan(now, *link);
-  timers_.erase({id, Timer::dial});
-  try_routes(now, *link);
-}
-
-void Endpoint::replan(Instant now, Link& link) {
-  if (!link.peer) return;
-  const std::vector<Route> plan = plan_routes(nics_, *link.peer);
-  bool has_changed = false;
-  for (const Route& route : plan) {
-    Link::Dialing* place = place_for(route, plan, link);
-    if (place == nullptr) continue;
-    if (place->route.paths != route.paths) {
-      place->next_try = now;
-      has_changed = true;
-    }
-    place->route = route;
-  }
-  for (Link::Dialing& each : link.routes) {
-    if (each.route.paths.empty() || std::ranges::count(plan, each.route.name, &Route::name) > 0) {
-      continue;
-    }
-    each.route.paths.clear();
-    has_changed = true;
-  }
-  if (has_changed) timers_.set({link.id, Timer::dial}, now);
-}
-
-// A lane whose address is gone need not wait for its heartbeats to stop. The last one may: it could
-// be all that tells us of new addresses.
-void Endpoint::drop_misfits(Instant now, Link& link) {
-  const auto is_misfit = [&](const Lane* lane) {
-    return !link.routes.at(raw(lane->slot)).route.has(lane->path);
-  };
-  for (Lane* attempt : std::vector{link.attempts}) {
-    if (is_misfit(attempt)) retire_lane(*attempt, Action::Kind::drop);
-  }
-  greet(link);
-  if (!link.is_dialer || std::ranges::all_of(link.open, is_misfit)) return;
-  for (Lane* lane : std::vector{link.open}) {
-    if (is_misfit(lane)) on_lane_broken(now, *lane, {{}, "its interface or address is gone"});
-  }
-}
-
 void Endpoint::on_dial_due(Instant now, Link& link) {
   if (!link.is_cut_off() || !link.needs_locating) return try_routes(now, link);
   if (timers_.contains({link.id, Timer::lookup})) return;
@@ -155,36 +54,60 @@ void Endpoint::on_dial_due(Instant now, Link& link) {
 void Endpoint::try_routes(Instant now, Link& link) {
   if (!link.peer) return;
   drop_misfits(now, link);
-  if (link.is_cut_off()) {
-    for (std::size_t index = 0; index < link.routes.size(); ++index) {
-      try_route(now, link, slot_at(index));
-    }
-    if (!link.attempts.empty()) return;
-    dial_again(now, link);
-    return judge_round(now, link, false);
-  }
+  if (link.is_cut_off()) return try_every_route(now, link);
   if (!link.is_dialer || link.has_one_lane_only()) return;
 
   Deadline next;
   for (std::size_t index = 0; index < link.routes.size(); ++index) {
-    const Slot slot = slot_at(index);
-    Link::Dialing& each = link.routes[index];
-    if (each.route.paths.empty() || each.route.kind == Route::Kind::fallback ||
-        each.tries_left == 0U || has_lane_in(link.open, slot)) {
-      continue;
-    }
-    if (each.next_try <= now && !has_lane_in(link.attempts, slot)) {
-      const bool is_long_shot =
-          each.route.kind == Route::Kind::routed && !link.histories.contains(slot);
-      const Duration pause =
-          link.options.recovery.interval * (is_long_shot ? kLongShotIntervals : 1);
-      each.next_try = now + random_.between(pause * 9 / 10, pause);
-      if (each.tries_left) --*each.tries_left;
-      try_route(now, link, slot);
-    }
-    if (!has_lane_in(link.attempts, slot)) next = earliest({next, each.next_try});
+    next = earliest({next, mend_route(now, link, slot_at(index))});
   }
   if (next) timers_.set({link.id, Timer::dial}, *next);
+}
+
+void Endpoint::try_every_route(Instant now, Link& link) {
+  const bool is_first_round = !link.has_opened() && link.backoff == 0s;
+  const auto is_hopeful = [&](const Lane* attempt) { return is_promising(now, *attempt); };
+  for (std::size_t index = 0; index < link.routes.size(); ++index) {
+    if (is_first_round && std::ranges::any_of(link.attempts, is_hopeful) && is_crowded(now)) {
+      return timers_.set({link.id, Timer::dial}, now + kStagger);
+    }
+    try_route(now, link, slot_at(index));
+  }
+  if (!link.attempts.empty()) return;
+  dial_again(now, link);
+  judge_round(now, link, false);
+}
+
+// Gives when to come again, unless an attempt is under way.
+Deadline Endpoint::mend_route(Instant now, Link& link, Slot slot) {
+  Link::Dialing& dialing = link.routes.at(raw(slot));
+  const Route& route = dialing.route;
+  if (route.paths.empty() || route.kind == Route::Kind::fallback || dialing.tries_left == 0U ||
+      has_lane_in(link.open, slot) || has_lane_in(link.attempts, slot)) {
+    return std::nullopt;
+  }
+  if (dialing.next_try > now) return dialing.next_try;
+  const bool is_new = !link.histories.contains(slot);
+  if (is_new && is_crowded(now)) return now + kStagger;
+
+  const int intervals = is_new && route.kind == Route::Kind::routed ? kLongShotIntervals : 1;
+  const Duration pause = intervals * link.options.recovery.interval;
+  dialing.next_try = now + random_.between(pause * 9 / 10, pause);
+  if (dialing.tries_left) --*dialing.tries_left;
+  try_route(now, link, slot);
+  return std::nullopt;
+}
+
+// Whoever dials many peers at once, as an MPI rank does, first gets one lane to each. All the
+// handshakes together would take so long that they time out.
+bool Endpoint::is_crowded(Instant now) {
+  std::size_t promising = 0;
+  for (auto id = latest_attempts_.begin(); id != latest_attempts_.end() && promising < kCrowd;) {
+    const bool counts = is_promising(now, lanes_.at(*id));
+    promising += counts ? 1 : 0;
+    id = counts ? std::next(id) : latest_attempts_.erase(id);
+  }
+  return promising == kCrowd;
 }
 
 // TCP's own backoff would outlast an outage, so an attempt that gets no answer makes way for
@@ -204,7 +127,9 @@ void Endpoint::try_route(Instant now, Link& link, Slot slot) {
     lane.link = &link;
     lane.slot = slot;
     lane.path = path;
+    lane.dialed_at = now;
     link.attempts.push_back(&lane);
+    latest_attempts_.insert(lane.id);
     actions_.push_back({.kind = Action::Kind::connect,
                         .lane = lane.id,
                         .to = std::make_shared<const Action::Destination>(

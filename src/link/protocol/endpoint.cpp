@@ -59,7 +59,9 @@ std::optional<std::string> Endpoint::receive_urgent(LinkId id) {
 void Endpoint::close(Instant now, LinkId id) {
   Link* link = find_in(links_, id);
   if (link == nullptr) return;
-  if (!link->is_closing()) timers_.set({id, Timer::close}, now + policy_.close_timeout);
+  if (!link->is_closing() && policy_.close_timeout) {
+    timers_.set({id, Timer::close}, now + *policy_.close_timeout);
+  }
   for (Link::Stream& stream : link->streams) stream.outbox.push_close();
   for (Lane* lane : link->open) request_flush(*lane);
   finish_if_closed(*link);

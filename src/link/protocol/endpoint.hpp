@@ -107,13 +107,18 @@ class Endpoint {
   void on_lane_broken(Instant now, Lane& lane, const Fault& fault);
   void retire_lane(Lane& lane, Action::Kind how);
 
-  // dialing.cpp: which routes there are, and when to try them.
+  // planning.cpp: which routes there are.
   void on_addresses(Instant now, Link& link, const Addresses& addresses);
   void tell_addresses(Lane& lane);
   void replan(Instant now, Link& link);
   void drop_misfits(Instant now, Link& link);
+
+  // dialing.cpp: when to try them.
   void on_dial_due(Instant now, Link& link);
   void try_routes(Instant now, Link& link);
+  void try_every_route(Instant now, Link& link);
+  Deadline mend_route(Instant now, Link& link, Slot slot);
+  bool is_crowded(Instant now);
   void try_route(Instant now, Link& link, Slot slot);
   void on_attempt_failed(Instant now, Lane& lane, const Fault& fault);
   void judge_round(Instant now, Link& link, bool is_overdue);
@@ -131,6 +136,7 @@ class Endpoint {
   std::map<Cookie, LinkId> dialed_;
   std::map<Acceptance, LinkId> accepted_;
   std::deque<Acceptance> ended_;  // The latest few, so that a late first Hello opens no ghost.
+  std::set<LaneId> latest_attempts_;
   Agenda<LaneId> lane_checks_;
   Agenda<std::pair<LinkId, Timer>> timers_;
   std::deque<Event> events_;

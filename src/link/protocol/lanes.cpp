@@ -74,6 +74,7 @@ Result<> Endpoint::open_lane(Instant now, Lane& lane, std::uint16_t version,
     retire_lane(**old, Action::Kind::drop);
   }
   std::erase(link.attempts, &lane);
+  latest_attempts_.erase(lane.id);
   for (Lane* attempt : std::vector{link.attempts}) {
     check_by(*attempt, now + link.options.recovery.interval);  // A first one had longer.
     if (is_superseded(link, *attempt, lane)) retire_lane(*attempt, Action::Kind::drop);
@@ -176,6 +177,7 @@ void Endpoint::retire_lane(Lane& lane, Action::Kind how) {
   }
   const LaneId id = lane.id;
   actions_.push_back({.kind = how, .lane = id, .last_bytes = std::move(lane.control)});
+  latest_attempts_.erase(id);
   lane_checks_.erase(id);
   lanes_.erase(id);
 }

@@ -34,6 +34,7 @@ struct Lane {
   Link* link = nullptr;  // An accepted lane has none before its Hello.
   Slot slot{};
   Path path;
+  Instant dialed_at;
   std::uint64_t generation = 0;
 
   FrameReader reader;

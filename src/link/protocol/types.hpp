@@ -87,8 +87,8 @@ struct DialOptions {
 struct Policy {
   // How long an accepted link without a lane waits for its dialer.
   Duration linger = 60s;
-  // How long a close waits for the peer's confirmation.
-  Duration close_timeout = 2s;
+  // How long a close waits for the peer's confirmation. With none, for as long as the peer lives.
+  std::optional<Duration> close_timeout = 2s;
   // A dialer, too, then waits only for `linger`, and a peer that refuses connections has died.
   bool peers_never_restart = false;
   // Where this endpoint listens. An acceptor that has lost every lane knocks at its dialer's port,

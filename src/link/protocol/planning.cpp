@@ -1,0 +1,121 @@
+// Keeps each link's routes in step with the addresses of both ends.
+#include <algorithm>
+
+#include "base/containers.hpp"
+#include "base/ids.hpp"
+#include "link/protocol/endpoint.hpp"
+
+namespace towline::link {
+namespace {
+
+// A route keeps its slot by its name. So does a lane that was dialed by the peer's name, once that
+// turns out to be one of its interfaces.
+Link::Dialing* place_for(const Route& route, const std::vector<Route>& plan, Link& link) {
+  for (Link::Dialing& each : link.routes) {
+    if (each.route.name == route.name) return &each;
+  }
+  for (const Lane* lane : link.is_dialer ? link.open : std::vector<Lane*>{}) {
+    Link::Dialing& own = link.routes.at(raw(lane->slot));
+    if (route.has(lane->path) && std::ranges::count(plan, own.route.name, &Route::name) == 0) {
+      return &own;
+    }
+  }
+  Link::Dialing fresh;
+  if (const auto retries = link.options.recovery.retries) fresh.tries_left = *retries + 1ULL;
+  if (link.routes.size() < kMostRoutes) return &link.routes.emplace_back(fresh);
+  const auto vacant =
+      std::ranges::find_if(link.routes, [](const auto& each) { return each.route.paths.empty(); });
+  return vacant != link.routes.end() ? &(*vacant = fresh) : nullptr;
+}
+
+}  // namespace
+
+void Endpoint::on_interfaces(Instant now, Result<std::vector<Nic>> nics) {
+  if (const bool lacked = std::exchange(lacks_nics_, !nics); !nics && !lacked) {
+    for (const auto& [id, link] : links_) {
+      announce(Event::Kind::lane_down, link,
+               {{}, "lanes cannot be rebuilt: " + nics.error().message});
+    }
+  }
+  if (!nics || *nics == nics_) return;
+  nics_ = *std::move(nics);
+  advertised_ = {advertised_.revision + 1};
+  std::ranges::copy_if(nics_, std::back_inserter(advertised_.nics), &Nic::is_usable);
+  for (auto& [id, link] : links_) {
+    for (Lane* lane : link.open) tell_addresses(*lane);
+    replan(now, link);
+  }
+}
+
+void Endpoint::tell_addresses(Lane& lane) {
+  const Link& link = *lane.link;
+  if (link.has_one_lane_only() || (link.is_dialer && policy_.own_port == 0)) return;
+  encode(advertised_, lane.control);
+  request_flush(lane);
+}
+
+void Endpoint::on_addresses(Instant now, Link& link, const Addresses& addresses) {
+  if (!link.peer || (link.told && addresses.revision < link.told->revision)) return;
+  link.told = addresses;
+  link.peer->nics = addresses.nics;
+  replan(now, link);
+}
+
+void Endpoint::on_located(Instant now, LinkId id, std::expected<Whereabouts, Fault> peer) {
+  Link* link = find_in(links_, id);
+  if (link == nullptr || !link->is_cut_off()) return;
+  timers_.erase({id, Timer::lookup});
+  if (!peer) {
+    announce(Event::Kind::interrupted, *link, peer.error());
+    return dial_again(now, *link);
+  }
+  // Either list may be the newer one.
+  for (const Nic& nic : link->told.value_or(Addresses{}).nics) {
+    if (std::ranges::count(peer->nics, nic) == 0) peer->nics.push_back(nic);
+  }
+  link->peer = *std::move(peer);
+  replan(now, *link);
+  timers_.erase({id, Timer::dial});
+  try_routes(now, *link);
+}
+
+void Endpoint::replan(Instant now, Link& link) {
+  if (!link.peer) return;
+  const std::vector<Route> plan = plan_routes(nics_, *link.peer);
+  bool has_changed = false;
+  for (const Route& route : plan) {
+    Link::Dialing* place = place_for(route, plan, link);
+    if (place == nullptr) continue;
+    if (place->route.paths != route.paths) {
+      place->next_try = now;
+      has_changed = true;
+    }
+    place->route = route;
+  }
+  for (Link::Dialing& each : link.routes) {
+    if (each.route.paths.empty() || std::ranges::count(plan, each.route.name, &Route::name) > 0) {
+      continue;
+    }
+    each.route.paths.clear();
+    has_changed = true;
+  }
+  if (has_changed) timers_.set({link.id, Timer::dial}, now);
+}
+
+// A lane whose address is gone need not wait for its heartbeats to stop. The last one may: it could
+// be all that tells us of new addresses.
+void Endpoint::drop_misfits(Instant now, Link& link) {
+  const auto is_misfit = [&](const Lane* lane) {
+    return !link.routes.at(raw(lane->slot)).route.has(lane->path);
+  };
+  for (Lane* attempt : std::vector{link.attempts}) {
+    if (is_misfit(attempt)) retire_lane(*attempt, Action::Kind::drop);
+  }
+  greet(link);
+  if (!link.is_dialer || std::ranges::all_of(link.open, is_misfit)) return;
+  for (Lane* lane : std::vector{link.open}) {
+    if (is_misfit(lane)) on_lane_broken(now, *lane, {{}, "its interface or address is gone"});
+  }
+}
+
+}  // namespace towline::link
