@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include "base/random.hpp"
 #include "io/address.hpp"
 #include "link/protocol/flight.hpp"
 #include "unit/property.hpp"

@@ -8,6 +8,7 @@
 #include "app/cli/run/terminal.hpp"
 #include "app/client/client.hpp"
 #include "core/client/piece_filter.hpp"
+#include "io/background.hpp"
 
 namespace towline::app {
 
