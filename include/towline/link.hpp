@@ -103,7 +103,8 @@ class Hub {
   Hub& operator=(const Hub&) = delete;
   ~Hub();  // Calls close().
 
-  // One line that lets its holder connect: "KEY@ADDRESS,ADDRESS:PORT". Keep it as secret as a key.
+  // One line that lets its holder connect: "KEY@ADDRESS,ADDRESS:PORT/HOST", where the last part
+  // may be left out. Keep it as secret as a key.
   [[nodiscard]] std::string contact() const;
   // Returns at once, but for the lookup if a host name stands in place of the addresses. Messages
   // may be sent straight away.
@@ -120,8 +121,9 @@ class Hub {
   // for a live peer that is slow to read.
   void close(Peer peer);
   // Closes every link, waits until each has ended, and stops listening. Messages that still arrive
-  // are dropped. False if a peer was lost meanwhile, so that it may lack some of ours.
-  bool close();
+  // are dropped, and peers that are left after `timeout` are lost. False if there is a loss that
+  // next() has not told of, so that a peer may lack some of our messages.
+  bool close(std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max());
 
   [[nodiscard]] std::vector<LaneReport> lanes(Peer peer) const;
 

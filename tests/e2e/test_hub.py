@@ -26,7 +26,7 @@ def pair(start):
 
 
 def port_of(peer):
-    return int(peer.contact().rpartition(":")[2])
+    return int(peer.contact().rpartition(":")[2].partition("/")[0])
 
 
 @pytest.mark.parametrize("options", [{}, {"encrypt": False, "busy_poll": True}], ids=str)

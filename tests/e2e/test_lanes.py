@@ -2,6 +2,7 @@
 
 import re
 import resource
+import signal
 import time
 
 import pytest
@@ -351,3 +352,37 @@ def test_a_peer_that_stays_out_of_reach_is_lost_to_both(lab, peer_on):
     for peer in (dialer, acceptor):
         peer.hear("lost")
         assert [kind for kind in peer.finish() if "lane" not in kind] == ["connected", "lost"]
+
+
+def test_an_address_that_returns_gets_its_old_lane_back(lab, link):
+    dialer, acceptor = link()
+    lab.remove_ipv4(DIALER, 2)
+    dialer.hear("lane_down")
+    lab.ip(DIALER, "address", "add", "198.18.2.1/24", "dev", "rail2")
+    dialer.hear("lane_up")
+    eventually(lambda: len(acceptor.lanes_up()) == 2)
+    assert (len(dialer.lanes()), len(acceptor.lanes())) == (2, 2)
+
+
+def test_a_contact_names_a_network_that_is_down_for_now(lab, peer_on):
+    lab.cut(ACCEPTOR, 2)
+    dialer, acceptor = (peer_on(host, interfaces="rail2") for host in lab.hosts)
+    dialer.connect(acceptor)
+    lab.heal(ACCEPTOR, 2)
+    eventually(lambda: dialer.lanes_up() == BOTH_LANES[1:])
+
+
+def test_a_firewall_that_refuses_knocks_is_no_death(lab, link):
+    dialer, acceptor = link()
+    rule = "iifname != lo tcp flags syn / syn,ack reject with tcp reset"
+    lab.run(
+        DIALER,
+        "nft",
+        f"table inet t {{ chain c {{ type filter hook input priority 0; {rule}; }}; }}",
+    )
+    dialer.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: not acceptor.lanes_up())
+    time.sleep(1.5)
+    dialer.process.send_signal(signal.SIGCONT)
+    eventually(lambda: len(acceptor.lanes_up()) == 2)
+    part_in_order(dialer, acceptor)

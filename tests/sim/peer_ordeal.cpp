@@ -98,7 +98,7 @@ class PeerOrdeal {
     const bool silently = random_.one_in(4);
     victim.kill(silently);
     run_until([&] { return mourner.last_event.has_value(); },
-              timeline_.now() + (silently ? 10s : 1s));
+              timeline_.now() + (silently ? kLostAfter + 10s : 3s));
     require(mourner.last_event && mourner.last_event->kind == Kind::lost, "a death went unnoticed");
     timeline_.probe("death noticed");
   }

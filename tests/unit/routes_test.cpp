@@ -82,12 +82,28 @@ TEST(Round, TrustsOneAnswerAtFirstContactButOnlyAllOfThemLater) {
   const std::set<Ip> both{ip("10.1.0.2"), ip("10.2.0.2")};
   const std::map<Ip, Fault> faults{{ip("10.1.0.2"), {Fault::Kind::refused, "refused"}},
                                    {ip("10.2.0.2"), {Fault::Kind::silent, "silent"}}};
-  const Round::Verdict first = Round{both, {}, faults}.judge({.port = 7});
+  const Round::Verdict first = Round{both, {}, {}, faults}.judge({.port = 7});
   EXPECT_EQ(first.fault.kind, Fault::Kind::refused);
   EXPECT_EQ(first.fault.detail, "10.1.0.2:7: refused; 10.2.0.2:7: silent");
   EXPECT_FALSE(first.is_certain);
-  EXPECT_EQ((Round{both, both, faults}.judge({}).fault.kind), Fault::Kind::silent);
-  EXPECT_TRUE((Round{both, {ip("10.1.0.2")}, faults}.judge({}).is_certain));
+  EXPECT_EQ((Round{both, {}, both, faults}.judge({}).fault.kind), Fault::Kind::silent);
+  EXPECT_TRUE((Round{both, {}, {ip("10.1.0.2")}, faults}.judge({}).is_certain));
+}
+
+TEST(Round, IsNotCertainWhileAnAddressCannotBeAsked) {
+  const Ip open = ip("10.1.0.2");
+  const Ip blocked = ip("10.2.0.2");
+  Round round{{open}, {blocked}, {}, {{open, {Fault::Kind::refused, "refused"}}}};
+  EXPECT_FALSE(round.judge({}).is_certain);
+  EXPECT_TRUE(round.judge({}).fault.detail.contains("10.2.0.2:0: the interface"));
+  round.proven = {open, blocked};
+  EXPECT_FALSE(round.judge({}).is_certain);
+}
+
+TEST(Routes, KnowOurOwnHostUnderAnOutdatedAddress) {
+  EXPECT_EQ(plan({nic("eth0", "10.1.0.1/24"), nic("ib0", "10.2.0.9/24")},
+                 {.nics = {nic("", "10.1.0.1"), nic("", "10.2.0.1")}, .claims_our_host = true}),
+            Lines{"(>127.0.0.1)"});
 }
 
 // It has carried a megabyte in `time`.

@@ -46,8 +46,7 @@ Result<std::vector<Nic>> nics_at(const Json& file, const std::string& path) {
           "file from the server again",
           path);
     }
-    const std::string name = text_at(entry, "interface");
-    nics.push_back({name.empty() ? address->ip.text() : name, *address});
+    nics.push_back({text_at(entry, "interface"), *address});
   }
   return nics;
 }

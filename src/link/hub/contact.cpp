@@ -1,8 +1,10 @@
 #include "link/hub/contact.hpp"
 
 #include <openssl/sha.h>
+#include <sys/stat.h>
 
 #include <array>
+#include <fstream>
 
 #include "base/text.hpp"
 #include "io/address.hpp"
@@ -22,12 +24,21 @@ std::string fingerprint(const std::string& key) {
   return to_hex({reinterpret_cast<const char*>(digest.data()), 8});
 }
 
+// The same for all who share a loopback interface.
+std::string host_mark() {
+  struct stat space{};
+  std::string boot;
+  std::getline(std::ifstream{"/proc/sys/kernel/random/boot_id"}, boot);
+  ::stat("/proc/self/ns/net", &space);
+  return fingerprint(fmt::format("{} {}", boot.empty() ? io::hostname() : boot, space.st_ino));
+}
+
 Result<> add_host(std::string_view host, Whereabouts& peer) {
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (host.empty()) return fail("the contact has an empty address");
   const auto ip = io::parse_ip(host);
   if (ip && !ip->is_loopback()) {
-    peer.nics.push_back({ip->text(), {*ip, static_cast<std::uint8_t>(ip->bits())}});
+    peer.nics.push_back({"", {*ip, static_cast<std::uint8_t>(ip->bits())}});
     return {};
   }
   peer.host = host;
@@ -55,13 +66,16 @@ std::string write_contact(const Credential& credential, const std::vector<Nic>& 
     hosts += hosts.empty() ? "" : ",";
     hosts += ip.is_v6 ? "[" + ip.text() + "]" : ip.text();
   }
-  return fmt::format("{}@{}:{}", to_hex(credential.key), hosts.empty() ? kLoopback.text() : hosts,
-                     port);
+  return fmt::format("{}@{}:{}/{}", to_hex(credential.key),
+                     hosts.empty() ? kLoopback.text() : hosts, port, host_mark());
 }
 
 // No error quotes the contact, which holds a key.
 Result<Whereabouts> read_contact(std::string_view contact) {
-  contact = trim(contact);
+  static const std::string own_mark = host_mark();
+  const std::vector<std::string_view> parts = split(trim(contact), '/');
+  const std::string_view mark = parts.size() == 2 ? parts[1] : "";
+  contact = parts.size() == 2 ? parts[0] : trim(contact);
   const std::size_t at = contact.find('@');
   const std::size_t colon = contact.rfind(':');
   if (at == 0 || at == std::string_view::npos || colon == std::string_view::npos || colon < at) {
@@ -74,6 +88,11 @@ Result<Whereabouts> read_contact(std::string_view contact) {
   Whereabouts peer{static_cast<std::uint16_t>(*port), TRY(make_credential(contact.substr(0, at)))};
   for (const std::string_view host : split(contact.substr(at + 1, colon - at - 1), ',')) {
     if (peer.nics.size() < kMostAddresses) TRY(add_host(host, peer));
+  }
+  peer.claims_our_host = mark == own_mark;
+  if (!mark.empty() && mark != own_mark && peer.nics.empty() && peer.host == kLoopback.text()) {
+    peer.host_addresses.clear();
+    peer.host_trouble = "it is on another host, where it may use no network; check its interfaces";
   }
   return peer;
 }

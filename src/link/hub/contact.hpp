@@ -12,7 +12,8 @@ namespace towline::link {
 // From 64 hexadecimal digits, or else at random if there are none.
 Result<Credential> make_credential(std::string_view hex);
 
-// "KEY@ADDRESS,ADDRESS:PORT", with IPv6 addresses in brackets.
+// "KEY@ADDRESS,ADDRESS:PORT/HOST", with IPv6 addresses in brackets. The last part marks the host,
+// and may be left out.
 std::string write_contact(const Credential& credential, const std::vector<Nic>& nics,
                           std::uint16_t port);
 

@@ -17,7 +17,7 @@ Result<TransportOptions> transport_options(const HubOptions& options, std::uint1
                                            const Credential& credential) {
   const InterfaceFilter filter{options.interfaces, options.exclude_interfaces};
   TRY(check_against_host(filter));
-  constexpr std::chrono::milliseconds kLongest = 24h * 365;
+  constexpr std::chrono::milliseconds kLongest = 24h * 365 * 100;
   TRY(check_recovery_interval(std::clamp(options.recovery_interval, 0ms, kLongest)));
   if (options.lost_after <= 0s) return fail("lost_after must be more than zero");
   const Duration patience = std::min(options.lost_after, kLongest);
@@ -37,6 +37,7 @@ class Hub::Engine {
   Engine(const HubOptions& options, io::Listener listener)
       : credential(or_throw(make_credential(options.key))),
         port(listener.port),
+        interfaces{options.interfaces, options.exclude_interfaces},
         transport(loop, or_throw(transport_options(options, port, credential))),
         dialing{.recovery = {options.recovery_interval, options.recovery_retries}},
         driver(loop, transport, options.busy_poll, [this] { newsroom.collect(); }) {
@@ -46,6 +47,7 @@ class Hub::Engine {
 
   const Credential credential;
   const std::uint16_t port;
+  const InterfaceFilter interfaces;
   io::EventLoop loop;
   Transport transport;
   Endpoint& endpoint = transport.endpoint();
@@ -64,9 +66,12 @@ Hub::Hub(const HubOptions& options) {
 
 Hub::~Hub() { close(); }
 
+// An interface that is down may be up again by the time that somebody connects.
 std::string Hub::contact() const {
-  const Driver::Lock lock = engine_->driver.lock();
-  return write_contact(engine_->credential, engine_->endpoint.advertised(), engine_->port);
+  std::vector<Nic> nics = or_throw(list_interfaces({}));
+  std::erase_if(
+      nics, [&](const Nic& nic) { return !engine_->interfaces.allows(nic.name, nic.address.ip); });
+  return write_contact(engine_->credential, nics, engine_->port);
 }
 
 Peer Hub::connect(std::string_view contact) {
@@ -128,16 +133,17 @@ void Hub::close(Peer peer) {
 }
 
 // It listens to the last, since a close may need a new lane.
-bool Hub::close() {
+bool Hub::close(std::chrono::nanoseconds timeout) {
   Engine& engine = *engine_;
   Driver::Lock lock = engine.driver.lock();
   engine.newsroom.close();
   engine.driver.wake_all();
-  engine.driver.run_until(lock, Duration::max(), [&] { return !engine.endpoint.has_links(); });
+  engine.driver.run_until(lock, timeout, [&] { return !engine.endpoint.has_links(); });
   engine.newsroom.collect();
+  engine.newsroom.abandon();
   if (!std::exchange(engine.is_closed, true)) engine.transport.close();
   engine.driver.wake_all();
-  return !engine.newsroom.has_lost_while_closing();
+  return !engine.newsroom.has_unheard_loss();
 }
 
 std::vector<LaneReport> Hub::lanes(Peer peer) const {

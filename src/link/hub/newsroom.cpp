@@ -69,7 +69,7 @@ void Newsroom::on_event(Event event) {
       return ordinary_.push(News::Kind::closed, event.link, {});
     case lost:
       peers_.erase(event.link);
-      has_lost_while_closing_ = is_closing_;
+      has_unheard_loss_ = is_closing_;
       return ordinary_.push(News::Kind::lost, event.link, std::move(event.fault.detail));
   }
 }
@@ -93,8 +93,17 @@ bool Newsroom::read(LinkId link) {
   return false;
 }
 
+void Newsroom::abandon() {
+  while (!peers_.empty()) {
+    const LinkId link = *peers_.begin();
+    endpoint_.abort(link);
+    on_event({Event::Kind::lost, link, {}, {{}, "the close ran out of time"}});
+  }
+}
+
 void Newsroom::close() {
-  is_closing_ = true;
+  if (std::exchange(is_closing_, true)) return;
+  has_unheard_loss_ = std::ranges::count(ordinary_.news, News::Kind::lost, &News::kind) > 0;
   for (const LinkId link : peers_) endpoint_.close(io::instant(), link);
 }
 

@@ -22,7 +22,10 @@ class Newsroom {
   // Closes every link, also those that open later, and drops the messages that still come.
   void close();
   [[nodiscard]] bool is_closing() const { return is_closing_; }
-  [[nodiscard]] bool has_lost_while_closing() const { return has_lost_while_closing_; }
+  // Loses the peers that are left.
+  void abandon();
+  // A peer was lost during the close, or the news of that had not been taken before it.
+  [[nodiscard]] bool has_unheard_loss() const { return has_unheard_loss_; }
 
  private:
   struct Queue {
@@ -44,7 +47,7 @@ class Newsroom {
   Queue urgent_;    // With the news of lanes and of new peers.
   Queue ordinary_;  // With the last news of peers.
   bool is_closing_ = false;
-  bool has_lost_while_closing_ = false;
+  bool has_unheard_loss_ = false;
 };
 
 }  // namespace towline::link

@@ -18,7 +18,8 @@ Result<> set_option(HubOptions& options, std::string_view name, std::string_view
   } else if (name == "recovery-retries") {
     options.recovery_retries = TRY(parse_recovery_retries(value));
   } else if (name == "lost-after") {
-    options.lost_after = ceil<milliseconds>(TRY(parse_duration(value)));
+    options.lost_after =
+        value == "inf" ? milliseconds::max() : ceil<milliseconds>(TRY(parse_duration(value)));
   } else {
     return fail(
         "there is no such option; there are interfaces, exclude-interfaces, recovery-interval, "

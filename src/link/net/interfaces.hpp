@@ -26,6 +26,8 @@ class InterfaceWatch {
   InterfaceWatch(io::EventLoop& loop, InterfaceFilter filter, Listener on_change);
 
   void retry() { scan(); }
+  // The kernel will not tell of changes, so only retry() finds them.
+  [[nodiscard]] bool is_blind() const { return !netlink_; }
 
  private:
   void scan();

@@ -9,6 +9,7 @@ namespace towline::link {
 namespace {
 
 constexpr Duration kFinishTimeout = 500ms;
+constexpr Duration kBlindScanPause = 1s;
 // A server can have something to write to each of thousands of peers.
 constexpr std::size_t kFlushesPerTurn = 48;
 
@@ -33,6 +34,7 @@ void Transport::wait(Deadline deadline) {
     scan_again_at_.reset();
     interfaces_.retry();
   }
+  if (interfaces_.is_blind() && !scan_again_at_) scan_again_at_ = now + kBlindScanPause;
 }
 
 void Transport::read_latest() {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Duration kFirstBackoff = 4ms;
 constexpr Duration kFirstKnock = 64ms;  // A live dialer is usually back by then.
+constexpr Duration kComebackTime = 500ms;
 constexpr Duration kLongestBackoff = 2s;
 // After one address has answered, how long the silent ones have. It outlasts one lost SYN.
 constexpr Duration kVerdictPatience = 1500ms;
@@ -32,14 +33,19 @@ bool is_promising(Instant now, const Lane& attempt) {
   return attempt.phase != Lane::Phase::connecting || now < attempt.dialed_at + kStagger;
 }
 
-Round round_of(const Link& link) {
-  std::set<Ip> planned;
+Round round_of(const Link& link, const std::vector<Nic>& ours) {
+  Round round{.blocked = blocked_addresses(ours, *link.peer), .faults = link.faults};
   for (const Link::Dialing& each : link.routes) {
-    for (const Path& path : each.route.paths) planned.insert(path.remote);
+    for (const Path& path : each.route.paths) round.planned.insert(path.remote);
   }
-  std::set<Ip> proven;
-  for (const auto& [slot, history] : link.histories) proven.insert(history.status.remote);
-  return {std::move(planned), proven, link.faults};
+  for (const auto& [slot, history] : link.histories) round.proven.insert(history.status.remote);
+  return round;
+}
+
+// A firewall may refuse every knock. So that means death only if the dialer's host also ended the
+// lanes, and the dialer has had time to come back.
+bool believes_refusals(Instant now, const Link& link) {
+  return link.is_dialer || (!link.fell_silent && now >= link.cut_off_at + kComebackTime);
 }
 
 }  // namespace
@@ -149,6 +155,9 @@ void Endpoint::on_attempt_failed(Instant now, Lane& lane, const Fault& fault) {
   dial_again(now, link);
   if (link.is_cut_off()) {
     link.faults[remote] = fault;
+    // A dialer keeps our key only as long as the link.
+    if (!link.is_dialer && fault.kind == Fault::Kind::wrong_key)
+      link.faults[remote].detail = "the peer no longer knows this link";
     return judge_round(now, link, false);
   }
 
@@ -165,7 +174,7 @@ void Endpoint::on_attempt_failed(Instant now, Lane& lane, const Fault& fault) {
 }
 
 void Endpoint::judge_round(Instant now, Link& link, bool is_overdue) {
-  const Round round = round_of(link);
+  const Round round = round_of(link, nics_);
   const bool is_shaking_hands = std::ranges::any_of(link.attempts, [&](const Lane* each) {
     return each->phase != Lane::Phase::connecting && !link.faults.contains(each->path.remote);
   });
@@ -179,13 +188,15 @@ void Endpoint::judge_round(Instant now, Link& link, bool is_overdue) {
   link.faults.clear();
   timers_.erase({link.id, Timer::verdict});
   link.last_verdict = verdict.fault.detail;
-  if (verdict.is_certain && policy_.peers_never_restart) return lose(link, verdict.fault);
+  if (verdict.is_certain && policy_.peers_never_restart && believes_refusals(now, link)) {
+    return lose(link, verdict.fault);
+  }
   announce(Event::Kind::interrupted, link, verdict.fault);
 }
 
 void Endpoint::give_up(Link& link) {
   if (link.last_verdict.empty() && link.peer) {
-    link.last_verdict = round_of(link).judge(*link.peer).fault.detail;
+    link.last_verdict = round_of(link, nics_).judge(*link.peer).fault.detail;
   }
   lose(link,
        {Fault::Kind::silent, fmt::format("the peer was out of reach for {} ({})",

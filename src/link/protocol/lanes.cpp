@@ -158,6 +158,8 @@ void Endpoint::on_lane_broken(Instant now, Lane& lane, const Fault& fault) {
     request_flush(*other);
   }
   if (link.is_cut_off()) {
+    link.cut_off_at = now;
+    link.fell_silent = fault.kind == Fault::Kind::silent;
     link.last_verdict = fmt::format("{}: {}", remote, fault.detail);
     announce(Event::Kind::interrupted, link, {fault.kind, link.last_verdict});
     if (!link.is_dialer || policy_.peers_never_restart) {

@@ -122,6 +122,8 @@ struct Link {
   bool needs_locating = false;      // Before every round of attempts.
   std::optional<Addresses> told;    // By the peer itself.
   std::vector<Dialing> routes;      // By slot.
+  Instant cut_off_at;
+  bool fell_silent = false;  // That is how it lost its last lane.
   Duration backoff{};
   int slow_handshakes = 0;     // Since a lane last opened.
   std::map<Ip, Fault> faults;  // Since the last verdict.

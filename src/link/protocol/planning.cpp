@@ -8,20 +8,29 @@
 namespace towline::link {
 namespace {
 
-// A route keeps its slot by its name. So does a lane that was dialed by the peer's name, once that
-// turns out to be one of its interfaces.
+std::optional<std::uint64_t> tries_for_new_route(const Link& link) {
+  const auto retries = link.options.recovery.retries;
+  return retries ? std::optional<std::uint64_t>{*retries + 1ULL} : std::nullopt;
+}
+
+// A route keeps its slot by its name, and takes over that of a provisional one that it turns out
+// to be.
 Link::Dialing* place_for(const Route& route, const std::vector<Route>& plan, Link& link) {
   for (Link::Dialing& each : link.routes) {
     if (each.route.name == route.name) return &each;
   }
-  for (const Lane* lane : link.is_dialer ? link.open : std::vector<Lane*>{}) {
-    Link::Dialing& own = link.routes.at(raw(lane->slot));
-    if (route.has(lane->path) && std::ranges::count(plan, own.route.name, &Route::name) == 0) {
-      return &own;
+  for (std::size_t index = 0; index < link.routes.size(); ++index) {
+    const Route& old = link.routes[index].route;
+    if (!old.is_provisional() || std::ranges::count(plan, old.name, &Route::name) > 0) continue;
+    const auto lane =
+        std::ranges::find(link.open, Slot{static_cast<std::uint8_t>(index)}, &Lane::slot);
+    const auto is_on_route = [&](const Path& path) { return route.has(path); };
+    if (link.is_dialer && lane != link.open.end() ? is_on_route((*lane)->path)
+                                                  : std::ranges::any_of(old.paths, is_on_route)) {
+      return &link.routes[index];
     }
   }
-  Link::Dialing fresh;
-  if (const auto retries = link.options.recovery.retries) fresh.tries_left = *retries + 1ULL;
+  const Link::Dialing fresh{.tries_left = tries_for_new_route(link)};
   if (link.routes.size() < kMostRoutes) return &link.routes.emplace_back(fresh);
   const auto vacant =
       std::ranges::find_if(link.routes, [](const auto& each) { return each.route.paths.empty(); });
@@ -87,6 +96,11 @@ void Endpoint::replan(Instant now, Link& link) {
     Link::Dialing* place = place_for(route, plan, link);
     if (place == nullptr) continue;
     if (place->route.paths != route.paths) {
+      const auto has_worked = [&](const auto& entry) {
+        return route.has({entry.second.status.local, entry.second.status.remote});
+      };
+      if (std::ranges::none_of(link.histories, has_worked))
+        place->tries_left = tries_for_new_route(link);
       place->next_try = now;
       has_changed = true;
     }

@@ -35,7 +35,8 @@ class Planner {
       const bool has_direct = std::ranges::any_of(routes_, [&](const Route& route) {
         return route.kind == Route::Kind::direct && route.name.ends_with(">" + theirs.name);
       });
-      if (!has_direct) add(">" + theirs.name, Route::Kind::routed, {{}, theirs.address.ip});
+      if (!has_direct || theirs.name.empty())
+        add(">" + theirs.name, Route::Kind::routed, {{}, theirs.address.ip});
     }
   }
 
@@ -61,6 +62,36 @@ class Planner {
   std::vector<Route> routes_;
 };
 
+std::size_t count(const Round& round, const std::set<Ip>& among, Fault::Kind kind) {
+  return static_cast<std::size_t>(std::ranges::count_if(round.faults, [&](const auto& entry) {
+    return entry.second.kind == kind && among.contains(entry.first);
+  }));
+}
+
+std::size_t answers_from(const Round& round, const std::set<Ip>& among) {
+  using enum Fault::Kind;
+  return count(round, among, refused) + count(round, among, wrong_key) +
+         count(round, among, incompatible);
+}
+
+std::string list_faults(const Round& round, const Whereabouts& peer) {
+  std::string text = peer.host_trouble;
+  const auto add = [&](const std::string& where, std::string_view what) {
+    text += fmt::format("{}{}: {}", text.empty() ? "" : "; ", where, what);
+  };
+  for (const Ip& ip : round.planned) {
+    const Fault* fault = find_in(round.faults, ip);
+    const bool is_only_named = round.planned.size() == 1 && !peer.host.empty() &&
+                               (ip.is_loopback() || peer.host_addresses == std::vector{ip});
+    add(is_only_named ? fmt::format("{}:{}", peer.host, peer.port) : ip.text(peer.port),
+        fault != nullptr ? fault->detail : "no answer yet");
+  }
+  for (const Ip& ip : round.blocked) {
+    add(ip.text(peer.port), "the interface that leads there is down or ruled out");
+  }
+  return text.empty() ? "none of its addresses can be reached from here" : text;
+}
+
 }  // namespace
 
 bool Route::has(const Path& path) const {
@@ -73,9 +104,14 @@ bool Route::has(const Path& path) const {
 // ours is skipped. If all of them are, the peer is on this host.
 std::vector<Route> plan_routes(const std::vector<Nic>& ours, const Whereabouts& peer) {
   Planner planner{ours};
+  const auto is_ours = [&](const Nic& nic) { return planner.is_ours(nic.address.ip); };
+  // Its other addresses are then merely out of date. The claim alone could be a cloned machine's.
+  if (peer.claims_our_host && std::ranges::any_of(peer.nics, is_ours)) {
+    return {{"name", Route::Kind::fallback, {{{}, kLoopback}}}};
+  }
   bool is_elsewhere = false;
   for (const Nic& theirs : peer.nics) {
-    if (planner.is_ours(theirs.address.ip)) continue;
+    if (is_ours(theirs)) continue;
     is_elsewhere = true;
     planner.add_interface(theirs);
   }
@@ -94,66 +130,48 @@ std::vector<Route> plan_routes(const std::vector<Nic>& ours, const Whereabouts& 
   return std::move(planner).finish();
 }
 
-Round::Round(std::set<Ip> planned, const std::set<Ip>& proven, const std::map<Ip, Fault>& faults)
-    : planned_(std::move(planned)), is_first_contact_(proven.empty()), faults_(faults) {
-  std::ranges::set_intersection(planned_, proven, std::inserter(counted_, counted_.end()));
-  has_proven_ = !counted_.empty();
-  if (!has_proven_) counted_ = planned_;
+std::set<Ip> blocked_addresses(const std::vector<Nic>& ours, const Whereabouts& peer) {
+  std::set<Ip> blocked;
+  for (const Nic& theirs : peer.nics) {
+    const Ip& ip = theirs.address.ip;
+    const auto leads_there = [&](const Nic& nic) { return nic.address.contains(ip); };
+    const auto can_dial = [&](const Nic& nic) { return nic.is_usable && leads_there(nic); };
+    if (!Planner{ours}.is_ours(ip) && std::ranges::any_of(ours, leads_there) &&
+        std::ranges::none_of(ours, can_dial)) {
+      blocked.insert(ip);
+    }
+  }
+  return blocked;
 }
 
 bool Round::is_complete() const {
-  return std::ranges::all_of(counted_, [&](const Ip& ip) { return faults_.contains(ip); });
+  const auto is_proven = [&](const Ip& ip) { return proven.contains(ip); };
+  const bool knows_any = std::ranges::any_of(planned, is_proven);
+  return std::ranges::all_of(
+      planned, [&](const Ip& ip) { return faults.contains(ip) || (knows_any && !is_proven(ip)); });
 }
 
-bool Round::has_answer() const {
-  using enum Fault::Kind;
-  return count(refused) + count(wrong_key) + count(incompatible) > 0;
-}
+bool Round::has_answer() const { return answers_from(*this, planned) > 0; }
 
-std::size_t Round::count(Fault::Kind kind) const {
-  return static_cast<std::size_t>(std::ranges::count_if(counted_, [&](const Ip& ip) {
-    const Fault* fault = find_in(faults_, ip);
-    return (fault != nullptr ? fault->kind : Fault::Kind::silent) == kind;
-  }));
-}
-
-// A peer that we have known is given up only on the word of all its addresses. At first contact,
-// one answer outweighs any silence, since some advertised addresses always lead nowhere.
-Fault::Kind Round::prevailing_kind() const {
-  using enum Fault::Kind;
-  const std::size_t answers = count(refused) + count(wrong_key) + count(incompatible);
-  if (is_first_contact_ || answers == counted_.size()) {
-    for (const Fault::Kind kind : {wrong_key, incompatible, refused}) {
-      if (count(kind) > 0) return kind;
-    }
-  }
-  return count(silent) > 0 && count(broken) == 0 ? silent : broken;
-}
-
+// A peer that we have known is given up only on the word of every address that has had a lane. At
+// first contact one answer outweighs any silence, since some addresses always lead nowhere; but a
+// refusal is certain only if no address is left that might do better.
 Round::Verdict Round::judge(const Whereabouts& peer) const {
   using enum Fault::Kind;
-  Verdict verdict{{prevailing_kind(), peer.host_trouble}};
-  std::string& text = verdict.fault.detail;
-  for (const Ip& ip : planned_) {
-    const Fault* fault = find_in(faults_, ip);
-    const bool is_only_named = planned_.size() == 1 && !peer.host.empty() &&
-                               (ip.is_loopback() || peer.host_addresses == std::vector{ip});
-    text +=
-        fmt::format("{}{}: {}", text.empty() ? "" : "; ",
-                    is_only_named ? fmt::format("{}:{}", peer.host, peer.port) : ip.text(peer.port),
-                    fault != nullptr ? fault->detail : "no answer yet");
-  }
-  if (planned_.empty() && !peer.nics.empty()) {
-    text += text.empty() ? "" : "; ";
-    text += "no interface that is up and allowed here leads to";
-    for (const Nic& nic : peer.nics) text += " " + nic.address.ip.text();
-  }
+  const bool is_first_contact = proven.empty();
+  const std::set<Ip>& witnesses = is_first_contact ? planned : proven;
+  const bool have_all_answered = answers_from(*this, witnesses) == witnesses.size();
+  const std::string detail = list_faults(*this, peer);
 
-  const Fault::Kind kind = verdict.fault.kind;
-  const bool is_answer = kind == refused || kind == wrong_key || kind == incompatible;
-  verdict.is_certain =
-      is_answer && (is_first_contact_ ? kind != refused || count(silent) == 0 : has_proven_);
-  return verdict;
+  for (const Fault::Kind kind : {wrong_key, incompatible, refused}) {
+    if (count(*this, witnesses, kind) == 0) continue;
+    if (is_first_contact)
+      return {{kind, detail}, kind != refused || (have_all_answered && blocked.empty())};
+    if (have_all_answered) return {{kind, detail}, true};
+  }
+  const bool is_nowhere = is_first_contact && planned.empty() && peer.nics.empty();
+  const bool is_silent = !planned.empty() && count(*this, planned, broken) == 0;
+  return {{is_silent ? silent : broken, detail}, is_nowhere};
 }
 
 }  // namespace towline::link

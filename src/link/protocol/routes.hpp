@@ -25,36 +25,34 @@ struct Route {
   std::vector<Path> paths;  // They are tried side by side, and one gets the lane.
 
   [[nodiscard]] bool has(const Path& path) const;
+  // It was planned before the peer had named its interfaces.
+  [[nodiscard]] bool is_provisional() const {
+    return kind == Kind::fallback || name.ends_with('>');
+  }
 };
 
 std::vector<Route> plan_routes(const std::vector<Nic>& ours, const Whereabouts& peer);
 
-// The failures of a link's attempts while it has no lane.
-class Round {
- public:
+// The peer's addresses that lie behind an interface of ours that is down or ruled out.
+std::set<Ip> blocked_addresses(const std::vector<Nic>& ours, const Whereabouts& peer);
+
+// What a link without a lane has learned from its attempts.
+struct Round {
   struct Verdict {
     Fault fault;              // It lists each address with its error.
     bool is_certain = false;  // The peer is not there, or will not have us.
   };
 
-  // `proven` are the addresses that have had a lane. Where there are any, only they count: the
-  // others may belong to strangers.
-  Round(std::set<Ip> planned, const std::set<Ip>& proven, const std::map<Ip, Fault>& faults);
-
+  // Each address that matters has failed.
   [[nodiscard]] bool is_complete() const;
   // Somebody has answered, if only with a refusal.
   [[nodiscard]] bool has_answer() const;
   [[nodiscard]] Verdict judge(const Whereabouts& peer) const;
 
- private:
-  [[nodiscard]] std::size_t count(Fault::Kind kind) const;
-  [[nodiscard]] Fault::Kind prevailing_kind() const;
-
-  std::set<Ip> planned_;
-  std::set<Ip> counted_;
-  bool is_first_contact_;
-  bool has_proven_ = false;
-  const std::map<Ip, Fault>& faults_;
+  std::set<Ip> planned;
+  std::set<Ip> blocked;
+  std::set<Ip> proven;  // They have had a lane. The others may belong to strangers.
+  std::map<Ip, Fault> faults;
 };
 
 }  // namespace towline::link

@@ -62,7 +62,8 @@ struct Path {
 struct Whereabouts {
   std::uint16_t port = 0;
   Credential credential;
-  std::vector<Nic> nics;  // As the peer advertised them.
+  std::vector<Nic> nics;  // As the peer advertised them, or nameless as somebody passed them on.
+  bool claims_our_host = false;
   // A name for it, which may lead somewhere else: to a tunnel, or to its public address.
   std::string host;
   std::vector<Ip> host_addresses;
