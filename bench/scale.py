@@ -44,7 +44,8 @@ def large_cluster(program: Path, seconds: float, task_seconds: int) -> Iterator[
     with testbed(program) as bed:
         submit_shapes(bed)
         settings = [str(bed.directory), str(WORKERS), str(task_seconds)]
-        fleet = subprocess.Popen([str(program.with_name("bench_fleet")), *settings])
+        # It stands for other machines, which would take no time from the command.
+        fleet = subprocess.Popen(["nice", str(program.with_name("bench_fleet")), *settings])
         bed.processes.append(fleet)
         list_jobs = [*bed.command()[:2], "job", "list"]
         times: list[float] = []

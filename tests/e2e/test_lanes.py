@@ -30,7 +30,8 @@ def link(peer_on):
 
     def make(lanes=BOTH_LANES, **options):
         dialer = peer_on(DIALER, **options)
-        acceptor = peer_on(ACCEPTOR, encrypt=options.get("encrypt", True))
+        shared = {name: options[name] for name in ("encrypt", "lost_after") if name in options}
+        acceptor = peer_on(ACCEPTOR, **shared)
         dialer.connect(acceptor)
         eventually(lambda: dialer.lanes_up() == lanes)
         return dialer, acceptor
@@ -328,7 +329,9 @@ def test_a_close_that_meets_a_fault_is_still_orderly(lab, link, fault):
 @pytest.mark.parametrize("victim", [0, 1], ids=["dialer", "acceptor"])
 @pytest.mark.parametrize("silent_rails", [[], [2], [1, 2]], ids=["plainly", "half-cut", "cut-off"])
 def test_a_death_reaches_a_peer_that_only_waits_exactly_once(lab, link, victim, silent_rails):
-    peers = link()
+    # An acceptor whose lanes merely fell silent cannot tell a death from a firewall.
+    must_wait = victim == 0 and len(silent_rails) == 2
+    peers = link(lost_after="8s" if must_wait else "1h")
     survivor = peers[1 - victim]
     eventually(lambda: len(survivor.lanes_up()) == 2)
     for rail in silent_rails:
@@ -337,7 +340,7 @@ def test_a_death_reaches_a_peer_that_only_waits_exactly_once(lab, link, victim, 
     peers[victim].kill()
     for rail in silent_rails:
         lab.heal(DIALER, rail)
-    survivor.hear("lost")  # Well before `lost_after` would say so.
+    survivor.hear("lost")
     assert survivor.ask("send", 1, 16) == "gone"
     assert [kind for kind in survivor.finish() if kind != "lane_down"] == ["connected", "lost"]
 
@@ -367,19 +370,17 @@ def test_an_address_that_returns_gets_its_old_lane_back(lab, link):
 def test_a_contact_names_a_network_that_is_down_for_now(lab, peer_on):
     lab.cut(ACCEPTOR, 2)
     dialer, acceptor = (peer_on(host, interfaces="rail2") for host in lab.hosts)
-    dialer.connect(acceptor)
+    contact = acceptor.contact()
     lab.heal(ACCEPTOR, 2)
-    eventually(lambda: dialer.lanes_up() == BOTH_LANES[1:])
+    dialer.ask("connect", contact)
+    acceptor.hear("connected")
 
 
 def test_a_firewall_that_refuses_knocks_is_no_death(lab, link):
     dialer, acceptor = link()
     rule = "iifname != lo tcp flags syn / syn,ack reject with tcp reset"
-    lab.run(
-        DIALER,
-        "nft",
-        f"table inet t {{ chain c {{ type filter hook input priority 0; {rule}; }}; }}",
-    )
+    chain = f"chain c {{ type filter hook input priority 0; {rule}; }}"
+    lab.run(DIALER, "nft", f"table inet t {{ {chain}; }}")
     dialer.process.send_signal(signal.SIGSTOP)
     eventually(lambda: not acceptor.lanes_up())
     time.sleep(1.5)

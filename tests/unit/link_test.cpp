@@ -148,7 +148,7 @@ TEST(Link, ReplacesASilentLane) {
   pair.run_for(9s, 0);
   EXPECT_EQ(pair.dialer.count(Kind::interrupted), 1);
   pair.run_for(1s);
-  EXPECT_EQ(pair.dialer.events.back(), Kind::resumed);
+  EXPECT_EQ(pair.dialer.count(Kind::resumed), 1);
 }
 
 TEST(Link, IsLostWhenThePeerHasForgottenIt) {

@@ -14,7 +14,7 @@ namespace {
 // Twice this must stay well below the time after which a peer takes a lane for stalled.
 constexpr Duration kNap = 20ms;
 constexpr Duration kSoon = 1ms;
-constexpr unsigned kSpinsPerTurn = 8;
+constexpr Duration kGlanceTime = 20us;
 constexpr Duration kForEver = 24h * 365 * 100;
 
 }  // namespace
@@ -51,20 +51,18 @@ Driver::Lock Driver::lock() {
 
 bool Driver::run_until(Lock& lock, Duration timeout, const std::function<bool()>& is_done) {
   if (is_done()) return true;
-  const Instant deadline = timeout > 0s ? io::instant() + std::min(timeout, kForEver) : Instant{};
-  is_attended_.store(true, std::memory_order_relaxed);
-  turn();
+  const Instant start = io::instant();
+  const Instant deadline = start + std::clamp<Duration>(timeout, 0s, kForEver);
+  poll(start);
   ring();
-  for (unsigned spins = 1; !is_done(); ++spins) {
+  while (!is_done()) {
     if (timeout <= 0s || deadline <= io::instant()) return false;
     if (sleeper_until_) {
       turned_.wait_for(lock, deadline - io::instant());
       continue;
     }
     busy_poll_ ? spin(lock) : sleep(lock, deadline);
-    is_attended_.store(true, std::memory_order_relaxed);
-    const bool is_turn_due = !busy_poll_ || spins % kSpinsPerTurn == 0;
-    is_turn_due ? turn() : glance();
+    poll(io::instant());
   }
   return true;
 }
@@ -77,8 +75,14 @@ void Driver::turn() {
   turned_.notify_all();
 }
 
-// The next message tends to come the way of the last, and looking there saves a system call.
-void Driver::glance() {
+// For a caller that polls hard, the next message tends to come the way of the last, and looking
+// there saves a system call.
+void Driver::poll(Instant now) {
+  is_attended_.store(true, std::memory_order_relaxed);
+  if (now >= glance_until_) {
+    glance_until_ = now + kGlanceTime;
+    return turn();
+  }
   transport_.read_latest();
   after_turn_();
   transport_.act();
@@ -110,6 +114,7 @@ void Driver::sleep(Lock& lock, Deadline deadline) {
   ::poll(sources.data(), sources.size(), io::milliseconds_until(until));
   lock = this->lock();
   sleeper_until_.reset();
+  glance_until_ = {};
   eventfd_t rings = 0;
   if (std::exchange(has_rung_, false)) ::eventfd_read(doorbell_.get(), &rings);
 }

@@ -38,7 +38,7 @@ class Driver {
 
  private:
   void turn();
-  void glance();
+  void poll(Instant now);
   void sleep(Lock& lock, Deadline deadline);
   void spin(Lock& lock);
   void ring();
@@ -56,6 +56,7 @@ class Driver {
   Deadline sleeper_until_;  // Set while a thread sleeps on the loop.
   bool has_rung_ = false;
   Deadline act_by_;
+  Instant glance_until_;
 
   std::atomic<bool> is_attended_ =
       false;  // A caller has run the loop since the minder last looked.
