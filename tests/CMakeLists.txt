@@ -40,8 +40,12 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_executable(simulate $<TARGET_OBJECTS:campaign>)
 target_link_libraries(simulate PRIVATE towline_sim)
-add_test(NAME Simulation.Seeds0To999 COMMAND simulate 0 1000)
-add_test(NAME Simulation.Seeds1000To1999 COMMAND simulate 1000 1000)
+set(seeds 1000)
+if(TOWLINE_SANITIZE)
+  set(seeds 400)  # It is several times slower.
+endif()
+add_test(NAME Simulation.FirstSeeds COMMAND simulate 0 ${seeds})
+add_test(NAME Simulation.NextSeeds COMMAND simulate ${seeds} ${seeds})
 
 # mutant(<name> <file under src> <text> <replacement> <what the simulation must then report>)
 #

@@ -87,7 +87,7 @@ void EventLoop::wait(Deadline deadline) {
 
 // True if more may be ready.
 bool EventLoop::run_ready(const Fd& epoll, int timeout_ms) {
-  std::array<epoll_event, 16> events;  // Few, so that a turn is short.
+  std::array<epoll_event, 6> events;  // Few, so that a turn is short.
   const int ready = ::epoll_wait(epoll.get(), events.data(), events.size(), timeout_ms);
   if (!woke_at_) woke_at_ = instant();
   for (const epoll_event& event :

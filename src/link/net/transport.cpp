@@ -11,7 +11,7 @@ namespace {
 constexpr Duration kFinishTimeout = 500ms;
 constexpr Duration kBlindScanPause = 1s;
 // A server can have something to write to each of thousands of peers.
-constexpr std::size_t kFlushesPerTurn = 48;
+constexpr std::size_t kFlushesPerTurn = 18;
 
 }  // namespace
 
