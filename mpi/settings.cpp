@@ -52,7 +52,9 @@ link::HubOptions hub_options() {
     try {
       options.set(name, setting.value);
     } catch (const link::HubError& error) {
-      throw link::HubError{fmt::format("btl_towline_{}: {}", setting.name, error.what())};
+      // It begins with the option's name, which the user knows in another form.
+      throw link::HubError{
+          fmt::format("btl_towline_{}{}", setting.name, error.what() + name.size())};
     }
   }
   return options;

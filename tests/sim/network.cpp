@@ -107,8 +107,9 @@ void Network::connect(Process& dialer, link::LaneId lane, const link::Path& path
   const auto connection = std::make_shared<Connection>();
   *connection = {{{.process = &dialer, .ip = *path.local, .lane = lane}, {.ip = path.remote}}};
   sockets_[key_of(dialer, lane)] = {connection, 0};
-  if (dialer.machine.listener == &dialer && &dialer.machine == &server_machine())
+  if (dialer.machine.listener == &dialer && &dialer.machine == &server_machine()) {
     timeline.probe("knock");
+  }
   timeline.after(timeline.random.between(latency, 4 * latency),
                  [this, connection, lane] { accept(connection, lane); });
 }
@@ -135,8 +136,9 @@ void Network::accept(const std::shared_ptr<Connection>& connection, link::LaneId
       [&dialer, lane, source] { dialer.endpoint.on_reached(dialer.now().instant, lane, source); });
   (*connection)[1].process = server;
   server->post([=, this, &dialer] {
-    if (server->machine.listener != server)
+    if (server->machine.listener != server) {
       return break_lane(dialer, lane, link::Fault::Kind::broken);
+    }
     if (!(*connection)[0].lane) return;
     const link::LaneId accepted =
         server->endpoint.on_accepted(server->now().instant, dialer.role, {target, source});

@@ -61,9 +61,10 @@ void PeerProcess::step() {
 
 void PeerProcess::on_event(const link::Event& event) {
   using enum link::Event::Kind;
-  if (event.kind != readable)
+  if (event.kind != readable) {
     timeline.trace("peer {}: event {} {}", machine.rails[0].ip.text(), raw(event.kind),
                    event.fault.detail);
+  }
   require(!last_event, "there was news of a link after its end");
   if (event.kind == opened) {
     require(!std::exchange(has_opened_, true), "a link opened twice");
@@ -72,8 +73,9 @@ void PeerProcess::on_event(const link::Event& event) {
   if (event.kind == lane_up) timeline.probe("lane rebuilt");
   if (event.kind == interrupted && !has_opened_) timeline.probe("handshake broken");
   if (event.kind == interrupted && is_closing_) timeline.probe("close broken");
-  if (event.kind == lane_down && event.fault.detail.contains("cannot be built"))
+  if (event.kind == lane_down && event.fault.detail.contains("cannot be built")) {
     timeline.probe("recovery broken");
+  }
   if (event.kind == closed || event.kind == lost) last_event = event;
 }
 

@@ -282,8 +282,9 @@ TEST(Link, UsesOneLaneAtATimeWithVersion1) {
 TEST(Link, GetsOneLaneToEachOfManyPeersFirst) {
   Endpoint dialer{1};
   dialer.on_interfaces({}, two_nics(1));
-  for (std::uint8_t host = 2; host < 102; ++host)
+  for (std::uint8_t host = 2; host < 102; ++host) {
     dialer.dial({}, {}, Whereabouts{.nics = two_nics(host)});
+  }
   const auto attempts_at = [&](Duration time) {
     dialer.on_deadline(Instant{time});
     int attempts = 0;

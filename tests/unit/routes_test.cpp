@@ -1,6 +1,9 @@
 #include "link/protocol/routes.hpp"
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "base/random.hpp"
 #include "io/address.hpp"
@@ -130,8 +133,7 @@ TEST(Striping, NeverLeavesAChunkToNobody) {
     for (Flight& each : flights) {
       if (!random.one_in(3)) each = measured(random.between(1ms, 5ms));
     }
-    const std::array all{&std::as_const(flights)[0], &std::as_const(flights)[1],
-                         &std::as_const(flights)[2]};
+    const std::array<const Flight*, 3> all{&flights.at(0), &flights.at(1), &flights.at(2)};
     const std::size_t chunk = 1 + random.below(64'000);
     RC_ASSERT(std::ranges::any_of(
         flights, [&](const Flight& each) { return should_carry(each, all, chunk, chunk); }));

@@ -156,8 +156,9 @@ void Endpoint::on_attempt_failed(Instant now, Lane& lane, const Fault& fault) {
   if (link.is_cut_off()) {
     link.faults[remote] = fault;
     // A dialer keeps our key only as long as the link.
-    if (!link.is_dialer && fault.kind == Fault::Kind::wrong_key)
+    if (!link.is_dialer && fault.kind == Fault::Kind::wrong_key) {
       link.faults[remote].detail = "the peer no longer knows this link";
+    }
     return judge_round(now, link, false);
   }
 

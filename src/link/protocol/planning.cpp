@@ -99,8 +99,9 @@ void Endpoint::replan(Instant now, Link& link) {
       const auto has_worked = [&](const auto& entry) {
         return route.has({entry.second.status.local, entry.second.status.remote});
       };
-      if (std::ranges::none_of(link.histories, has_worked))
+      if (std::ranges::none_of(link.histories, has_worked)) {
         place->tries_left = tries_for_new_route(link);
+      }
       place->next_try = now;
       has_changed = true;
     }

@@ -35,8 +35,9 @@ class Planner {
       const bool has_direct = std::ranges::any_of(routes_, [&](const Route& route) {
         return route.kind == Route::Kind::direct && route.name.ends_with(">" + theirs.name);
       });
-      if (!has_direct || theirs.name.empty())
+      if (!has_direct || theirs.name.empty()) {
         add(">" + theirs.name, Route::Kind::routed, {{}, theirs.address.ip});
+      }
     }
   }
 
@@ -165,8 +166,9 @@ Round::Verdict Round::judge(const Whereabouts& peer) const {
 
   for (const Fault::Kind kind : {wrong_key, incompatible, refused}) {
     if (count(*this, witnesses, kind) == 0) continue;
-    if (is_first_contact)
+    if (is_first_contact) {
       return {{kind, detail}, kind != refused || (have_all_answered && blocked.empty())};
+    }
     if (have_all_answered) return {{kind, detail}, true};
   }
   const bool is_nowhere = is_first_contact && planned.empty() && peer.nics.empty();

@@ -209,8 +209,9 @@ void Endpoint::rescue(Lane& lane) {
 }
 
 void Endpoint::request_flush(Lane& lane) {
-  if (!std::exchange(lane.announced_flush, true))
+  if (!std::exchange(lane.announced_flush, true)) {
     actions_.push_back({Action::Kind::flush, lane.id});
+  }
 }
 
 }  // namespace towline::link
