@@ -116,7 +116,7 @@ TEST(HostFiles, NeverGiveSshAnOption) {
     const std::string text = *rc::gen::resize(
         6, rc::gen::exec([] { return text_of({"-", "v", "@", "[", "]", ":", "2", " ", "\n"}); }));
     const auto hosts = app::parse_host_file(text, "hosts");
-    RC_ASSERT(hosts.has_value() || hosts.error().message.starts_with("hosts"));
+    if (!hosts) RC_ASSERT(hosts.error().message.starts_with("hosts"));
     for (const app::SshHost& host : hosts.value_or(std::vector<app::SshHost>{})) {
       RC_ASSERT(!host.name.empty() && host.name.front() != '-' && !host.name.contains(' '));
     }
