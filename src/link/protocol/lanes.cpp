@@ -158,6 +158,7 @@ void Endpoint::on_lane_broken(Instant now, Lane& lane, const Fault& fault) {
     request_flush(*other);
   }
   if (link.is_cut_off()) {
+    replan(now, link);
     link.cut_off_at = now;
     link.fell_silent = fault.kind == Fault::Kind::silent;
     link.last_verdict = fmt::format("{}: {}", remote, fault.detail);

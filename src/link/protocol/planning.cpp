@@ -66,7 +66,13 @@ void Endpoint::tell_addresses(Lane& lane) {
 void Endpoint::on_addresses(Instant now, Link& link, const Addresses& addresses) {
   if (!link.peer || (link.told && addresses.revision < link.told->revision)) return;
   link.told = addresses;
-  link.peer->nics = addresses.nics;
+  // News of an interface's return may find no lane to come by, so those that have left are kept.
+  for (Nic& old : std::exchange(link.peer->nics, addresses.nics)) {
+    const bool has_left = std::ranges::count(addresses.nics, old.name, &Nic::name) == 0;
+    if (!has_left || old.name.empty() || link.peer->nics.size() >= kMostAddresses) continue;
+    old.is_usable = false;
+    link.peer->nics.push_back(std::move(old));
+  }
   replan(now, link);
 }
 
@@ -90,7 +96,9 @@ void Endpoint::on_located(Instant now, LinkId id, std::expected<Whereabouts, Fau
 
 void Endpoint::replan(Instant now, Link& link) {
   if (!link.peer) return;
-  const std::vector<Route> plan = plan_routes(nics_, *link.peer);
+  Whereabouts peer = *link.peer;
+  if (!link.is_cut_off()) std::erase_if(peer.nics, [](const Nic& nic) { return !nic.is_usable; });
+  const std::vector<Route> plan = plan_routes(nics_, peer);
   bool has_changed = false;
   for (const Route& route : plan) {
     Link::Dialing* place = place_for(route, plan, link);
