@@ -112,15 +112,33 @@ install_dependencies() {
   export python
 }
 
-# install_lab_tools [PACKAGE...]: what tests/lab/rails needs. Only root can use it.
+# Debian starts a daemon as it installs it, and again at every boot. The tests start their own.
+# Each package is named like its service.
+install_daemons() (
+  policy=/usr/sbin/policy-rc.d missing=()
+  for package; do are_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  if [[ ! -e $policy ]]; then
+    trap 'rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' >"$policy"
+    chmod +x "$policy"
+  fi
+  apt_install "${missing[@]}" || return
+  if [[ -d /run/systemd/system ]]; then systemctl --quiet disable --now "${missing[@]}"; fi
+)
+
+# install_lab_tools [PACKAGE...]: what rails and slurm-lab in tests/lab need. Only root can use them.
 install_lab_tools() {
-  if ((EUID == 0)) && has apt-get; then apt_install iproute2 nftables procps "$@"; fi
+  ((EUID == 0)) && has apt-get || return 0
+  install_daemons munge slurmctld slurmd
+  apt_install iproute2 nftables procps slurm-client "$@"
 }
 
-# Open MPI, so that the transport is built, and the programs that test it on those hosts.
+# Open MPI, so that the transport is built, and the programs that test it on those hosts. MPICH is
+# mpirun.mpich: Debian ranks it lower, so plain mpirun and mpicc stay Open MPI's.
 install_mpi() {
   [[ $python != /usr/bin/python3 ]] ||
-    install_lab_tools libopenmpi-dev openmpi-bin hpcc python3-mpi4py python3-numpy
+    install_lab_tools libopenmpi-dev openmpi-bin mpich libmpich-dev hpcc python3-mpi4py python3-numpy
 }
 
 # install_from_pypi NAME: keeps what scripts/NAME.txt lists in the virtual environment build/NAME.

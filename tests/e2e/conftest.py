@@ -8,6 +8,7 @@ from lab.cluster import Cluster
 from lab.hosts import Lab, why_no_lab
 from lab.peers import Peer
 from lab.relay import Relay
+from lab.slurm import Slurm, why_no_slurm
 
 # Under nohup, every process that a test starts would ignore it.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -77,6 +78,22 @@ def make_lab():
 def lab(make_lab):
     """Two hosts on two rails."""
     return make_lab()
+
+
+@pytest.fixture
+def make_slurm(cluster):
+    """Starts a real Slurm, and moves `cluster` into its network: `make_slurm(nodes=2, cpus=2)`."""
+    if reason := why_no_slurm():
+        assert not os.environ.get("CI"), f"CI must be able to run Slurm, which {reason}"
+        pytest.skip(reason)
+    with contextlib.ExitStack() as labs:
+        yield lambda **size: labs.enter_context(contextlib.closing(Slurm(cluster, **size)))
+
+
+@pytest.fixture
+def slurm(make_slurm):
+    """A Slurm with two nodes of two cpus. Towline's server is not running yet."""
+    return make_slurm()
 
 
 @pytest.fixture
