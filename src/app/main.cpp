@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "host/process/keeper.hpp"
 #include "io/system.hpp"
+#include "link/net/tls.hpp"
 
 int main(int argc, char** argv) {
   using namespace towline;
@@ -20,6 +21,7 @@ int main(int argc, char** argv) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
   io::program_path();
+  link::load_only_what_tls_needs();
   // A process that we started through /proc/self/exe would go by "exe".
   if (argc > 0) ::prctl(PR_SET_NAME, split(argv[0], '/').back().data());
 

@@ -11,6 +11,8 @@ namespace {
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U; }
 
+bool is_plain_ascii(char byte) { return byte >= ' ' && byte <= '~'; }
+
 // The length of the harmless character that `text` starts with, or 0.
 std::size_t printable_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
@@ -76,6 +78,7 @@ std::string counted(std::uint64_t count, std::string_view noun) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, is_plain_ascii)) return std::string{text};
   std::string shown;
   while (!text.empty()) {
     const std::size_t length = printable_length(text);
@@ -103,6 +106,7 @@ std::string_view tail(std::string_view text, std::size_t bytes) {
 }
 
 std::size_t display_width(std::string_view text) {
+  if (std::ranges::all_of(text, is_plain_ascii)) return text.size();
   // fmt knows which characters are wide, and tells only through the padding that it adds.
   const std::size_t field = text.size() + 1;
   return field - (fmt::formatted_size("{:{}}", text, field) - text.size());

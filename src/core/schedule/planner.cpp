@@ -15,6 +15,9 @@ constexpr double kTasksPerStep = 2000;
 constexpr double kPlacementsPerStep = 100;
 constexpr double kEmptyRoundEffort = 0.01;
 constexpr int kTriesToFill = 4;
+// A round looks at every shape even for one worker. With hundreds of shapes, a round for each result
+// would take all of the server's time, so it rests this long or until a whole window is due.
+constexpr Duration kRestPerShape = 5us;
 
 // Room that is held can become needless through events that concern only other workers.
 constexpr Duration kSecondLookAfter = 2s;
@@ -168,6 +171,8 @@ Planner::Step Planner::plan(Instant now) {
   }
   if (result.is_cut_short) due_next_.insert(window.workers.begin(), window.workers.end());
   step.placements = std::move(result.placements);
+  const Duration rest = kRestPerShape * std::ssize(state_.ready().lines());
+  rested_at_ = now + std::chrono::floor<std::chrono::milliseconds>(rest);
   return step;
 }
 
@@ -275,7 +280,8 @@ Deadline Planner::next_deadline() const {
   const bool has_news = !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
                         may_reservations_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
                         tasks_seen_ != ready.tasks_arrived();
-  return has_news ? Instant{} : earliest({second_looks_.next(), refusals_.next()});
+  if (!has_news) return earliest({second_looks_.next(), refusals_.next()});
+  return due_.empty() && due_next_.size() < kSeatsPerRound ? rested_at_ : Instant{};
 }
 
 }  // namespace towline::core

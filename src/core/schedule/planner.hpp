@@ -66,6 +66,7 @@ class Planner {
   std::set<WorkerId> busy_;
   Agenda<WorkerId> second_looks_;
   Agenda<WorkerId> refusals_;
+  Instant rested_at_;
   std::uint64_t lots_seen_ = 0;
   std::uint64_t tasks_seen_ = 0;
 };

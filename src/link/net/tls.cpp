@@ -91,6 +91,12 @@ struct TlsCallbacks {
   }
 };
 
+void load_only_what_tls_needs() {
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
+                          OPENSSL_INIT_NO_ADD_ALL_DIGESTS | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS,
+                      nullptr);
+}
+
 Tls::Tls(Plain plain) : plain_(plain) {
   static SSL_CTX* const context = TlsCallbacks::make_context();
   ssl_ = SSL_new(context);

@@ -19,6 +19,10 @@ using KeyFinder = std::function<std::optional<std::string>(std::string_view iden
 // If both ends allow it, what follows the handshake is plain text.
 enum class Plain : bool { refused, allowed };
 
+// Spares OpenSSL loading what TLS 1.3 does not use, which is a tenth of a short command's time. It
+// holds for the whole process, so it is not for a library to call.
+void load_only_what_tls_needs();
+
 class Tls {
  public:
   Tls(Credential ours, Plain plain);     // To dial.

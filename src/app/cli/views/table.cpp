@@ -8,7 +8,15 @@
 namespace towline::app {
 namespace {
 
-std::size_t width_of(std::string_view line) { return display_width(without_colors(line)); }
+std::size_t width_of(std::string_view line) {
+  return line.contains('\x1b') ? display_width(without_colors(line)) : display_width(line);
+}
+
+std::string_view take_until(char end, std::string_view& text) {
+  const std::string_view taken = text.substr(0, text.find(end));
+  text.remove_prefix(std::min(taken.size() + 1, text.size()));
+  return taken;
+}
 
 }  // namespace
 
@@ -25,8 +33,8 @@ Table::Table(const std::vector<std::string_view>& headings)
 void Table::add(const std::vector<Text>& cells) {
   TOWLINE_CHECK(cells.size() == widths_.size());
   for (std::size_t column = 0; column < cells.size(); ++column) {
-    for (const std::string_view line : split(cells[column].colored(), '\n')) {
-      widths_[column] = std::max(widths_[column], width_of(line));
+    for (std::string_view rest = cells[column].colored(); !rest.empty();) {
+      widths_[column] = std::max(widths_[column], width_of(take_until('\n', rest)));
     }
     cells_.append(cells[column].colored()).append(1, '\0');
   }
@@ -49,24 +57,23 @@ void Table::print(Console& console) const {
 }
 
 void Table::print_row(Console& console, std::string_view& cells, bool is_heading) const {
-  std::vector<std::vector<std::string_view>> row;
-  std::size_t height = 0;
-  while (row.size() < widths_.size()) {
-    const std::string_view cell = cells.substr(0, cells.find('\0'));
-    cells.remove_prefix(cell.size() + 1);
-    height = std::max(height, row.emplace_back(split(cell, '\n')).size());
+  std::vector<std::string_view> row(widths_.size());
+  std::ptrdiff_t breaks = 0;
+  for (std::string_view& cell : row) {
+    cell = take_until('\0', cells);
+    breaks = std::max(breaks, std::ranges::count(cell, '\n'));
   }
-  for (std::size_t line = 0; line < height; ++line) {
-    std::string text = "|";
+  std::string text;
+  for (; breaks >= 0; --breaks) {
     for (std::size_t column = 0; column < row.size(); ++column) {
-      const std::string_view part = line < row[column].size() ? row[column][line] : "";
-      const std::string padding(widths_[column] - width_of(part), ' ');
-      const bool pads_left = is_right_aligned_[column] && !is_heading;
-      text +=
-          pads_left ? fmt::format(" {}{} |", padding, part) : fmt::format(" {}{} |", part, padding);
+      const std::string_view part = take_until('\n', row[column]);
+      const std::size_t padding = widths_[column] - width_of(part);
+      const std::size_t left = is_right_aligned_[column] && !is_heading ? padding : 0;
+      text.append(1, '|').append(1 + left, ' ').append(part).append(1 + padding - left, ' ');
     }
-    console.write_colored(text + "\n");
+    text += "|\n";
   }
+  console.write_colored(text);
 }
 
 }  // namespace towline::app
