@@ -13,7 +13,7 @@ target_compile_options(link_peer PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(link_peer PRIVATE towline::link fmt::fmt)
 
 add_library(towline_sim STATIC
-  sim/client_process.cpp sim/cluster.cpp sim/ledger.cpp sim/network.cpp sim/ordeal.cpp
+  sim/agents.cpp sim/client_process.cpp sim/cluster.cpp sim/ledger.cpp sim/network.cpp sim/ordeal.cpp
   sim/peer_ordeal.cpp sim/peer_process.cpp sim/process.cpp sim/referee.cpp
   sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -33,7 +33,8 @@ if(TOWLINE_FUZZ)
 endif()
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit_tests ${unit_tests} sim/scenarios_test.cpp fuzz/targets_test.cpp)
+add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/scenarios_test.cpp
+  fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
 towline_precompile(unit_tests MESSAGES <gtest/gtest.h> <rapidcheck.h>)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
@@ -74,8 +75,11 @@ mutant(requeueing_within_the_lease core/server/roster.cpp
   "requeue_after(worker.config)" "lease_of(worker.config) / 2"
   "promise [23]")
 mutant(lending_a_node_twice core/schedule/spot.cpp
-  "seat.worker->gang_size() > 0" "seat.worker->gang_size() > 0 && !seat.worker->loan"
+  "seat.worker->gang_size() > 0 || seat.worker->guest" "seat.worker->gang_size() > 0 && !seat.worker->loan"
   "a node was given out twice")
+mutant(restarting_beside_old_ranks core/model/transitions.cpp
+  "!hosts_.contains({job.id, job.id_at(place)})" "true"
+  "promise 3: ranks")
 mutant(ignoring_dependencies core/model/dependencies.cpp
   "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"
   ".* ran before its dependency")

@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "app/cli/cli.hpp"
+#include "app/exec/agent.hpp"
+#include "app/exec/caller.hpp"
 #include "app/worker/will.hpp"
 #include "base/text.hpp"
+#include "core/exec/nodes.hpp"
 #include "host/process/keeper.hpp"
 #include "io/system.hpp"
 #include "link/net/tls.hpp"
@@ -23,11 +26,18 @@ int main(int argc, char** argv) {
   io::program_path();
   link::load_only_what_tls_needs();
   // A process that we started through /proc/self/exe would go by "exe".
-  if (argc > 0) ::prctl(PR_SET_NAME, split(argv[0], '/').back().data());
+  const std::string_view path = argc > 0 ? argv[0] : "towline";
+  const std::string_view name = split(path, '/').back();
+  ::prctl(PR_SET_NAME, std::string{name}.c_str());
 
   int status = 0;
   if (argc == 1 && argv[0] == host::kKeeperName) {
     host::run_keeper(app::execute_will);
+  } else if (path.ends_with(core::kAgentProgram)) {
+    status = app::run_agent(std::string{path.substr(0, path.size() - core::kAgentProgram.size())});
+  } else if (name == split(core::kRshProgram, '/').back()) {
+    status =
+        app::run_on_node(core::parse_rsh_call(std::vector<std::string>{argv + 1, argv + argc}));
   } else {
     status = app::run_command_line({argv, argv + argc});
   }

@@ -28,6 +28,7 @@ pb::WorkerConfig worker_config(std::uint32_t cpus) {
   for (std::uint32_t cpu = 0; cpu < cpus; ++cpu) config.add_cpus(cpu);
   core::set_hardware(config, core::hardware_of(config));
   config.set_heartbeat(Duration{8s}.count());
+  config.mutable_agent();
   return config;
 }
 
@@ -72,7 +73,7 @@ void Cluster::run_until(const std::function<bool()>& holds, Duration limit) {
 }
 
 bool Cluster::is_at_rest() {
-  const auto holds_nothing = [](const auto& entry) { return entry.second.held.empty(); };
+  const auto holds_nothing = [](const auto& entry) { return entry.second.is_idle(); };
   return !referee.is_anything_alive() && std::ranges::all_of(clients, &ClientProcess::is_done) &&
          disk.unsynced().empty() && std::ranges::all_of(server().state().workers(), holds_nothing);
 }

@@ -26,7 +26,8 @@ constexpr std::array kProbes{"crash during a write", "journal compacted",
                              "lane stalled",         "lane rebuilt",
                              "bulk striped",         "knock",
                              "handshake broken",     "recovery broken",
-                             "close broken",         "death noticed"};
+                             "close broken",         "death noticed",
+                             "agent stopped",        "muster called off"};
 constexpr std::uint32_t kReplayEvery = 20;
 
 int run_campaign(std::uint64_t first, std::uint32_t count) {

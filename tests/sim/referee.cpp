@@ -165,6 +165,7 @@ bool Referee::may_be_canceled(JobId job) const {
 void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Attempt& attempt,
                         const pb::Launch& launch) {
   check_deps(attempt.key());
+  if (!unleashed_.contains(worker)) agents_.on_launch(worker, attempt, launch);
   const bool is_relayed = launch.out().kind() == pb::Sink::RELAY;
   ledger_.take(attempt, config, launch,
                !may_be_stopped(attempt.job) && !is_relayed && !unleashed_.contains(worker));
@@ -189,6 +190,12 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
 void Referee::on_stop(const Attempt& attempt, bool is_excused) const {
   require(is_excused || may_be_stopped(attempt.job), "promise 2: {}@{} was stopped without cause",
           raw(attempt.job), raw(attempt.task));
+}
+
+void Referee::on_agent_stop(const Attempt& attempt, bool is_excused) const {
+  const Run* run = find_in(tasks_.at(attempt.key()).runs, attempt.instance);
+  on_stop(attempt,
+          is_excused || run == nullptr || !run->is_alive || unleashed_.contains(run->worker));
 }
 
 void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome) {

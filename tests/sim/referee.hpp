@@ -14,6 +14,7 @@
 
 #include "core/model/state.hpp"
 #include "core/server/outgoing.hpp"
+#include "sim/agents.hpp"
 #include "sim/ledger.hpp"
 #include "sim/timeline.hpp"
 
@@ -43,13 +44,19 @@ class Referee {
   void on_stop(const Attempt& attempt, bool is_excused) const;
   // With an outcome if it ran to its own end.
   void on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome);
+  // Gives its contact.
+  std::string on_agent_start(Token worker, const Attempt& attempt) {
+    return agents_.on_start(worker, attempt, unleashed_.contains(worker));
+  }
+  void on_agent_stop(const Attempt& attempt, bool is_excused) const;
   // It may go on running tasks that the server has given to others.
   void on_worker_unleashed(Token worker) { unleashed_.insert(worker); }
   void on_worker_gone(Token worker) { gone_.insert(worker); }
 
   [[nodiscard]] const core::State& durable() const { return durable_; }
   [[nodiscard]] int launches_of(TaskKey task) const;
-  [[nodiscard]] bool is_anything_alive() const { return alive_ > 0; }
+  [[nodiscard]] bool is_anything_alive() const { return alive_ > 0 || agents_.alive() > 0; }
+  Agents& agents() { return agents_; }
 
  private:
   struct Run {
@@ -75,6 +82,7 @@ class Referee {
   core::State durable_;
   std::map<TaskKey, Truth> tasks_;
   Ledger ledger_;
+  Agents agents_;
   std::map<std::uint64_t, std::vector<pb::GraphTask>> graphs_;  // By token.
   std::set<JobId> with_max_fails_;
   int launches_ = 0;

@@ -62,6 +62,7 @@ void WorkerProcess::signal_node(Duration moment) {
   while (!tasks_.empty()) {
     end_task(Attempt{tasks_.begin()->first}, core::make_outcome(pb::Outcome::SIGNALED, 15));
   }
+  end_agent();
   timeline.after(moment, [this] { interrupt(); });
 }
 
@@ -97,6 +98,8 @@ void WorkerProcess::step() {
     if (Task* task = find_in(tasks_, attempt)) task->is_paused = false;
     write_output(attempt, kBytesPerRead);
   }
+  if (effects.agent.start) start_agent(effects.agent.attempt);
+  if (effects.agent.stop) stop_agent(effects.agent.attempt);
   for (const core::StreamWrite& write : effects.write) write_stream(write.directory);
   if (!effects.exit) return;
   timeline.trace("worker {} exits: {}", raw(id_), effects.exit->reason);
@@ -173,6 +176,43 @@ void WorkerProcess::end_task(const Attempt& attempt, const pb::Outcome& outcome)
   post([this, attempt, outcome] { worker_.on_exit(now().instant, attempt, outcome); });
 }
 
+void WorkerProcess::start_agent(const Attempt& attempt) {
+  timeline.trace("worker {} starts an agent for {}", raw(id_), core::name_of(attempt));
+  if (timeline.now() < exhausted_until_) {
+    return post([this] {
+      worker_.guest().on_exit(now().instant, core::make_outcome(pb::Outcome::NO_ROOM));
+    });
+  }
+  agent_ = referee_.on_agent_start(token_, attempt);
+  const Duration delay = timeline.random.between(0s, timeline.random.one_in(5) ? 2s : 5ms);
+  const std::string state{timeline.random.one_in(2) ? core::kAgentIsBusy : core::kAgentIsIdle};
+  timeline.after(delay, [=, this, agent = agent_] {
+    if (agent != agent_) return;
+    post([=, this] { worker_.guest().on_output(pb::Piece::OUT, agent + "\n" + state); });
+    // Its commands do not run for ever.
+    timeline.after(10s, [=, this] {
+      if (agent != agent_) return;
+      post([this] { worker_.guest().on_output(pb::Piece::OUT, {&core::kAgentIsIdle, 1}); });
+    });
+  });
+}
+
+void WorkerProcess::stop_agent(const Attempt& attempt) {
+  timeline.probe(referee_.launches_of(attempt.key()) > 0 ? "agent stopped" : "muster called off");
+  referee_.on_agent_stop(attempt, is_excused_);
+  const Duration delay = timeline.random.one_in(3) ? core::kStopGrace : 5ms;
+  timeline.after(timeline.random.between(0s, delay), [this, agent = agent_] {
+    if (agent == agent_) end_agent();
+  });
+}
+
+void WorkerProcess::end_agent() {
+  if (std::exchange(agent_, "").empty()) return;
+  timeline.trace("worker {}'s agent is gone", raw(id_));
+  referee_.agents().on_exit(token_);
+  post([this] { worker_.guest().on_exit(now().instant, {}); });
+}
+
 void WorkerProcess::arm_watchdog(Instant deadline) {
   watchdog_ = deadline;
   if (deadline == Instant::max()) return;
@@ -188,6 +228,7 @@ void WorkerProcess::on_death(bool silently) {
   while (!tasks_.empty()) {
     end_task(Attempt{tasks_.begin()->first}, core::make_outcome(pb::Outcome::SIGNALED, 9));
   }
+  end_agent();
   referee_.on_worker_gone(token_);
   if (owes_notice_ && !silently) keeper_.reset(new WorkerProcess{network_, referee_, token_});
 }

@@ -51,6 +51,9 @@ class WorkerProcess : public Process {
   void write_output(const Attempt& attempt, std::size_t bytes);
   void write_stream(const std::string& directory);
   void end_task(const Attempt& attempt, const pb::Outcome& outcome);
+  void start_agent(const Attempt& attempt);
+  void stop_agent(const Attempt& attempt);
+  void end_agent();
   void arm_watchdog(Instant deadline);
 
   Network& network_;
@@ -60,6 +63,7 @@ class WorkerProcess : public Process {
   node::Uplink uplink_;
   WorkerId id_{};
   std::map<Attempt, Task> tasks_;
+  std::string agent_;  // Its contact, while it lives.
   Instant watchdog_ = Instant::max();
   Instant exhausted_until_;
   bool has_failed_a_write_ = false;

@@ -129,6 +129,7 @@ pb::WorkerConfig random_worker(Random& random) {
   const std::uint32_t gpus = up_to(random, kMostGpus + 1) - 1;
   pb::WorkerConfig config = worker_with(cpus, gpus, 1 + random.below(kMostMemory));
   if (random.one_in(8)) config.clear_hardware();  // Of the first release.
+  if (!config.has_hardware() || random.one_in(6)) config.clear_agent();
   if (random.one_in(5)) config.set_group("other");
   if (random.one_in(8)) config.set_min_utilization(0.5);
   if (random.one_in(8)) config.set_time_limit(random.between(100ms, 20s).count());

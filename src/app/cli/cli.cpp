@@ -96,6 +96,7 @@ Commands all_commands() {
   add_job_commands(commands);
   add_task_commands(commands);
   add_notify_command(commands);
+  add_exec_command(commands);
   add_worker_commands(commands);
   add_output_log_commands(commands);
   add_server_commands(commands);

@@ -62,6 +62,7 @@ void add_mpi_env_command(Commands& commands);
 void add_job_commands(Commands& commands);
 void add_task_commands(Commands& commands);
 void add_notify_command(Commands& commands);
+void add_exec_command(Commands& commands);
 void add_worker_commands(Commands& commands);
 void add_deploy_ssh_command(Commands& commands);
 void add_output_log_commands(Commands& commands);

@@ -140,8 +140,8 @@ Result<> accept_all(const std::vector<Binding>& bindings) {
 std::string footer_of(const CommandSyntax& command, const std::string& program) {
   std::string footer;
   if (command.syntax.program != nullptr) {
-    footer = fmt::format("The options come before {}. No shell is involved.\n",
-                         command.syntax.program_name);
+    footer = fmt::format("The options come before {}. {}\n", command.syntax.program_name,
+                         command.syntax.program_note);
   }
   footer += fmt::format("The options of `{} --help` work here too.", program);
   if (!command.example.empty()) {

@@ -65,6 +65,7 @@ struct Syntax {
   // If set, the first word that is no option begins a command, which is taken as it stands.
   std::vector<std::string>* program = nullptr;
   std::string_view program_name = "PROGRAM";  // What that first word is called.
+  std::string_view program_note = "No shell is involved.";
   // Its first argument stands before its own name, as in `output-log DIR cat`.
   bool follows_its_argument = false;
 };

@@ -66,6 +66,23 @@ Result<std::string> settle_work_dir(pb::WorkerConfig& config, host::Keeper& keep
   return prefix;
 }
 
+pb::AgentConfig agent_config_of(const link::InterfaceFilter& filter) {
+  pb::AgentConfig config;
+  config.mutable_interfaces()->Add(filter.include.begin(), filter.include.end());
+  config.mutable_exclude_interfaces()->Add(filter.exclude.begin(), filter.exclude.end());
+  return config;
+}
+
+host::TaskRunner::Listener listener_for(core::Guest& guest) {
+  return {.on_output =
+              [&](const Attempt& /*attempt*/, pb::Piece::Kind kind, const std::string& data) {
+                guest.on_output(kind, data);
+                return true;
+              },
+          .on_exit = [&](const Attempt& /*attempt*/,
+                         const pb::Outcome& outcome) { guest.on_exit(io::instant(), outcome); }};
+}
+
 }  // namespace
 
 Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Networking& networking,
@@ -81,6 +98,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
   config.set_pid(static_cast<std::uint32_t>(::getpid()));
   config.set_keeper_pid(static_cast<std::uint32_t>(keeper.pid()));
   config.set_pid_space(host::pid_space());
+  *config.mutable_agent() = agent_config_of(networking.interfaces);
 
   core::Worker worker{io::instant(),
                       token,
@@ -101,6 +119,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
                            .on_exit = [&](const Attempt& attempt, pb::Outcome outcome) {
                              worker.on_exit(io::instant(), attempt, std::move(outcome));
                            }}};
+  host::TaskRunner agents{loop, keeper, listener_for(worker.guest())};
   host::StreamWriter streams{loop, std::bind_front(&core::Worker::on_written, &worker)};
   notices->listen(loop, std::bind_front(&core::Worker::on_notice, &worker));
   host::start_sampling(loop, worker.config(), std::bind_front(&core::Worker::on_overview, &worker));
@@ -111,6 +130,9 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
         for (const auto& [attempt, launch] : effects.start) {
           runner.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
         }
+        const core::AgentEffects& agent = effects.agent;
+        if (agent.start) agents.start(agent.attempt, *agent.start, nullptr);
+        if (agent.stop) agents.stop(agent.attempt);
         for (core::StreamWrite& write : effects.write) streams.write(std::move(write));
         for (const Attempt& attempt : effects.stop) runner.stop(attempt);
         for (const Attempt& attempt : effects.resume_output) runner.resume_output(attempt);

@@ -1,6 +1,7 @@
 #include "core/journal/snapshot.hpp"
 
 #include "core/journal/records.hpp"
+#include "core/model/messages.hpp"
 
 namespace towline::core::journal {
 namespace {
@@ -53,6 +54,13 @@ class SnapshotWriter {
     if (!job.opened_with || job.is_open) return {};
     fact_.mutable_closed()->set_job(raw(job.id));
     return emit(job.last_ended_at);
+  }
+
+  Result<> add_guest(const WorkerRecord& worker) {
+    if (!worker.guest) return {};
+    write_to(*fact_.mutable_hosted()->mutable_attempt(), *worker.guest);
+    fact_.mutable_hosted()->add_workers(raw(worker.id));
+    return emit({});
   }
 
   Result<> add_parts(const Submit& submit, Token token) {
@@ -124,6 +132,7 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
   for (const auto& [id, job] : state.jobs()) {
     if (is_kept(job)) TRY(writer.add(job));
   }
+  for (const auto& [id, worker] : state.workers()) TRY(writer.add_guest(worker));
   for (const auto& [token, draft] : state.drafts()) TRY(writer.add_parts(draft, token));
   return writer.flush();
 }

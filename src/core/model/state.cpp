@@ -35,6 +35,10 @@ void State::apply(pb::Fact fact, Witness& witness) {
       return on_assigned(fact.assigned());
     case pb::Fact::kReported:
       return on_reported(fact.reported(), time);
+    case pb::Fact::kHosted:
+      return on_hosted(fact.hosted());
+    case pb::Fact::kVacated:
+      return on_vacated(WorkerId{fact.vacated()});
     case pb::Fact::kCanceled:
       return on_canceled(fact.canceled(), time);
     case pb::Fact::kForgotten:

@@ -28,6 +28,8 @@ class Witness {
   virtual void on_settled(const Job& /*job*/) {}
   // It holds less than before.
   virtual void on_relieved(WorkerId /*worker*/) {}
+  // The attempt for which it has an agent is over.
+  virtual void on_guest_over(WorkerId /*worker*/) {}
 };
 
 class State {
@@ -51,6 +53,8 @@ class State {
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
   // Those that have unfinished tasks.
   [[nodiscard]] const std::set<JobId>& unfinished_jobs() const { return unfinished_jobs_; }
+  // The workers whose `guest` is of that task.
+  [[nodiscard]] const std::map<TaskKey, std::set<WorkerId>>& hosts() const { return hosts_; }
   [[nodiscard]] const Job* job_with(Token token) const;
   [[nodiscard]] const WorkerRecord* worker_with(Token token) const;
 
@@ -86,10 +90,17 @@ class State {
   void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
 
+  // guests.cpp: the agents of multi-node tasks.
+  void on_hosted(const pb::Fact::Hosted& fact);
+  void on_vacated(WorkerId id);
+  void vacate(WorkerRecord& worker);
+  void review_readiness(TaskKey key);
+
   // transitions.cpp: the only ways in which tasks change. They keep all else in step.
   void update(Job& job, Place place, const TaskRecord& record);
   void change(Job& job, Place place, const TaskRecord& record);
   void abort_dependents(Job& job, Place failed);
+  [[nodiscard]] bool is_ready(const Job& job, Place place) const;
   void set_ready(Job& job, Place place, bool is_ready);
   void end_waiting(Job& job, std::uint32_t number, pb::TaskState state);
   void end_unfinished(Job& job, pb::TaskState state, WallTime time);
@@ -108,6 +119,7 @@ class State {
 
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;
+  std::map<TaskKey, std::set<WorkerId>> hosts_;
   Shapes shapes_;
   ReadyQueue ready_;
   std::set<JobId> unfinished_jobs_;

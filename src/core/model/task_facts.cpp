@@ -123,6 +123,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   worker->departure = fact.reason();
   worker->left_at = time;
   worker->loan.reset();
+  vacate(*worker);
   std::set<JobId> with_failures;
   while (!worker->held.empty()) {
     const TaskKey key = worker->held.begin()->first;

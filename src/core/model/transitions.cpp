@@ -30,14 +30,15 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
   retained_bytes_ += submit.tasks.touched() * kSnapshotBytesPerTask;
   job.last_ended_at = std::max(job.last_ended_at, record.ended_at);
 
-  const Dependencies* dependencies = submit.dependencies();
-  const bool is_free = dependencies == nullptr || dependencies->unfinished(place.position) == 0;
-  set_ready(job, place, is_free && job.at(place).state == pb::WAITING);
+  set_ready(job, place, is_ready(job, place));
 
   const bool is_dying = record.state == pb::CANCELED || record.state == pb::ABORTED;
   const bool stays = before.is_active() && record.state == pb::RUNNING &&
                      record.worker == before.worker && record.instance == before.instance;
   if (before.is_active() && !is_dying && !stays) release(workers_.at(before.worker), key);
+  if (const auto* hosts = before.is_active() && !stays ? find_in(hosts_, key) : nullptr) {
+    for (const WorkerId host : *hosts) witness_->on_guest_over(host);
+  }
   if (record.state == pb::WAITING) job.other_workers.erase(key.task);
   if (WorkerRecord* worker = find_in(workers_, record.worker)) {
     if (record.is_active() && !stays) hold(*worker, job, place);
@@ -66,6 +67,13 @@ void State::abort_dependents(Job& job, Place failed) {
       causes.push_back(position);
     }
   }
+}
+
+bool State::is_ready(const Job& job, Place place) const {
+  const Dependencies* dependencies = job.submit(place.submit).dependencies();
+  const bool is_free = dependencies == nullptr || dependencies->unfinished(place.position) == 0;
+  return is_free && job.at(place).state == pb::WAITING &&
+         !hosts_.contains({job.id, job.id_at(place)});
 }
 
 void State::set_ready(Job& job, Place place, bool is_ready) {

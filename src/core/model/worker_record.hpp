@@ -28,7 +28,7 @@ struct WorkerRecord {
   [[nodiscard]] std::vector<Attempt> attempts_of(JobId job) const;
   [[nodiscard]] bool holds_any_of(JobId job) const;
   [[nodiscard]] bool holds(const Attempt& attempt) const;
-  [[nodiscard]] bool is_idle() const { return held.empty() && !loan; }
+  [[nodiscard]] bool is_idle() const { return held.empty() && !loan && !guest; }
   // The nodes of the multi-node task that has this worker, or 0.
   [[nodiscard]] std::uint32_t gang_size() const;
 
@@ -44,6 +44,8 @@ struct WorkerRecord {
   std::map<TaskKey, Holding> held;
   std::map<Use, std::uint32_t> usage;  // How many of `held`.
   std::optional<Loan> loan;
+  // What it has an agent for. That outlasts the attempt, until the worker says that it is gone.
+  std::optional<Attempt> guest;
   TaskKey last_started;
   WallTime last_started_at;
 };

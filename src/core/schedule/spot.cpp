@@ -27,7 +27,7 @@ Amount amount_of(ResourceId resource, const std::vector<Need>& needs, const Amou
 Spot::Spot(const Seat& seat) : seat_(&seat), running_(seat.running()), free_(total()) {
   for (const auto& [use, count] : running_) subtract(free_, use.needs(), count, total());
   room_ = free_;
-  if (seat.worker->gang_size() > 0) take_whole();
+  if (seat.worker->gang_size() > 0 || seat.worker->guest) take_whole();
 }
 
 std::uint32_t Spot::running(const Use& use) const {

@@ -78,7 +78,11 @@ std::size_t Server::assign(Now now, const Placement& placement) {
     } while (++position != positions.end() && !submit.spec().is_graph() &&
              bytes < kEntryBytesPerMessage);
     sent += message.ByteSizeLong();
-    tell(placement.worker, std::move(message));
+    if (placement.use.shape->is_multi_node()) {
+      muster(now, placement, submit.task_at(positions.front()), std::move(message));
+    } else {
+      tell(placement.worker, std::move(message));
+    }
   }
   return sent;
 }

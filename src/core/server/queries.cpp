@@ -271,6 +271,21 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
 std::optional<std::string> Queries::waits_for(const Job& job) const {
   if (job.unfinished() == 0) return std::nullopt;
   if (disk_trouble_) return disk_trouble_;
+  const auto& hosts = state_.hosts();
+  for (auto each = hosts.lower_bound({job.id, {}});
+       each != hosts.end() && each->first.job == job.id; ++each) {
+    const pb::TaskState state = state_.find(each->first).value_or(TaskRecord{}).state;
+    for (const WorkerId host : each->second) {
+      if (state == pb::WAITING) {
+        return fmt::format("worker {} has yet to say that task {}'s last attempt is gone there",
+                           raw(host), raw(each->first.task));
+      }
+      if (state == pb::ASSIGNED && !roster_.contacts().at(host).is_reachable()) {
+        return fmt::format("worker {}, a node of task {}, is out of contact", raw(host),
+                           raw(each->first.task));
+      }
+    }
+  }
   return why_waiting(now_, job, planner_.seats(), state_.shapes());
 }
 

@@ -40,6 +40,10 @@ bool Roster::needs_spec(WorkerId worker, const Job& job, std::uint32_t submit) {
          job.submit(submit).spec().is_graph();
 }
 
+void Roster::resend_spec(WorkerId worker, JobId job) {
+  if (std::uint32_t* last = find_in(contacts_.at(worker).last_specs, job)) *last = UINT32_MAX;
+}
+
 std::vector<WorkerId> Roster::forget_specs(JobId job) {
   const auto given = given_specs_.extract(job);
   if (!given) return {};

@@ -38,6 +38,8 @@ class Roster {
 
   // Whether the spec must go with a task of that submit. It is then taken to have been sent.
   bool needs_spec(WorkerId worker, const Job& job, std::uint32_t submit);
+  // The message that it was to go with has been dropped.
+  void resend_spec(WorkerId worker, JobId job);
   // Gives the workers that keep a spec of the job's.
   std::vector<WorkerId> forget_specs(JobId job);
 

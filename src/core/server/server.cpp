@@ -25,10 +25,12 @@ struct Aftermath : Witness {
   }
   void on_settled(const Job& job) override { settled.push_back(job.id); }
   void on_relieved(WorkerId worker) override { relieved.insert(worker); }
+  void on_guest_over(WorkerId worker) override { to_evict.push_back(worker); }
 
   std::map<WorkerId, pb::ToWorker> stops;
   std::vector<JobId> settled;
   std::set<WorkerId> relieved;
+  std::vector<WorkerId> to_evict;
 };
 
 }  // namespace
@@ -60,6 +62,9 @@ void Server::apply(Now now, pb::Fact fact) {
   state_.apply(std::move(fact), aftermath);
   for (auto& [worker, stop] : aftermath.stops) {
     tell(worker, std::move(stop), IfStuck::go_and_repeat);
+  }
+  for (const WorkerId worker : aftermath.to_evict) {
+    if (const auto& guest = state_.workers().at(worker).guest) evict(worker, *guest);
   }
   for (const JobId job : aftermath.settled) on_job_settled(job);
   for (const WorkerId worker : aftermath.relieved) {
@@ -155,6 +160,7 @@ void Server::on_deadlines(Now now) {
 
 ServerEffects Server::settle(Now now) {
   on_deadlines(now);
+  review_musters(now);
   dispatch(now);
   for (Outgoing& update : watchers_.take_updates(now.instant, queries(now.instant))) {
     commits_.send_when_durable(std::move(update));
@@ -178,7 +184,7 @@ std::optional<Shutdown> Server::try_to_end(Now now) {
       std::ranges::any_of(roster_.contacts(), [&](const auto& each) {
         const WorkerRecord& worker = state_.workers().at(each.first);
         const bool stays_on = worker.config.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING &&
-                              !worker.held.empty();
+                              (!worker.held.empty() || worker.guest);
         return each.second.is_reachable() && !stays_on;
       });
   if (!awaits_workers && !std::exchange(ending_->is_recorded, true)) {

@@ -94,6 +94,12 @@ class Server {
     [[nodiscard]] bool dismisses_workers() const { return how >= Shutdown::sleep; }
   };
 
+  struct Muster {
+    std::vector<WorkerId> workers;  // In the order of its nodes.
+    std::set<WorkerId> awaited;
+    pb::ToWorker assignment;
+  };
+
   // server.cpp: facts, time and the end.
   void record(Now now, pb::Fact fact);
   void apply(Now now, pb::Fact fact);
@@ -139,6 +145,15 @@ class Server {
   void dismiss_if_due(WorkerId worker);
   void tell(WorkerId worker, pb::ToWorker message, IfStuck if_stuck = IfStuck::wait);
 
+  // musters.cpp: the agents of multi-node tasks.
+  void muster(Now now, const Placement& placement, const pb::TaskSpec& spec, pb::ToWorker message);
+  void on_hosting(WorkerId worker, const pb::FromWorker::Hosting& hosting);
+  void review_musters(Now now);
+  void evict(WorkerId worker, const Attempt& attempt);
+  void on_vacated(Now now, WorkerId worker, const Attempt& attempt);
+  void reconcile_guest(Now now, const WorkerRecord& worker,
+                       const pb::FromWorker::Register& request);
+
   // dispatch.cpp: carrying out the planner's decisions.
   void review_seat(WorkerId worker);
   void watch_idleness(Instant now, WorkerId worker);
@@ -155,6 +170,7 @@ class Server {
   Agenda<WorkerId> idle_;     // Workers without tasks, and when to stop them.
   Agenda<Token> drafts_;      // When to give up waiting for the rest of a submit.
   Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.
+  std::map<Attempt, Muster> musters_;
   std::deque<Token> left_unregistered_;
   Deadline dispatch_from_;
   bool has_met_a_worker_ = false;

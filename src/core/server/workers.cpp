@@ -57,6 +57,10 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
         planner_.on_parked(*worker, attempt_from(attempt));
       }
       return;
+    case pb::FromWorker::kHosting:
+      return on_hosting(*worker, message.hosting());
+    case pb::FromWorker::kVacated:
+      return on_vacated(now, *worker, attempt_from(message.vacated()));
     case pb::FromWorker::kNotice:
       return on_notice(now, *worker, std::move(*message.mutable_notice()));
     case pb::FromWorker::kOverview: {
@@ -94,6 +98,7 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   const bool is_on_disk = request.worker() == raw(*id);  // It has been welcomed before.
   tell(*id, std::move(message), is_on_disk ? IfStuck::go : IfStuck::wait);
 
+  reconcile_guest(now, worker, request);
   reconcile(now, worker, request);
   dismiss_if_due(*id);
   on_reachable(peer, true);

@@ -5,22 +5,18 @@
 #include <cstring>
 #include <string_view>
 
+#include "core/exec/mpirun.hpp"
+
 namespace towline::core {
 namespace {
 
 std::string_view name_of(const char* variable) { return {variable, std::strcspn(variable, "=")}; }
 
-// What a manager granted to the worker is not the submitter's to replace.
-bool describes_the_machine(std::string_view name) {
-  constexpr std::array<std::string_view, 4> kPrefixes{"SLURM_", "PBS_", "CUDA_VISIBLE_DEVICES",
-                                                      "ROCR_VISIBLE_DEVICES"};
-  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
-}
-
 // It belongs to the task from within which this worker or job was started.
 bool is_stale(std::string_view name) {
-  constexpr std::array<std::string_view, 8> kNames{
-      "ENTRY", "CPUS", "PIN", "TASK_DIR", "ERROR_FILENAME", "NODE_FILE", "HOST_FILE", "NUM_NODES"};
+  constexpr std::array<std::string_view, 10> kNames{
+      "ENTRY",     "CPUS",      "PIN",       "TASK_DIR",  "ERROR_FILENAME",
+      "NODE_FILE", "HOST_FILE", "NUM_NODES", "NODE_RANK", "RSH"};
   if (!name.starts_with("HQ_") && !name.starts_with("TOWLINE_")) return false;
   name.remove_prefix(name.find('_') + 1);
   return name.starts_with("RESOURCE_") || std::ranges::count(kNames, name) > 0;
@@ -32,6 +28,12 @@ void for_each_variable(std::string& block, const Visit& visit) {
 }
 
 }  // namespace
+
+bool describes_the_machine(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kPrefixes{"SLURM_", "PBS_", "CUDA_VISIBLE_DEVICES",
+                                                      "ROCR_VISIBLE_DEVICES"};
+  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
+}
 
 std::vector<char*> merge_environment(char* const* workers, pb::Launch& launch) {
   std::vector<char*> merged;
@@ -47,7 +49,8 @@ std::vector<char*> merge_environment(char* const* workers, pb::Launch& launch) {
   };
   const auto inherit = [&](char* variable) {
     const std::string_view name = name_of(variable);
-    if (!is_stale(name) && std::ranges::count(decided, name) == 0) merged.push_back(variable);
+    if (is_stale(name) || is_stale_default(variable)) return;
+    if (std::ranges::count(decided, name) == 0) merged.push_back(variable);
   };
 
   if (launch.has_submitter_env() && !launch.is_local()) {
@@ -61,6 +64,9 @@ std::vector<char*> merge_environment(char* const* workers, pb::Launch& launch) {
   } else {
     for (char* const* each = workers; *each != nullptr; ++each) inherit(*each);
   }
+  for_each_variable(*launch.mutable_mpirun_env(), [&](char* variable) {
+    if (!is_overruled(variable, merged)) merged.push_back(variable);
+  });
   merged.push_back(nullptr);
   return merged;
 }

@@ -5,21 +5,36 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "core/exec/mpirun.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
+#include "core/worker/environment.hpp"
 #include "core/worker/vendors.hpp"
 
 namespace towline::core {
 namespace {
 
-// An IPv4 address stays whole.
-std::string_view short_name_of(std::string_view hostname) {
-  const auto parts = split(hostname, '.');
-  const bool is_address = parts.size() == 4 && std::ranges::all_of(parts, [](auto part) {
-                            return parse_uint(part).value_or(256) < 256;
-                          });
-  return is_address ? hostname : parts.front();
+void set_in(pb::Launch& launch, std::string_view name, std::string_view value) {
+  launch.mutable_env()->append(name).append(1, '=').append(value).append(1, '\0');
+}
+
+void set_ours_in(pb::Launch& launch, std::string_view suffix, std::string_view value) {
+  for (const char* prefix : {"HQ", "TOWLINE"}) {
+    launch.mutable_env()->append(prefix);
+    set_in(launch, suffix, value);
+  }
+}
+
+// What a task and an agent both have on their node.
+void add_node(pb::Launch& launch, const LaunchSite& site, std::uint32_t position, Nodes nodes) {
+  pb::NodeFile file;
+  *file.mutable_nodes() = std::move(nodes);
+  file.set_own(position);
+  *file.mutable_config() = site.agent;
+  add_node_files(launch, file);
+  add_program(launch, kRshProgram, site.program_path);
+  set_ours_in(launch, "_NODE_RANK", std::to_string(position));
 }
 
 // Of two variables with one name the later wins. So defaults come first, then the task's own
@@ -65,15 +80,10 @@ class LaunchBuilder {
     return found == held_.end() ? nullptr : &*found;
   }
 
-  void set(std::string_view name, std::string_view value) {
-    launch_.mutable_env()->append(name).append(1, '=').append(value).append(1, '\0');
-  }
+  void set(std::string_view name, std::string_view value) { set_in(launch_, name, value); }
 
   void set_ours(std::string_view suffix, std::string_view value) {
-    for (const char* prefix : {"HQ", "TOWLINE"}) {
-      launch_.mutable_env()->append(prefix);
-      set(suffix, value);
-    }
+    set_ours_in(launch_, suffix, value);
   }
 
   void add_command() {
@@ -154,22 +164,15 @@ class LaunchBuilder {
     set_ours("_ERROR_FILENAME", launch_.error_file());
     if (!is_multi_node()) return;
 
-    std::string hosts;
-    std::string nodes;
-    for (const std::string& hostname : batch_.hostnames) {
-      hosts.append(hostname).append("\n");
-      nodes.append(short_name_of(hostname)).append("\n");
-    }
-    add_file("_HOST_FILE", "/hq-hostfile", std::move(hosts));
-    add_file("_NODE_FILE", "/hq-nodefile", std::move(nodes));
+    add_host_files(launch_, batch_.hostnames);
+    set_ours("_HOST_FILE", launch_.task_dir() + std::string{kHostFile});
+    set_ours("_NODE_FILE", launch_.task_dir() + std::string{kShortHostFile});
     set_ours("_NUM_NODES", std::to_string(batch_.hostnames.size()));
-  }
+    if (batch_.nodes.empty()) return;
 
-  void add_file(std::string_view variable, const char* name, std::string contents) {
-    pb::Launch::File& file = *launch_.add_files();
-    file.set_path(launch_.task_dir() + name);
-    file.set_contents(std::move(contents));
-    set_ours(variable, file.path());
+    add_node(launch_, site_, 0, batch_.nodes);
+    set_ours("_RSH", launch_.task_dir() + std::string{kRshProgram});
+    launch_.set_mpirun_env(mpirun_defaults(launch_.task_dir()));
   }
 
   const Assignment& task_;
@@ -204,6 +207,26 @@ pb::Outcome not_started(const Error& why, int status) {
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
                                const Grants& grants, const LaunchSite& site) {
   return LaunchBuilder{task, allocator, grants, site}.build();
+}
+
+// Commands bring their caller's environment, and take from this one only what is of the node.
+pb::Launch make_agent_launch(const pb::ToWorker::Host& host, const LaunchSite& site) {
+  const std::string name = name_of(attempt_from(host.attempt()));
+  pb::Launch launch;
+  launch.set_task_dir(site.prefixes.task_dir + name + "-node");
+  launch.set_cwd("/");
+  launch.add_args(launch.task_dir() + std::string{kAgentProgram});
+  // The shepherd's own program, which is there even if an upgrade has replaced the file.
+  add_program(launch, kAgentProgram, "/proc/self/exe");
+  launch.mutable_out()->set_kind(pb::Sink::RELAY);
+  launch.mutable_err()->set_kind(pb::Sink::RELAY);
+  for (const pb::Variable& variable : host.env()) {
+    if (describes_the_machine(variable.name())) set_in(launch, variable.name(), variable.value());
+  }
+  set_ours_in(launch, "", site.program_path);
+  set_ours_in(launch, "_ACCESS_KEY", site.prefixes.access_key + name);
+  add_node(launch, site, host.position(), {});
+  return launch;
 }
 
 }  // namespace towline::core

@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "base/ids.hpp"
+#include "core/exec/nodes.hpp"
 #include "core/worker/allocator.hpp"
 #include "launch.pb.h"
+#include "worker.pb.h"
 
 namespace towline::core {
 
@@ -21,6 +23,7 @@ struct Batch {
   Claims claims;
   bool is_ahead = false;
   std::vector<std::string> hostnames;  // Of a multi-node task.
+  Nodes nodes;                         // The same, if `task exec` can reach them.
 };
 
 struct Assignment {
@@ -41,6 +44,7 @@ struct Prefixes {
 struct LaunchSite {
   std::string program_path;  // Of Towline itself.
   Prefixes prefixes;
+  pb::AgentConfig agent;
   std::string server_uid;
 };
 
@@ -60,5 +64,6 @@ inline bool is_piped(const pb::Sink& sink) {
 
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
                                const Grants& grants, const LaunchSite& site);
+pb::Launch make_agent_launch(const pb::ToWorker::Host& host, const LaunchSite& site);
 
 }  // namespace towline::core

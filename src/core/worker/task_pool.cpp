@@ -19,7 +19,9 @@ constexpr Duration kRest = 1s;
 // an end is no failure, so it is doubted for this long, in case the worker is next.
 constexpr Duration kDoubt = 500ms;
 
-bool is_doubtful(const pb::Outcome& outcome) {
+// A multi-node task can fail in any way because another of its nodes heard first.
+bool is_doubtful(const Assignment& task, const pb::Outcome& outcome) {
+  if (task.batch->nodes.size() > 1 && !is_success(outcome)) return true;
   constexpr std::array kHupIntKillTerm{1, 2, 9, 15};
   const int by_a_shell = outcome.kind() == pb::Outcome::EXITED ? 128 : 0;
   const bool has_code = by_a_shell != 0 || outcome.kind() == pb::Outcome::SIGNALED;
@@ -59,7 +61,8 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
                 std::move(variant),
                 *std::move(claims),
                 assign.is_ahead(),
-                {assign.hostnames().begin(), assign.hostnames().end()}});
+                {assign.hostnames().begin(), assign.hostnames().end()},
+                assign.nodes()});
     }
   }
   for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
@@ -132,7 +135,8 @@ void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome)
     resting_until_ = now + kRest;
     return enqueue(now, release(attempt).task);
   }
-  certain_at_.set(attempt, is_doubtful(outcome) && !running.stopped_as ? now + kDoubt : now);
+  certain_at_.set(attempt,
+                  is_doubtful(running.task, outcome) && !running.stopped_as ? now + kDoubt : now);
   running.ran_for = now - running.started.instant;
   running.outcome = std::move(outcome);
 }
@@ -140,8 +144,8 @@ void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome)
 std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   // A worker that was frozen has not been listening, so its doubts start over.
   while (const auto overdue = certain_at_.take_due(now - (kDoubt / 2))) {
-    certain_at_.set(*overdue,
-                    is_doubtful(running_.at(*overdue).outcome.value()) ? now + kDoubt : now);
+    const Running& ended = running_.at(*overdue);
+    certain_at_.set(*overdue, is_doubtful(ended.task, ended.outcome.value()) ? now + kDoubt : now);
   }
   const auto attempt = certain_at_.take_due(now);
   if (!attempt) return std::nullopt;
@@ -193,7 +197,7 @@ void TaskPool::stop_running(bool only_relayed) {
 
 void TaskPool::stop(Running& running, pb::Outcome::Kind why) {
   if (running.stopped_as == pb::Outcome::STOPPED) return;
-  if (running.outcome && !is_doubtful(*running.outcome)) return;
+  if (running.outcome && !is_doubtful(running.task, *running.outcome)) return;
   if (!running.stopped_as && !running.outcome) stops_.push_back(running.task.attempt);
   running.stopped_as = why;
 }

@@ -39,7 +39,7 @@ Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string pr
                Prefixes prefixes)
     : token_(token),
       config_(std::move(config)),
-      site_{std::move(program_path), std::move(prefixes)},
+      site_{std::move(program_path), std::move(prefixes), config_.agent()},
       lease_end_(now + patience_of(config_)),
       ends_at_(config_.has_time_limit() ? now + Duration{config_.time_limit()} : Deadline{}),
       pool_(hardware_of(config_), ends_at_) {}
@@ -99,6 +99,7 @@ void Worker::send_registration(Instant now) {
   *request.mutable_config() = config_;
   request.set_stamp(registration_stamp_ = stamp_of(now));
   if (ends_at_) request.set_time_left(std::max<Duration>(*ends_at_ - now, 0s).count());
+  guest_.restate(request);
   for (const auto& held : {pool_.attempts(), streamer_.results_held(), relay_.results_held(),
                            reporter_.results_held()}) {
     for (const Attempt& attempt : held) write_to(*request.add_held(), attempt);
@@ -117,6 +118,12 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
       return reporter_.on_recorded(message.recorded());
     case pb::ToWorker::kStop:
       return on_stop(now, message.stop());
+    case pb::ToWorker::kHost:
+      if (welcomed_) guest_.on_host(now, message.host(), site_);
+      return;
+    case pb::ToWorker::kEvict:
+      if (welcomed_) guest_.on_evict(attempt_from(message.evict()));
+      return;
     case pb::ToWorker::kJobOver:
       specs_.erase(JobId{message.job_over()});
       return;
@@ -204,7 +211,7 @@ void Worker::on_written(const std::string& directory, const Result<>& written) {
 }
 
 bool Worker::on_notice(const Attempt& attempt, std::string message) {
-  if (!pool_.is_running(attempt)) return false;
+  if (!pool_.is_running(attempt) && !guest_.is_running(attempt)) return false;
   if (notices_.size() == kMostNotices) notices_.pop_front();
   write_to(*notices_.emplace_back().mutable_attempt(), attempt);
   notices_.back().set_message(std::move(message));
@@ -247,6 +254,7 @@ void Worker::leave(Instant now, Leaving leaving, bool lets_tasks_finish) {
   if (!leaving_ && welcomed_) effects_.send.emplace_back().mutable_draining();
   if (!leaving_) leaving_ = std::move(leaving);
   pool_.stop_running(lets_tasks_finish);  // One whose output has nowhere to go could never finish.
+  guest_.close(lets_tasks_finish);
   if (lets_tasks_finish) return;
   leaving_->give_up_at = leaving_->give_up_at.value_or(now + kStopTimeout);
 }
@@ -267,6 +275,7 @@ WorkerEffects Worker::settle(Now now) {
     complained_ = true;
   }
   settle_tasks(now);
+  effects_.agent = guest_.settle(now.instant);
   if (can_talk()) send_news(now.instant);
   if (leaving_) settle_leaving(now.instant);
 
@@ -339,6 +348,7 @@ void Worker::send_news(Instant now) {
   }
   if (overview_) *effects_.send.emplace_back().mutable_overview() = *std::exchange(overview_, {});
   send_notices();
+  for (pb::FromWorker& news : guest_.take_news()) effects_.send.push_back(std::move(news));
   pb::FromWorker parked;
   while (const auto attempt = streamer_.take_parked(now)) {
     write_to(*parked.mutable_parked()->add_attempts(), *attempt);
@@ -354,10 +364,11 @@ void Worker::send_news(Instant now) {
 
 void Worker::settle_leaving(Instant now) {
   Leaving& leaving = leaving_.value();
-  if (!leaving.stop_writing_at && !pool_.is_running_any()) {
+  const bool is_running_any = pool_.is_running_any() || guest_.is_running();
+  if (!leaving.stop_writing_at && !is_running_any) {
     leaving.stop_writing_at = now + kLastWriteTimeout;
   }
-  if (!leaving.tasks_are_gone && !pool_.is_running_any() &&
+  if (!leaving.tasks_are_gone && !is_running_any &&
       (streamer_.has_written_all() || is_due(leaving.stop_writing_at, now))) {
     leaving.tasks_are_gone = true;
     leaving.give_up_at = now + leaving.patience;
@@ -383,8 +394,8 @@ Deadline Worker::next_deadline() const {
   const bool is_writing_last = leaving_ && !leaving_->tasks_are_gone;
   return earliest({leaving_ ? leaving_->give_up_at : lease_end_,
                    is_writing_last ? leaving_->stop_writing_at : Deadline{}, ends_at_, complain_at_,
-                   pool_.next_deadline(), streamer_.next_write(), last_words_.next(),
-                   obstacle_.empty() ? Deadline{} : obstacle_over_at_,
+                   pool_.next_deadline(), guest_.next_deadline(), streamer_.next_write(),
+                   last_words_.next(), obstacle_.empty() ? Deadline{} : obstacle_over_at_,
                    can_talk() ? news : Deadline{}});
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/note.hpp"
 #include "core/model/outage.hpp"
+#include "core/worker/guest.hpp"
 #include "core/worker/relay.hpp"
 #include "core/worker/reporter.hpp"
 #include "core/worker/streamer.hpp"
@@ -35,6 +36,7 @@ struct WorkerEffects {
   std::map<Attempt, std::shared_ptr<const std::string>> inputs;
   std::vector<Attempt> stop;
   std::vector<Attempt> resume_output;
+  AgentEffects agent;              // Tell guest() what comes of it.
   std::vector<StreamWrite> write;  // Answer each with on_written().
   // If the worker is still there at this time, its keeper is to kill it and its tasks.
   std::optional<Instant> watchdog;
@@ -69,6 +71,7 @@ class Worker {
   WorkerEffects settle(Now now);
   [[nodiscard]] Deadline next_deadline() const;
 
+  Guest& guest() { return guest_; }
   [[nodiscard]] const pb::WorkerConfig& config() const { return config_; }
 
  private:
@@ -118,6 +121,7 @@ class Worker {
 
   std::map<JobId, std::shared_ptr<const pb::TaskSpec>> specs_;
   TaskPool pool_;
+  Guest guest_;
   Streamer streamer_;
   Relay relay_;
   Agenda<Attempt> last_words_;  // Until when a stopped task's output is still worth relaying.

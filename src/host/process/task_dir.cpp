@@ -38,6 +38,11 @@ Result<> make_task_dir(const pb::Launch& launch) {
     return io::fail_with_errno("cannot make the task's directory {}", launch.task_dir());
   }
   for (const pb::Launch::File& file : launch.files()) {
+    make_directories(fs::path{file.path()}.parent_path());
+    if (!file.link_to().empty()) {
+      if (::symlink(file.link_to().c_str(), file.path().c_str()) == 0) continue;
+      return io::fail_with_errno("cannot make the link {}", file.path());
+    }
     const io::Fd fd = TRY(io::open_file(file.path(), O_WRONLY | O_CREAT | O_TRUNC));
     if (!io::write_all(fd.get(), file.contents())) {
       return io::fail_with_errno("cannot write {}", file.path());

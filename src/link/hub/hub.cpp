@@ -1,10 +1,10 @@
 #include "base/ids.hpp"
 #include "io/system.hpp"
 #include "io/tcp.hpp"
-#include "link/hub/contact.hpp"
 #include "link/hub/driver.hpp"
 #include "link/hub/errors.hpp"
 #include "link/hub/newsroom.hpp"
+#include "link/net/contact.hpp"
 #include "link/net/settings.hpp"
 
 namespace towline::link {

@@ -1,4 +1,4 @@
-#include "link/hub/contact.hpp"
+#include "link/net/contact.hpp"
 
 #include <openssl/sha.h>
 #include <sys/stat.h>

@@ -1,0 +1,131 @@
+"""Plain `mpirun` in a multi-node task, with both MPIs, on test hosts and inside Slurm."""
+
+import os
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from lab.cluster import PROGRAM, ROOT, eventually, is_alive
+from lab.nodes import ancestors_of, await_death, finish_task, run_task, start_task
+
+FLAVOURS = ("openmpi", "mpich")
+# Nothing here is about launching: the tests run as root, and their hosts share cores and memory.
+LAB_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+}
+
+
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    """By flavour, the line that runs roll_call.c."""
+    if missing := [name for name in FLAVOURS if not shutil.which(f"mpicc.{name}")]:
+        assert not os.environ.get("CI"), f"CI must have {missing}"
+        pytest.skip("needs Open MPI and MPICH from apt")
+    directory = tmp_path_factory.mktemp("ranks")
+    for name in FLAVOURS:
+        source = ROOT / "tests/lab/ranks/roll_call.c"
+        subprocess.run([f"mpicc.{name}", source, "-o", directory / name], check=True)
+    return {name: f"mpirun.{name} {directory / name}" for name in FLAVOURS}
+
+
+def staff(cluster, lab, cpus):
+    """A server on the first host, and a worker on each."""
+    cluster.env |= LAB_SETTINGS
+    cluster.prefix, cluster.host = lab.on(1), "h1"
+    cluster.start_server()
+    return [cluster.start_worker(cpus=cpus, prefix=lab.on(host)) for host in lab.hosts]
+
+
+def await_ranks(cluster, count):
+    eventually(lambda: len(cluster.lines("pids")) >= count or cluster.lines("stderr"))
+    assert cluster.lines("stderr") == []
+    return [int(pid) for pid in cluster.lines("pids")]
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_ranks_fill_the_nodes_and_outlive_the_server(commands, make_lab, cluster, flavour):
+    lab = make_lab(hosts=2, rails=1)
+    workers = staff(cluster, lab, cpus=2)
+    job = start_task(cluster, commands[flavour])
+    ranks = await_ranks(cluster, 4)
+    assert [sum(each.pid in ancestors_of(rank) for rank in ranks) for each in workers] == [2, 2]
+
+    cluster.end_server()
+    cluster.start_server()
+    eventually(lambda: cluster.worker_states() == ["running"] * 2)
+    (cluster.work / "go").touch()
+    lines = sorted(finish_task(cluster, job))
+    assert lines == ["0 of 4 on h1", "1 of 4 on h1", "2 of 4 on h2", "3 of 4 on h2"]
+    assert len(cluster.lines("pids")) == 4
+
+
+def test_cancelling_leaves_no_rank(commands, make_lab, cluster):
+    staff(cluster, make_lab(hosts=2, rails=1), cpus=1)
+    # Without tree spawning, Open MPI's daemon detaches itself.
+    detached = "OMPI_MCA_plm_rsh_no_tree_spawn=1 " + commands["openmpi"]
+    for command in (*commands.values(), detached):
+        job = start_task(cluster, command)
+        ranks = await_ranks(cluster, 2)
+        assert all(map(is_alive, ranks))
+        cluster.run("job", "cancel", job)
+        await_death(ranks)
+        eventually(lambda: "multinode" not in cluster.run("worker", "info", 1).stdout)
+        for name in ("pids", "stderr"):
+            (cluster.work / name).unlink()
+
+
+def test_daemons_start_daemons_and_a_host_file_still_works(commands, make_lab, cluster):
+    staff(cluster, make_lab(hosts=4, rails=1), cpus=1)
+    chain = "mpirun.openmpi --mca routed_radix 1 hostname"
+    script = f'{chain} && mpirun.openmpi --hostfile "$HQ_NODE_FILE" -N 1 hostname'
+    assert Counter(run_task(cluster, script, nodes=4)) == {f"h{host}": 2 for host in range(1, 5)}
+
+
+def test_a_command_outlives_its_connections(lab, cluster):
+    staff(cluster, lab, cpus=1)
+    remote = "hostname; until [ -e go ]; do sleep 0.02; done; echo done"
+    job = start_task(cluster, f"\"$HQ\" task exec h2 -- '{remote}'")
+    cluster.await_lines("stdout", 1)
+    assert sum(lab.reset(2, rail) for rail in lab.rails) >= 2
+    lab.cut(2, 1)
+    (cluster.work / "go").touch()
+    assert finish_task(cluster, job) == ["h2", "done"]
+
+
+def slurm_node_of(rank):
+    """Not by the rank's own variables, which mpirun may have copied from the first node."""
+    shepherd = next(
+        pid
+        for pid in ancestors_of(rank)
+        if Path(f"/proc/{pid}/comm").read_text() == "tl-shepherd\n"
+    )
+    return Path(f"/proc/{shepherd}/environ").read_text().partition("SLURMD_NODENAME=")[2][:2]
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_inside_slurm_ranks_keep_to_the_tasks_nodes(commands, make_slurm, cluster, flavour):
+    slurm = make_slurm(nodes=3)
+    cluster.env |= LAB_SETTINGS
+    cluster.start_server()
+    slurm.sbatch(f"srun {PROGRAM} worker start --cpus=2", "--nodes=3")
+    eventually(lambda: cluster.worker_states() == ["running"] * 3)
+
+    job = start_task(cluster, commands[flavour])
+    ranks = await_ranks(cluster, 4)
+    assert list(Counter(map(slurm_node_of, ranks)).values()) == [2, 2]
+    (cluster.work / "go").touch()
+    assert sorted(finish_task(cluster, job)) == [f"{rank} of 4 on h1" for rank in range(4)]
+    assert cluster.lines("stderr") == []
+
+    for name in ("pids", "go"):
+        (cluster.work / name).unlink()
+    job = start_task(cluster, commands[flavour])
+    ranks = await_ranks(cluster, 4)
+    cluster.run("job", "cancel", job)
+    await_death(ranks)
+    assert len(slurm.queue()) == 1
