@@ -35,7 +35,7 @@ def commands(tmp_path_factory):
 
 def staff(cluster, lab, cpus):
     """A server on the first host, and a worker on each."""
-    cluster.env |= LAB_SETTINGS
+    cluster.env |= LAB_SETTINGS | {"TMPDIR": str(cluster.base)}
     cluster.prefix, cluster.host = lab.on(1), "h1"
     cluster.start_server()
     return [cluster.start_worker(cpus=cpus, prefix=lab.on(host)) for host in lab.hosts]
@@ -45,6 +45,22 @@ def await_ranks(cluster, count):
     eventually(lambda: len(cluster.lines("pids")) >= count or cluster.lines("stderr"))
     assert cluster.lines("stderr") == []
     return [int(pid) for pid in cluster.lines("pids")]
+
+
+def clear_up(cluster):
+    """Once no process is left that could write."""
+    eventually(lambda: "multinode" not in cluster.run("worker", "info", "all").stdout)
+    for name in ("pids", "stderr", "go"):
+        (cluster.work / name).unlink(missing_ok=True)
+
+
+def cancel_ranks(cluster, command, count):
+    job = start_task(cluster, command)
+    ranks = await_ranks(cluster, count)
+    assert all(map(is_alive, ranks))
+    cluster.run("job", "cancel", job)
+    await_death(ranks)
+    clear_up(cluster)
 
 
 @pytest.mark.parametrize("flavour", FLAVOURS)
@@ -69,14 +85,7 @@ def test_cancelling_leaves_no_rank(commands, make_lab, cluster):
     # Without tree spawning, Open MPI's daemon detaches itself.
     detached = "OMPI_MCA_plm_rsh_no_tree_spawn=1 " + commands["openmpi"]
     for command in (*commands.values(), detached):
-        job = start_task(cluster, command)
-        ranks = await_ranks(cluster, 2)
-        assert all(map(is_alive, ranks))
-        cluster.run("job", "cancel", job)
-        await_death(ranks)
-        eventually(lambda: "multinode" not in cluster.run("worker", "info", 1).stdout)
-        for name in ("pids", "stderr"):
-            (cluster.work / name).unlink()
+        cancel_ranks(cluster, command, 2)
 
 
 def test_daemons_start_daemons_and_a_host_file_still_works(commands, make_lab, cluster):
@@ -107,25 +116,22 @@ def slurm_node_of(rank):
     return Path(f"/proc/{shepherd}/environ").read_text().partition("SLURMD_NODENAME=")[2][:2]
 
 
-@pytest.mark.parametrize("flavour", FLAVOURS)
-def test_inside_slurm_ranks_keep_to_the_tasks_nodes(commands, make_slurm, cluster, flavour):
-    slurm = make_slurm(nodes=3)
-    cluster.env |= LAB_SETTINGS
+@pytest.mark.parametrize("allocated", [2, 3])
+def test_inside_slurm_ranks_keep_to_the_tasks_nodes(commands, make_slurm, cluster, allocated):
+    slurm = make_slurm(nodes=allocated)
+    cluster.env |= LAB_SETTINGS | {"TMPDIR": str(cluster.base)}
     cluster.start_server()
-    slurm.sbatch(f"srun {PROGRAM} worker start --cpus=2", "--nodes=3")
-    eventually(lambda: cluster.worker_states() == ["running"] * 3)
+    slurm.sbatch(f"srun {PROGRAM} worker start --cpus=2", f"--nodes={allocated}")
+    eventually(lambda: cluster.worker_states() == ["running"] * allocated)
 
-    job = start_task(cluster, commands[flavour])
-    ranks = await_ranks(cluster, 4)
-    assert list(Counter(map(slurm_node_of, ranks)).values()) == [2, 2]
-    (cluster.work / "go").touch()
-    assert sorted(finish_task(cluster, job)) == [f"{rank} of 4 on h1" for rank in range(4)]
-    assert cluster.lines("stderr") == []
-
-    for name in ("pids", "go"):
-        (cluster.work / name).unlink()
-    job = start_task(cluster, commands[flavour])
-    ranks = await_ranks(cluster, 4)
-    cluster.run("job", "cancel", job)
-    await_death(ranks)
+    for command in commands.values():
+        job = start_task(cluster, command)
+        ranks = await_ranks(cluster, 4)
+        assert list(Counter(map(slurm_node_of, ranks)).values()) == [2, 2]
+        (cluster.work / "go").touch()
+        assert sorted(finish_task(cluster, job)) == [f"{rank} of 4 on h1" for rank in range(4)]
+        assert cluster.lines("stderr") == []
+        clear_up(cluster)
+        if allocated == 2:
+            cancel_ranks(cluster, command, 4)
     assert len(slurm.queue()) == 1

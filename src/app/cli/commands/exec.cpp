@@ -9,9 +9,9 @@ class Exec : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.program = &words_;
-    syntax.program_name = "HOST [--] COMMAND";
+    syntax.program_name = "HOST COMMAND";
     syntax.program_note =
-        "A COMMAND without ARGS is a line for /bin/sh.\n"
+        "A `--` may stand between the two.\nA COMMAND without ARGS is a line for /bin/sh.\n"
         "HOST is a name from $TOWLINE_NODE_FILE, or a position in it from 0.";
   }
 
