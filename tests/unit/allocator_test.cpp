@@ -13,8 +13,6 @@
 namespace towline::core {
 namespace {
 
-using pb::Need;
-
 pb::Hardware hardware_with(const std::vector<std::string>& definitions) {
   pb::Hardware hardware;
   for (const std::string& each : definitions) {
@@ -37,7 +35,7 @@ class Shelf {
  public:
   explicit Shelf(const std::string& definition) : allocator_(hardware_with({"r=" + definition})) {}
 
-  std::string take(std::string_view amount, Need::Policy policy = Need::COMPACT) {
+  std::string take(std::string_view amount, pb::Need::Policy policy = pb::Need::COMPACT) {
     const Claims claims{{0, policy, parse_amount(amount).value()}};
     const auto grants = allocator_.allocate(claims);
     if (!grants) return "waits";
@@ -61,29 +59,29 @@ class Shelf {
 TEST(Allocator, GivesTheLastUnitsFirstAndReusesWhatCameBack) {
   Shelf shelf{"range(10-17)"};
   EXPECT_EQ(shelf.take("2"), "17,16");
-  EXPECT_EQ(shelf.take("1", Need::SCATTER), "15");
+  EXPECT_EQ(shelf.take("1", pb::Need::SCATTER), "15");
   shelf.give_back("17,16");
-  EXPECT_EQ(shelf.take("3", Need::STRICT_TIGHT), "17,16,14");
+  EXPECT_EQ(shelf.take("3", pb::Need::STRICT_TIGHT), "17,16,14");
   EXPECT_EQ(shelf.take("5"), "waits");
 }
 
 TEST(Allocator, SplitsAsEachPolicySays) {
   EXPECT_EQ(Shelf{"4x4"}.take("10"), "0,1,2,3,5,6,7,9,10,11");
-  EXPECT_EQ(Shelf{"4x4"}.take("10", Need::TIGHT), "3,2,1,0,7,6,5,4,11,10");
-  EXPECT_EQ(Shelf{"4x4"}.take("10", Need::SCATTER), "1,2,3,5,6,7,10,11,14,15");
-  EXPECT_EQ(Shelf{"3x2"}.take("1.5", Need::SCATTER), "1,3");
+  EXPECT_EQ(Shelf{"4x4"}.take("10", pb::Need::TIGHT), "3,2,1,0,7,6,5,4,11,10");
+  EXPECT_EQ(Shelf{"4x4"}.take("10", pb::Need::SCATTER), "1,2,3,5,6,7,10,11,14,15");
+  EXPECT_EQ(Shelf{"3x2"}.take("1.5", pb::Need::SCATTER), "1,3");
   EXPECT_EQ(Shelf{"[[a,b,c],[d,e],[f]]"}.take("2"), "d,e");
 }
 
 TEST(Allocator, AStrictPolicyWaitsForWhatAnEmptyWorkerWouldGive) {
   Shelf shelf{"4x4"};
-  const std::string eight = shelf.take("8", Need::SCATTER);
-  EXPECT_EQ(shelf.take("1", Need::SCATTER), "1");
-  EXPECT_EQ(shelf.take("4", Need::STRICT_COMPACT), "waits");
-  EXPECT_EQ(shelf.take("3", Need::STRICT_TIGHT), "waits");
+  const std::string eight = shelf.take("8", pb::Need::SCATTER);
+  EXPECT_EQ(shelf.take("1", pb::Need::SCATTER), "1");
+  EXPECT_EQ(shelf.take("4", pb::Need::STRICT_COMPACT), "waits");
+  EXPECT_EQ(shelf.take("3", pb::Need::STRICT_TIGHT), "waits");
   EXPECT_EQ(shelf.take("4"), "4,5,8,9");
   shelf.give_back(eight);
-  EXPECT_EQ(shelf.take("4", Need::STRICT_COMPACT), "12,13,14,15");
+  EXPECT_EQ(shelf.take("4", pb::Need::STRICT_COMPACT), "12,13,14,15");
 }
 
 TEST(Allocator, AFractionComesFromTheFullestUnitThatHoldsIt) {
@@ -98,7 +96,7 @@ TEST(Allocator, AFractionComesFromTheFullestUnitThatHoldsIt) {
 
 TEST(Allocator, ASumIsOnlySubtracted) {
   Shelf shelf{"sum(2.5)"};
-  EXPECT_EQ(shelf.take("1.7", Need::STRICT_COMPACT), "");
+  EXPECT_EQ(shelf.take("1.7", pb::Need::STRICT_COMPACT), "");
   EXPECT_EQ(shelf.take("0.8001"), "waits");
   EXPECT_EQ(shelf.take("0.8"), "");
 }
@@ -107,13 +105,15 @@ TEST(Allocator, CouplingIsAPreferenceUnlessAPolicyIsStrict) {
   pb::Hardware hardware = hardware_with({"cpus=2x2", "gpus=2x1"});
   *hardware.add_couplings() = couple(0, 1);
   Allocator allocator{hardware};
-  ASSERT_TRUE(allocator.allocate({{0, Need::SCATTER, kUnit}}));
-  EXPECT_FALSE(
-      allocator.allocate({{0, Need::COMPACT, 2 * kUnit}, {1, Need::STRICT_COMPACT, kUnit}}));
-  EXPECT_EQ(
-      allocator.allocate({{0, Need::COMPACT, kUnit}, {1, Need::COMPACT, kUnit}})->at(1).units[0],
-      1U);
-  EXPECT_TRUE(allocator.allocate({{0, Need::COMPACT, 2 * kUnit}, {1, Need::COMPACT, kUnit}}));
+  ASSERT_TRUE(allocator.allocate({{0, pb::Need::SCATTER, kUnit}}));
+  EXPECT_FALSE(allocator.allocate(
+      {{0, pb::Need::COMPACT, 2 * kUnit}, {1, pb::Need::STRICT_COMPACT, kUnit}}));
+  EXPECT_EQ(allocator.allocate({{0, pb::Need::COMPACT, kUnit}, {1, pb::Need::COMPACT, kUnit}})
+                ->at(1)
+                .units[0],
+            1U);
+  EXPECT_TRUE(
+      allocator.allocate({{0, pb::Need::COMPACT, 2 * kUnit}, {1, pb::Need::COMPACT, kUnit}}));
 }
 
 // What is in use, counted apart from the allocator.
@@ -165,10 +165,10 @@ TEST(Allocator, NeverGivesAUnitOutTwiceAndLosesNone) {
     };
     for (int step = 0; step < 60; ++step) {
       if (!held.empty() && random.one_in(2)) release_one();
-      std::vector<Need> needs;
+      std::vector<pb::Need> needs;
       for (const pb::Resource& resource : hardware.resources()) {
         const Amount amount = (1 + random.below(4)) * (random.one_in(2) ? kUnit : 3 * kUnit / 10);
-        const auto policy = static_cast<Need::Policy>(random.below(6));
+        const auto policy = static_cast<pb::Need::Policy>(random.below(6));
         if (random.one_in(2)) needs.push_back(make_need(resource.name(), amount, policy));
       }
       const Claims claims = allocator.claims_of(make_variant(needs)).value();

@@ -10,7 +10,7 @@
 namespace towline::core {
 namespace {
 
-pb::TaskSpec asking(const std::vector<pb::Need>& needs, Duration min_time = {}) {
+pb::TaskSpec needing(const std::vector<pb::Need>& needs, Duration min_time = {}) {
   pb::Variant variant = make_variant(needs);
   variant.set_min_time(min_time.count());
   pb::TaskSpec spec;
@@ -20,12 +20,12 @@ pb::TaskSpec asking(const std::vector<pb::Need>& needs, Duration min_time = {}) 
   return spec;
 }
 
-pb::TaskSpec cpus(Amount count, pb::Need::Policy policy = pb::Need::COMPACT) {
-  return asking({make_need(kCpus, count * kUnit, policy)});
+pb::TaskSpec on_cpus(Amount count, pb::Need::Policy policy = pb::Need::COMPACT) {
+  return needing({make_need(kCpus, count * kUnit, policy)});
 }
 
 pb::TaskSpec streaming_to(const std::string& directory) {
-  pb::TaskSpec spec = cpus(1);
+  pb::TaskSpec spec = on_cpus(1);
   spec.mutable_out()->set_kind(pb::Sink::STREAM);
   spec.set_stream_dir(directory);
   return spec;
@@ -101,30 +101,30 @@ class WorkerTest : public testing::Test {
 };
 
 TEST_F(WorkerTest, StartsByPriorityThenNeedThenArrival) {
-  pb::TaskSpec urgent = cpus(1);
+  pb::TaskSpec urgent = on_cpus(1);
   urgent.set_priority(1);
-  assign(1, cpus(1), true);
-  assign(2, cpus(1), true);
-  assign(3, cpus(1));
+  assign(1, on_cpus(1), true);
+  assign(2, on_cpus(1), true);
+  assign(3, on_cpus(1));
   assign(4, urgent, true);
   EXPECT_EQ(settle(), "start 4, start 3, start 1, start 2");
 }
 
 TEST_F(WorkerTest, LetsTasksPassOneThatCannotStart) {
-  assign(1, cpus(3));
-  assign(2, cpus(2));
-  assign(3, cpus(1));
-  assign(4, asking({make_need("licence", kUnit)}));
+  assign(1, on_cpus(3));
+  assign(2, on_cpus(2));
+  assign(3, on_cpus(1));
+  assign(4, needing({make_need("licence", kUnit)}));
   EXPECT_EQ(settle(), "start 1, start 3, start 4");
   end(1);
   EXPECT_EQ(settle(), "start 2, finish 1");
 }
 
 TEST_F(WorkerTest, ReturnsAtOnceWhatItCannotPlaceUnlessThatWasMeantToQueue) {
-  assign(1, cpus(2, pb::Need::SCATTER));
-  assign(2, cpus(2, pb::Need::STRICT_COMPACT));
-  assign(3, cpus(2, pb::Need::STRICT_COMPACT), true);
-  assign(4, asking({make_need("fpga", kUnit)}));
+  assign(1, on_cpus(2, pb::Need::SCATTER));
+  assign(2, on_cpus(2, pb::Need::STRICT_COMPACT));
+  assign(3, on_cpus(2, pb::Need::STRICT_COMPACT), true);
+  assign(4, needing({make_need("fpga", kUnit)}));
   EXPECT_EQ(settle(), "start 1, return 4, return 2");
   end(1);
   EXPECT_EQ(settle(), "start 3, finish 1");
@@ -134,8 +134,8 @@ TEST_F(WorkerTest, KeepsToItsTimeLimit) {
   settle();
   EXPECT_EQ(effects.send.front().registration().time_left(), Duration{1h}.count());
   settle(30min);
-  assign(1, asking({make_need(kCpus, kUnit)}, 31min), true);
-  assign(2, asking({make_need(kCpus, kUnit)}, 30min));
+  assign(1, needing({make_need(kCpus, kUnit)}, 31min), true);
+  assign(2, needing({make_need(kCpus, kUnit)}, 30min));
   EXPECT_EQ(settle(), "start 2, return 1");
   EXPECT_EQ(settle(30min), "stop 2");
   end(2);
@@ -145,7 +145,7 @@ TEST_F(WorkerTest, KeepsToItsTimeLimit) {
 }
 
 TEST_F(WorkerTest, HoldsTheNewestNoticesThroughAnOutageAndSendsThemBeforeTheResult) {
-  assign(1, cpus(1));
+  assign(1, on_cpus(1));
   settle();
   worker.on_outage(now.instant, {});
   for (int number = 0; number < 5000; ++number) worker.on_notice(task(1), std::to_string(number));

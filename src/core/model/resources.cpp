@@ -17,7 +17,7 @@ bool is_only_whole_cpus(const pb::Variant& variant) {
          (is_whole || need.policy() == pb::Need::ALL);
 }
 
-Result<> validate(const pb::Variant& variant) {
+Result<> validate_variant(const pb::Variant& variant) {
   if (variant.weight() == 0 || variant.weight() > kLargestAmount) {
     return fail("a weight must be above 0 and below 2^32");
   }
@@ -73,7 +73,7 @@ Result<> validate(const Variants& variants) {
     return fail("a task may have at most {} requests to choose from", limits::kVariants);
   }
   for (const pb::Variant& variant : variants) {
-    TRY(validate(variant));
+    TRY(validate_variant(variant));
     if ((variant.nodes() == 0) != (variants.front().nodes() == 0)) {
       return fail("a task's requests must be all for one node or all for several");
     }

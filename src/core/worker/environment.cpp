@@ -10,7 +10,9 @@
 namespace towline::core {
 namespace {
 
-std::string_view name_of(const char* variable) { return {variable, std::strcspn(variable, "=")}; }
+std::string_view variable_name(const char* variable) {
+  return {variable, std::strcspn(variable, "=")};
+}
 
 // It belongs to the task from within which this worker or job was started.
 bool is_stale(std::string_view name) {
@@ -39,23 +41,23 @@ std::vector<char*> merge_environment(char* const* workers, pb::Launch& launch) {
   std::vector<char*> merged;
   std::vector<std::string_view> decided;  // A few dozen at most, so a search is quickest.
   const auto decide = [&](char* variable) {
-    const auto earlier = std::ranges::find(decided, name_of(variable));
+    const auto earlier = std::ranges::find(decided, variable_name(variable));
     if (earlier != decided.end()) {
       merged[static_cast<std::size_t>(earlier - decided.begin())] = variable;
       return;
     }
-    decided.push_back(name_of(variable));
+    decided.push_back(variable_name(variable));
     merged.push_back(variable);
   };
   const auto inherit = [&](char* variable) {
-    const std::string_view name = name_of(variable);
+    const std::string_view name = variable_name(variable);
     if (is_stale(name) || is_stale_default(variable)) return;
     if (std::ranges::count(decided, name) == 0) merged.push_back(variable);
   };
 
   if (launch.has_submitter_env() && !launch.is_local()) {
     for (char* const* each = workers; *each != nullptr; ++each) {
-      if (describes_the_machine(name_of(*each))) decide(*each);
+      if (describes_the_machine(variable_name(*each))) decide(*each);
     }
   }
   for_each_variable(*launch.mutable_env(), decide);

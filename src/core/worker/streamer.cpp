@@ -12,8 +12,8 @@ namespace {
 constexpr std::size_t kBacklogBytes = 4 * limits::kMiB;
 // Less than this waits a moment for more, unless a result waits for it.
 constexpr std::size_t kWorthWritingBytes = 256 * limits::kKiB;
-constexpr Duration kLongestWait = 100ms;
-constexpr Duration kParkAfter = 500ms;
+constexpr Duration kLongestHold = 100ms;
+constexpr Duration kParkFileAfter = 500ms;
 
 }  // namespace
 
@@ -50,7 +50,7 @@ void Streamer::on_exit(Instant now, pb::Progress result) {
   Outlet& outlet = outlets_.at(stream->directory);
   push(outlet, attempt, stream::Kind::end);
   outlet.ending.push_back(attempt);
-  park_at_.set(attempt, now + kParkAfter);
+  park_at_.set(attempt, now + kParkFileAfter);
 }
 
 void Streamer::abandon(const Attempt& attempt) {
@@ -94,7 +94,7 @@ std::vector<StreamWrite> Streamer::take_writes(Now now, const std::string& serve
     for (; outlet.stamped < outlet.backlog.size(); ++outlet.stamped) {
       outlet.backlog[outlet.stamped].time = now.wall;
     }
-    outlet.write_at = outlet.write_at.value_or(now.instant + kLongestWait);
+    outlet.write_at = outlet.write_at.value_or(now.instant + kLongestHold);
     const bool is_wanted = !outlet.ending.empty() || outlet.weight >= kWorthWritingBytes ||
                            is_due(outlet.write_at, now.instant);
     if (outlet.is_writing || !is_wanted) continue;
@@ -146,7 +146,7 @@ bool Streamer::has_written_all() const {
 
 void Streamer::park_again(Instant now) {
   for (const auto& [attempt, stream] : streams_) {
-    if (stream.result) park_at_.set(attempt, now + kParkAfter);
+    if (stream.result) park_at_.set(attempt, now + kParkFileAfter);
   }
 }
 

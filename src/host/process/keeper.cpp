@@ -24,7 +24,7 @@ namespace {
 
 enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath, remove_at_end };
 
-constexpr Duration kKillInterval = 20ms;
+constexpr Duration kSweepInterval = 20ms;
 
 std::string order_of(Order kind, std::string_view argument = {}) {
   std::string order;
@@ -61,7 +61,7 @@ class Watchman {
     }
     do {
       signal_descendants(SIGKILL);
-    } while (!wait_until_childless(io::instant() + kKillInterval));
+    } while (!wait_until_childless(io::instant() + kSweepInterval));
     // Side by side, since the one may wait for a hung mount and the other for the server.
     const std::future<void> removal = std::async(remove_trees_beginning, litter_);
     execute_will(will_);
@@ -106,7 +106,7 @@ class Watchman {
       may_have_strays |= shepherds_.erase(pid) == 0 || status != 0;
     }
     const bool found_strays = may_have_strays && signal_descendants(SIGKILL, shepherds_) > 0;
-    sweep_at_ = found_strays ? io::instant() + kKillInterval : Deadline{};
+    sweep_at_ = found_strays ? io::instant() + kSweepInterval : Deadline{};
   }
 
   pid_t worker_pid_ = ::getppid();

@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint64_t kMostMissingNamed = 20;
 
 template <class Info>
-IdSet ids_of(const std::vector<Info>& items) {
+IdSet id_set_of(const std::vector<Info>& items) {
   IdSet ids;
   for (const Info& item : items) ids.append(item.id());
   return ids;
@@ -95,16 +95,16 @@ void log_missing(std::string_view noun, const pb::Selector& selected, const IdSe
 
 Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector) {
   JobList list = TRY(context.client().list_jobs(selector, false));
-  log_missing("job", selector, ids_of(list.jobs));
+  log_missing("job", selector, id_set_of(list.jobs));
   return std::move(list.jobs);
 }
 
 Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector& selector,
                                             const TaskFilter& filter, IfMissing if_missing) {
   JobList list = TRY(context.client().list_jobs(selector, true));
-  const auto missing = describe_missing("job", selector, ids_of(list.jobs));
+  const auto missing = describe_missing("job", selector, id_set_of(list.jobs));
   if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
-  log_missing("job", selector, ids_of(list.jobs));
+  log_missing("job", selector, id_set_of(list.jobs));
 
   std::vector<JobReport> reports;
   for (pb::JobInfo& job : list.jobs) {
@@ -125,7 +125,7 @@ Result<IdSet> task_ids_of(const JobReport& job) {
 
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector) {
   auto workers = TRY(context.client().list_workers(selector));
-  log_missing("worker", selector, ids_of(workers));
+  log_missing("worker", selector, id_set_of(workers));
   return workers;
 }
 

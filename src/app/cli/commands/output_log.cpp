@@ -106,7 +106,7 @@ class LogCommand : public Command {
   std::optional<std::string> server_uid_;
 };
 
-class Summary : public LogCommand {
+class LogSummary : public LogCommand {
   Result<> print(Context& context, host::StreamReader& reader, const Catalog& catalog) override {
     context.view.stream_summary(directory, catalog.summary(reader.file_count()));
     return {};
@@ -162,7 +162,7 @@ class Show : public LogCommand {
   std::optional<Kind> channel_;
 };
 
-class Cat : public LogCommand {
+class LogCat : public LogCommand {
   void declare(Syntax& syntax) override {
     LogCommand::declare(syntax);
     selection_.declare(syntax);
@@ -191,7 +191,7 @@ class Cat : public LogCommand {
   bool allows_unfinished_ = false;
 };
 
-class Export : public LogCommand {
+class LogExport : public LogCommand {
   void declare(Syntax& syntax) override {
     LogCommand::declare(syntax);
     selection_.declare(syntax);
@@ -238,15 +238,15 @@ class Export : public LogCommand {
 void add_output_log_commands(Commands& commands) {
   commands.push_back({"output-log", "Read what tasks wrote to a `submit --stream` directory",
                       "output-log logs cat 1 stdout"});
-  add<Summary>(commands, "output-log summary", "Count the files, jobs, tasks and bytes",
-               "output-log logs summary");
+  add<LogSummary>(commands, "output-log summary", "Count the files, jobs, tasks and bytes",
+                  "output-log logs summary");
   add<Jobs>(commands, "output-log jobs", "List the ids of the jobs", "output-log logs jobs");
   add<Show>(commands, "output-log show", "Print all output in order of time, labelled by task",
             "output-log logs show --channel stderr");
-  add<Cat>(commands, "output-log cat", "Print the output of a job, task after task",
-           "output-log logs cat 1 stdout --task 3-5");
-  add<Export>(commands, "output-log export", "Print the stdout of a job's tasks as JSON",
-              "output-log logs export 1");
+  add<LogCat>(commands, "output-log cat", "Print the output of a job, task after task",
+              "output-log logs cat 1 stdout --task 3-5");
+  add<LogExport>(commands, "output-log export", "Print the stdout of a job's tasks as JSON",
+                 "output-log logs export 1");
 }
 
 }  // namespace towline::app

@@ -48,7 +48,7 @@ std::unexpected<Error> become_next_server(std::vector<std::string> args) {
   return io::fail_with_errno("cannot restart; `towline server start` resumes the run");
 }
 
-class Start : public Command {
+class ServerStart : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.option("--host", "NAME", settings_.host, parse_path,
@@ -115,7 +115,7 @@ class Start : public Command {
   Duration ignored_{};
 };
 
-class Stop : public Command {
+class ServerStop : public Command {
  public:
   Result<> run(Context& context) override { return context.client().stop_server(); }
 };
@@ -125,7 +125,7 @@ class Restart : public Command {
   Result<> run(Context& context) override { return context.client().restart_server(); }
 };
 
-class Info : public Command {
+class ShowServer : public Command {
  public:
   Result<> run(Context& context) override {
     context.view.server(TRY(probe(context)), std::nullopt);
@@ -133,7 +133,7 @@ class Info : public Command {
   }
 };
 
-class Wait : public Command {
+class ServerWait : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.option("--timeout", "TIME", timeout_, parse_duration, "When to give up [5m]");
@@ -260,14 +260,16 @@ class GenerateAccess : public Command {
 
 void add_server_commands(Commands& commands) {
   commands.push_back({"server", "Start, stop and inspect the process that keeps the jobs"});
-  add<Start>(commands, "server start", "Serve in the foreground, resuming an interrupted run",
-             "server start --host login1");
-  add<Stop>(commands, "server stop", "End the run: workers stop their tasks and exit",
-            "server stop");
+  add<ServerStart>(commands, "server start", "Serve in the foreground, resuming an interrupted run",
+                   "server start --host login1");
+  add<ServerStop>(commands, "server stop", "End the run: workers stop their tasks and exit",
+                  "server stop");
   add<Restart>(commands, "server restart", "Replace the server's process while tasks run on",
                "server restart");
-  add<Info>(commands, "server info", "Show the server, or fail if none answers", "server info");
-  add<Wait>(commands, "server wait", "Return when a server answers", "server wait --timeout 30s");
+  add<ShowServer>(commands, "server info", "Show the server, or fail if none answers",
+                  "server info");
+  add<ServerWait>(commands, "server wait", "Return when a server answers",
+                  "server wait --timeout 30s");
   add<GenerateAccess>(commands, "server generate-access",
                       "Make keys for a server that starts later",
                       "server generate-access access.json --client-port 6789 --worker-port 6790");

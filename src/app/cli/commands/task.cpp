@@ -6,7 +6,7 @@
 namespace towline::app {
 namespace {
 
-class List : public Command {
+class TaskList : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.argument("JOBS", jobs_, parse_last_or_ids, "Ids like 3 or 1-5,9, or `last`");
@@ -25,7 +25,7 @@ class List : public Command {
   bool verbose_ = false;
 };
 
-class Info : public Command {
+class ShowTasks : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.argument("JOB", job_, parse_last_or_id, "An id, or `last`");
@@ -80,9 +80,9 @@ class Explain : public Command {
 
 void add_task_commands(Commands& commands) {
   commands.push_back({"task", "List and inspect the tasks of jobs"});
-  add<List>(commands, "task list", "List the tasks of jobs",
-            "task list last --task-status failed -v");
-  add<Info>(commands, "task info", "Show tasks in detail", "task info last 7");
+  add<TaskList>(commands, "task list", "List the tasks of jobs",
+                "task list last --task-status failed -v");
+  add<ShowTasks>(commands, "task info", "Show tasks in detail", "task info last 7");
   add<Explain>(commands, "task explain",
                "Show what a task waits for, and which workers could run it", "task explain last 7");
 }

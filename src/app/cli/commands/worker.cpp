@@ -18,7 +18,7 @@ constexpr Duration kStopTimeout = 5s;
 
 bool is_connected(const pb::WorkerInfo& worker) { return worker.in_contact(); }
 
-class Start : public Command {
+class WorkerStart : public Command {
  public:
   void declare(Syntax& syntax) override {
     flags_.declare(syntax);
@@ -47,7 +47,7 @@ class Start : public Command {
   RecoveryFlags recovery_;
 };
 
-class Stop : public Command {
+class WorkerStop : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.argument("WORKERS", workers_, parse_selector, kWorkersHelp);
@@ -84,7 +84,7 @@ class Stop : public Command {
   pb::Selector workers_;
 };
 
-class List : public Command {
+class WorkerList : public Command {
  public:
   void declare(Syntax& syntax) override {
     const auto parse_filter = [](std::string_view text) {
@@ -109,7 +109,7 @@ class List : public Command {
   bool offline_ = false;
 };
 
-class Info : public Command {
+class ShowWorkers : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.argument("WORKERS", workers_, parse_selector, kWorkersHelp);
@@ -159,7 +159,7 @@ class DetectHardware : public Command {
   core::HardwareWishes wishes_;
 };
 
-class Wait : public Command {
+class WorkerWait : public Command {
  public:
   void declare(Syntax& syntax) override { syntax.argument("N", count_, parse_count, "How many"); }
 
@@ -179,13 +179,15 @@ class Wait : public Command {
 
 void add_worker_commands(Commands& commands) {
   commands.push_back({"worker", "Start, stop and inspect the processes that run tasks"});
-  add<Start>(commands, "worker start", "Offer this machine to the server, in the foreground",
-             "worker start --cpus 16 --resource 'licenses=sum(4)'");
-  add<Stop>(commands, "worker stop", "Stop workers; their tasks run again elsewhere",
-            "worker stop all");
-  add<List>(commands, "worker list", "List the workers that have not ended", "worker list --all");
-  add<Info>(commands, "worker info", "Show workers in detail", "worker info last");
-  add<Wait>(commands, "worker wait", "Return when enough workers are connected", "worker wait 4");
+  add<WorkerStart>(commands, "worker start", "Offer this machine to the server, in the foreground",
+                   "worker start --cpus 16 --resource 'licenses=sum(4)'");
+  add<WorkerStop>(commands, "worker stop", "Stop workers; their tasks run again elsewhere",
+                  "worker stop all");
+  add<WorkerList>(commands, "worker list", "List the workers that have not ended",
+                  "worker list --all");
+  add<ShowWorkers>(commands, "worker info", "Show workers in detail", "worker info last");
+  add<WorkerWait>(commands, "worker wait", "Return when enough workers are connected",
+                  "worker wait 4");
   add<Address>(commands, "worker address", "Print a worker's hostname", "worker address 1");
   add<DetectHardware>(commands, "worker hwdetect", "Show what a worker would offer on this machine",
                       "worker hwdetect --no-hyper-threading");

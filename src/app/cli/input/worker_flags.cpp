@@ -50,7 +50,7 @@ Result<std::optional<Config::Manager>> parse_manager(std::string_view text) {
                                                              {"slurm", Config::SLURM}});
 }
 
-Result<Config::OnServerLost> parse_policy(std::string_view text) {
+Result<Config::OnServerLost> parse_on_server_lost(std::string_view text) {
   return parse_choice<Config::OnServerLost>(
       text,
       {{"wait", Config::WAIT}, {"stop", Config::STOP}, {"finish-running", Config::FINISH_RUNNING}});
@@ -95,7 +95,7 @@ void WorkerFlags::declare(Syntax& syntax) {
   syntax.option("--manager", "detect|none|pbs|slurm", manager_, parse_manager,
                 "Whose allocation this is [detect]");
   syntax.option("--hostname", "NAME", hostname_, parse_path, "The name to go by [this machine's]");
-  syntax.option("--on-server-lost", "wait|stop|finish-running", policy_, parse_policy,
+  syntax.option("--on-server-lost", "wait|stop|finish-running", policy_, parse_on_server_lost,
                 "What to do without a server [wait]");
   syntax.option("--reconnect-timeout", "TIME", reconnect_timeout_, parse_timeout,
                 "How long to try to reach the server, tasks running on [the server's, 10m]");
