@@ -22,3 +22,5 @@ if(TOWLINE_TESTS)
   add_subdirectory(bench)
   add_subdirectory(examples/link)
 endif()
+
+include(cmake/unity.cmake)

@@ -158,12 +158,13 @@ jobs_to_run() {
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cpus < 8 ? cpus : 8))}"
 }
 
-# configure PRESET
+# configure PRESET. TOWLINE_UNITY=1 makes it a unity build: quicker from nothing, slower after an edit.
 configure() {
-  local directory=$root/build/$1
-  [[ -f $directory/options && $(<"$directory/options") == "$root ${cmake_options[*]}" ]] && return
-  cmake -S "$root" --preset "$1" --fresh --log-level=WARNING "${cmake_options[@]}" >/dev/null
-  echo "$root ${cmake_options[*]}" >"$directory/options"
+  local record=$root/build/$1/options options=("${cmake_options[@]}")
+  [[ -z ${TOWLINE_UNITY:-} ]] || options+=(-DCMAKE_UNITY_BUILD=ON)
+  [[ $record -nt $root/CMakePresets.json && $(<"$record") == "$root ${options[*]}" ]] && return
+  cmake -S "$root" --preset "$1" --fresh --log-level=WARNING "${options[@]}" >/dev/null
+  echo "$root ${options[*]}" >"$record"
 }
 
 # build PRESET [TARGET...]

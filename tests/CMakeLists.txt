@@ -32,10 +32,11 @@ if(TOWLINE_FUZZ)
   target_link_libraries(fuzzer PRIVATE fuzz_entry -fsanitize=fuzzer)
 endif()
 
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.cpp)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/scenarios_test.cpp
   fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
+target_compile_options(unit_tests PRIVATE -O0)  # They take far longer to optimize than to run.
 towline_precompile(unit_tests MESSAGES <gtest/gtest.h> <rapidcheck.h>)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
@@ -54,6 +55,8 @@ add_test(NAME Simulation.NextSeeds COMMAND simulate ${seeds} ${seeds})
 function(mutant name file text replacement expected)
   set(original ${PROJECT_SOURCE_DIR}/src/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  # The copy can only stand in for an object that holds nothing else.
+  set_source_files_properties(${original} TARGET_DIRECTORY towline_core PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   file(READ ${original} source)
   string(REPLACE "${text}" "${replacement}" mutated "${source}")
   file(GENERATE OUTPUT mutants/${name}.cpp CONTENT "${mutated}")
