@@ -7,7 +7,7 @@
 namespace towline::sim {
 namespace {
 
-constexpr JobId kJob{1};
+constexpr JobId kGang{1};
 
 pb::JobSpec two_node_job(std::uint32_t tasks, Duration longest) {
   pb::JobSpec job = array_job(tasks, longest);
@@ -32,7 +32,7 @@ class AgentScenario : public testing::Test {
     cluster.run_for(1s);
   }
 
-  int launches() { return cluster.referee.launches_of({kJob, {}}); }
+  int launches() { return cluster.referee.launches_of({kGang, {}}); }
   std::size_t agents() { return cluster.referee.agents().alive(); }
 
   Cluster cluster{7};
@@ -73,7 +73,7 @@ TEST_F(AgentScenario, ANodeThatDiesBeforeTheStartCostsNoInstance) {
   second->kill();
   cluster.add_worker(worker_config(1));
   cluster.settle();
-  EXPECT_EQ(cluster.referee.durable().jobs().at(kJob).at({}).instance, 0U);
+  EXPECT_EQ(cluster.referee.durable().jobs().at(kGang).at({}).instance, 0U);
   EXPECT_EQ(launches(), 1);
 }
 
@@ -84,7 +84,7 @@ TEST_F(AgentScenario, NodesThatComeFreeOneByOneAreKeptForTheNextLargeTask) {
   cluster.run_until([&] { return launches() == 1; });
   cluster.add_client({{array_job(1, 1s)}});
   cluster.run_until([&] { return cluster.referee.launches_of({JobId{2}, {}}) == 1; });
-  EXPECT_EQ(cluster.referee.launches_of({kJob, TaskId{4}}), 1);
+  EXPECT_EQ(cluster.referee.launches_of({kGang, TaskId{4}}), 1);
 }
 
 }  // namespace

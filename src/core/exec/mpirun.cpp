@@ -28,7 +28,7 @@ constexpr std::array<Default, 8> kDefaults{{
      {"HYDRA_BOOTSTRAP_EXEC", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER"}},
 }};
 
-std::string_view name_of(std::string_view variable) {
+std::string_view key_of(std::string_view variable) {
   return variable.substr(0, variable.find('='));
 }
 
@@ -44,10 +44,10 @@ std::string mpirun_defaults(const std::string& task_dir) {
 }
 
 bool is_overruled(std::string_view default_variable, const std::vector<char*>& environment) {
-  const auto* ours = std::ranges::find(kDefaults, name_of(default_variable), &Default::name);
+  const auto* ours = std::ranges::find(kDefaults, key_of(default_variable), &Default::name);
   return ours != kDefaults.end() &&
          std::ranges::any_of(environment, [&](std::string_view variable) {
-           const std::string_view name = name_of(variable);
+           const std::string_view name = key_of(variable);
            // Slurm sets the one in every job since 23.11, and the other is what we want ourselves.
            const bool is_choice =
                variable != "HYDRA_BOOTSTRAP=slurm" && variable != "HYDRA_LAUNCHER=rsh";
@@ -59,7 +59,7 @@ bool is_overruled(std::string_view default_variable, const std::vector<char*>& e
 bool is_stale_default(std::string_view variable) {
   return std::ranges::any_of(kDefaults, [&](const Default& each) {
     return each.value.starts_with('/') && variable.ends_with(each.value) &&
-           name_of(variable) == each.name;
+           key_of(variable) == each.name;
   });
 }
 

@@ -6,7 +6,7 @@
 namespace towline::core {
 namespace {
 
-constexpr Duration kRest = 1s;
+constexpr Duration kGuestRest = 1s;
 constexpr std::size_t kMostComplaintBytes = 1024;
 
 }  // namespace
@@ -50,7 +50,7 @@ void Guest::on_exit(Instant now, const pb::Outcome& outcome) {
   stay.is_running = false;
   if (stay.is_announced || stay.is_stopping) return;
   if (outcome.kind() == pb::Outcome::NO_ROOM) {
-    stay.start_at = now + kRest;
+    stay.start_at = now + kGuestRest;
     return;
   }
   // The task still starts, since it may never call `task exec`.

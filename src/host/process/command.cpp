@@ -15,7 +15,7 @@
 namespace towline::host {
 namespace {
 
-[[noreturn]] void give_up(std::string_view verb, const std::string& path, int status) {
+[[noreturn]] void fail_to(std::string_view verb, const std::string& path, int status) {
   const std::string why = io::error_text();
   const std::string line =
       fmt::format("towline: on {}: cannot {} {}: {}\n", io::hostname(), verb, printable(path), why);
@@ -27,7 +27,7 @@ namespace {
 void enter(const std::string& directory) {
   std::error_code ignored;
   std::filesystem::create_directories(directory, ignored);
-  if (::chdir(directory.c_str()) != 0) give_up("work in", directory, core::kCannotStart);
+  if (::chdir(directory.c_str()) != 0) fail_to("work in", directory, core::kCannotStart);
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ void become(const core::Command& command) {
   std::vector<char*> envp = c_strings(variables);
   environ = envp.data();  // So that the program is sought in the command's PATH.
   ::execvp(args.front().c_str(), c_strings(args).data());
-  give_up("run", args.front(), errno == ENOENT ? core::kNotFound : core::kCannotStart);
+  fail_to("run", args.front(), errno == ENOENT ? core::kNotFound : core::kCannotStart);
 }
 
 Result<StartedCommand> start_command(const core::Command& command) {
