@@ -36,7 +36,10 @@ file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/scenarios_test.cpp
   fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
-target_compile_options(unit_tests PRIVATE -O0)  # They take far longer to optimize than to run.
+# They take longer to optimize than to run. With sanitizers, -O0 compiles more slowly than -Og.
+if(NOT TOWLINE_SANITIZE)
+  target_compile_options(unit_tests PRIVATE -O0)
+endif()
 towline_precompile(unit_tests MESSAGES <gtest/gtest.h> <rapidcheck.h>)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
