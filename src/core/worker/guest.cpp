@@ -7,6 +7,8 @@ namespace towline::core {
 namespace {
 
 constexpr Duration kGuestRest = 1s;
+// One may only mean that the whole node is being signalled, and that our worker is next.
+constexpr int kMostFailures = 3;
 constexpr std::size_t kMostComplaintBytes = 1024;
 
 }  // namespace
@@ -49,13 +51,14 @@ void Guest::on_exit(Instant now, const pb::Outcome& outcome) {
   Stay& stay = stay_.value();
   stay.is_running = false;
   if (stay.is_announced || stay.is_stopping) return;
-  if (outcome.kind() == pb::Outcome::NO_ROOM) {
+  stay.hosting.clear_contact();
+  if (outcome.kind() == pb::Outcome::NO_ROOM || ++stay.failures < kMostFailures) {
+    stay.complaint.clear();
     stay.start_at = now + kGuestRest;
     return;
   }
   // The task still starts, since it may never call `task exec`.
   const std::string why = std::string{trim(stay.complaint)} + outcome.message();
-  stay.hosting.clear_contact();
   stay.hosting.set_trouble(why.empty() ? "it was killed" : why);
   announce(stay);
 }

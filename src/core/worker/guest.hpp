@@ -53,6 +53,7 @@ class Guest {
     Deadline start_at;
     pb::FromWorker::Hosting hosting;
     std::string complaint;
+    int failures = 0;
     bool is_running = false;
     bool is_announced = false;
     bool is_busy = false;
