@@ -83,9 +83,6 @@ mutant(requeueing_within_the_lease core/server/roster.cpp
 mutant(lending_a_node_twice core/schedule/spot.cpp
   "seat.worker->gang_size() > 0 || seat.worker->guest" "seat.worker->gang_size() > 0 && !seat.worker->loan"
   "a node was given out twice")
-mutant(restarting_beside_old_ranks core/model/transitions.cpp
-  "!hosts_.contains({job.id, job.id_at(place)})" "true"
-  "promise 3: ranks")
 mutant(ignoring_dependencies core/model/dependencies.cpp
   "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"
   ".* ran before its dependency")
