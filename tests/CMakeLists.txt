@@ -13,8 +13,9 @@ target_compile_options(link_peer PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(link_peer PRIVATE towline::link fmt::fmt)
 
 add_library(towline_sim STATIC
-  sim/agents.cpp sim/client_process.cpp sim/cluster.cpp sim/ledger.cpp sim/network.cpp sim/ordeal.cpp
-  sim/peer_ordeal.cpp sim/peer_process.cpp sim/process.cpp sim/referee.cpp
+  sim/agents.cpp sim/client_process.cpp sim/cluster.cpp sim/fleet_ordeal.cpp sim/ledger.cpp
+  sim/manager.cpp sim/network.cpp sim/ordeal.cpp sim/peer_ordeal.cpp sim/peer_process.cpp
+  sim/process.cpp sim/referee.cpp
   sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(towline_sim PUBLIC towline_node)
@@ -34,7 +35,7 @@ endif()
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/scenarios_test.cpp
-  fuzz/targets_test.cpp)
+  sim/fleet_scenarios_test.cpp fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
 # They take longer to optimize than to run. With sanitizers, -O0 compiles more slowly than -Og.
 if(NOT TOWLINE_SANITIZE)
@@ -89,3 +90,9 @@ mutant(ignoring_dependencies core/model/dependencies.cpp
 mutant(trusting_a_written_chunk link/protocol/traffic.cpp
   "link.stream(item.channel).outbox.send_again(item.number)" "std::ignore = item"
   ".*(is stuck|never arrived|was lost)")
+mutant(launching_before_the_intent_is_synced core/server/provisioning.cpp
+  "commits_.send_when_durable(std::move(message))" "commits_.send_now(std::move(message))"
+  "promise 5")
+mutant(trusting_a_fresh_list core/fleet/tracking.cpp
+  "began_at - tuning_.lag" "began_at"
+  "promise [35]")

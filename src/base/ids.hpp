@@ -7,9 +7,10 @@
 
 namespace towline {
 
-// Job and worker ids start at 1; 0 means none.
+// Job, worker and queue ids start at 1; 0 means none.
 enum class JobId : std::uint32_t {};
 enum class WorkerId : std::uint32_t {};
+enum class QueueId : std::uint32_t {};
 
 // Chosen by the user, and unique within a job.
 enum class TaskId : std::uint32_t {};

@@ -24,6 +24,11 @@ std::optional<std::string> from_hex(std::string_view hex);
 // "1 task", "2 tasks".
 std::string counted(std::uint64_t count, std::string_view noun);
 
+// What a shell reads as that one word.
+std::string quoted_for_shell(const std::string& word);
+
+std::string in_lower_case(std::string_view text);
+
 // Spells out control characters (but newlines) and invalid UTF-8, so that text from users and
 // peers cannot drive a terminal.
 std::string printable(std::string_view text);

@@ -5,7 +5,7 @@
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
-#include "host/process/spawn.hpp"
+#include "host/batch/slurm.hpp"
 #include "io/system.hpp"
 
 namespace towline::host {
@@ -42,14 +42,8 @@ Result<Duration> parse_clock(std::string_view name, std::string_view text) {
 }
 
 Result<Duration> slurm_time(std::string_view output, std::string_view key) {
-  for (const std::string_view line : split(output, '\n')) {
-    for (const std::string_view word : split(trim(line), ' ')) {
-      if (word.starts_with(key) && word.substr(key.size()).starts_with('=')) {
-        return parse_clock(key, word.substr(key.size() + 1));
-      }
-    }
-  }
-  return fail("scontrol shows no {}", key);
+  const auto value = scontrol_value(output, key);
+  return value ? parse_clock(key, *value) : fail("scontrol shows no {}", key);
 }
 
 std::optional<std::string> pbs_walltime(const Json& reply, const std::string& id,
@@ -79,10 +73,10 @@ Result<Allocation> find_allocation(std::optional<Config::Manager> wanted) {
 Result<Duration> time_left_in(const Allocation& allocation) {
   const std::string& id = allocation.id;
   if (allocation.manager == Config::PBS) {
-    return parse_qstat_time_left(TRY(output_of({"qstat", "-f", id, "-F", "json"}, kQueryTimeout)),
+    return parse_qstat_time_left(TRY(output_of({{"qstat", "-f", id, "-F", "json"}, kQueryTimeout})),
                                  id);
   }
-  return parse_scontrol_time_left(TRY(output_of({"scontrol", "show", "job", id}, kQueryTimeout)));
+  return parse_scontrol_time_left(TRY(output_of({{"scontrol", "show", "job", id}, kQueryTimeout})));
 }
 
 Result<Duration> parse_scontrol_time_left(std::string_view output) {

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from lab.cluster import Cluster
 from lab.hosts import Lab, why_no_lab
+from lab.pbs import Pbs
 from lab.peers import Peer
 from lab.relay import Relay
 from lab.slurm import Slurm, why_no_slurm
@@ -94,6 +95,13 @@ def make_slurm(cluster):
 def slurm(make_slurm):
     """A Slurm with two nodes of two cpus. Towline's server is not running yet."""
     return make_slurm()
+
+
+@pytest.fixture
+def pbs(cluster):
+    """A fake PBS with two nodes. Towline's server is not running yet."""
+    with contextlib.closing(Pbs(cluster)) as fake:
+        yield fake
 
 
 @pytest.fixture

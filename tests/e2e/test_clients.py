@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 from lab.cluster import ROOT, eventually, is_alive
+from lab.queues import install
 
 SUBMITTED = re.compile(r"Job submitted successfully, job ID: (\d+)\n")
 
@@ -122,6 +123,26 @@ def test_um_bridge(equipped):
     equipped.shell(f"hq job cancel {job}")
     assert equipped.shell(poll).stdout == "CANCELED\n"
     eventually(lambda: not is_alive(pid))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--backlog 1 --time-limit 30m --name aiida --no-hyper-threading "
+        "--workers-per-alloc 2 -- -p x",
+        "--time-limit 10m --idle-timeout 3m --backlog 1 --workers-per-alloc 1 --max-worker-count 5 "
+        '--resource "model=range(1-1)" --cpus=1 -- -p x',
+        "--time-limit=600s -- -p x -A project --gpus=1",
+    ],
+    ids=["aiida", "um_bridge", "heappe"],
+)
+def test_the_queues_that_clients_add(cluster, flags):
+    install(cluster, sbatch="echo Submitted batch job 7", scancel="", squeue="")
+    cluster.start_server()
+    added = cluster.shell(f"hq alloc add slurm {flags}")
+    assert (added.stdout, "queue 1 was added" in added.stderr) == ("", True)
+    assert "-p,x" in cluster.shell("hq alloc list").stdout
+    assert "removed" in cluster.shell("hq alloc remove 1").stderr
 
 
 def test_heappe(equipped):

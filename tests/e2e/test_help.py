@@ -91,8 +91,7 @@ def test_the_usage_line_names_the_program(cluster):
 @pytest.mark.parametrize(
     ("line", "name"),
     [
-        ("alloc add slurm --time-limit 1h -- -p x", "alloc"),
-        ("alloc --help", "alloc"),
+        ("dashboard --help", "dashboard"),
         ("--server-dir here dashboard", "dashboard"),
         ("journal report file", "journal report"),
     ],
@@ -100,7 +99,7 @@ def test_the_usage_line_names_the_program(cluster):
 def test_a_missing_command_points_to_the_manual(cluster, line, name):
     error = cluster.run(*line.split(), status=2).stderr
     assert f"does not have `{name}` yet" in error
-    assert "`towline doc autoalloc`" in error
+    assert "`towline doc python`" in error
 
 
 @pytest.mark.parametrize("command", ["", "job", "job list"])

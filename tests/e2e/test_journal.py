@@ -274,9 +274,17 @@ def test_what_earlier_releases_stored_opens_whole(cluster, fixture):
         assert_contains(
             cluster.json("job", "info", "all"), json.loads((fixture / "jobs.json").read_text())
         )
+        if (fixture / "queues.json").exists():
+            assert_contains(
+                {
+                    "queues": cluster.json("alloc", "list"),
+                    "allocations": cluster.json("alloc", "info", 2),
+                },
+                json.loads((fixture / "queues.json").read_text()),
+            )
         stored = json.loads((fixture / "access.json").read_text())
         assert cluster.access()["client"]["secret_key"] == stored["client"]["secret_key"]
-        newest = (ROOT / "tests/fixtures/format-2/journal").read_bytes()[:24]
+        newest = (ROOT / "tests/fixtures/format-3/journal").read_bytes()[:24]
         records = (fixture / name).read_bytes()[24:]
         assert cluster.journal().read_bytes().startswith(newest + records)
         cluster.end_server()

@@ -19,6 +19,8 @@
 #include "core/worker/definitions.hpp"
 #include "core/worker/hardware.hpp"
 #include "fuzz/targets.hpp"
+#include "host/batch/pbs.hpp"
+#include "host/batch/slurm.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/manager.hpp"
 #include "host/store/access_file.hpp"
@@ -126,6 +128,11 @@ void access_file(std::string_view text) {
 void manager_output(std::string_view text) {
   std::ignore = host::parse_scontrol_time_left(text);
   std::ignore = host::parse_qstat_time_left(text, "7");
+  std::ignore = host::parse_squeue(text);
+  std::ignore = host::parse_scontrol_job(text, "7");
+  std::ignore = host::parse_qstat(text);
+  std::ignore = host::Slurm{{}, {}}.id_in(text);
+  std::ignore = host::Pbs{{}}.id_in(text);
 }
 
 void gpu_output(std::string_view text) {
@@ -170,7 +177,9 @@ std::vector<Target> text_targets() {
       {"access_file", access_file, {R"({"client": {"host": "h", "port": 1, "secret_key": null}})"}},
       {"manager_output",
        manager_output,
-       {"RunTime=00:01:00 TimeLimit=1-02:00:00\n",
+       {"JobState=RUNNING RunTime=00:01:00 TimeLimit=1-02:00:00\n", "Submitted batch job 7\n",
+        "7\x1fPENDING\x1fPriority\x1fhq-1-1\x1ftowline-1\x1f/s\n",
+        "{\"Jobs\":{\"7\":{\n\"Variable_List\":{\n\"A\":\"\\h\"\n },\n\"job_state\":\"F\"}}}",
         R"({"Jobs": {"7": {"Resource_List": {"walltime": "01:00:00"}}}})"}},
       {"gpu_output",
        gpu_output,

@@ -57,7 +57,11 @@ ClientProcess& Cluster::add_client(Errand errand) {
 void Cluster::start_server() {
   if (!servers_.empty() && server().is_alive()) return;
   timeline.trace("the server starts");
-  servers_.push_back(std::make_unique<ServerProcess>(network, disk, referee));
+  const auto call = [this](const core::ProviderCall& what, Manager::Reply reply) {
+    manager.serve(what, std::move(reply));
+    if (on_next_call) std::exchange(on_next_call, {})();
+  };
+  servers_.push_back(std::make_unique<ServerProcess>(network, disk, referee, call));
 }
 
 void Cluster::run_for(Duration span) {
@@ -70,6 +74,12 @@ void Cluster::run_until(const std::function<bool()>& holds, Duration limit) {
       require(false, "the cluster is stuck{}", describe_work(server().state()));
     }
   }
+}
+
+std::size_t Cluster::open_allocations() const {
+  std::size_t open = 0;
+  for (const auto& [id, queue] : referee.durable().queues().all()) open += queue.open.size();
+  return open;
 }
 
 bool Cluster::is_at_rest() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/client_process.hpp"
+#include "sim/manager.hpp"
 #include "sim/server_process.hpp"
 #include "sim/worker_process.hpp"
 
@@ -29,6 +30,7 @@ class Cluster {
   void run_until(const std::function<bool()>& holds, Duration limit = 1h);
   // With no more faults, everything must come to its end and leave nothing behind.
   void settle();
+  [[nodiscard]] std::size_t open_allocations() const;
 
   Timeline timeline;
   Referee referee;
@@ -36,6 +38,8 @@ class Cluster {
   Disk disk{timeline, referee};
   std::vector<std::unique_ptr<WorkerProcess>> workers;
   std::vector<std::unique_ptr<ClientProcess>> clients;
+  Manager manager{timeline, referee, std::bind_front(&Cluster::add_worker, this)};
+  std::function<void()> on_next_call;  // Of the manager.
 
  private:
   [[nodiscard]] bool is_at_rest();

@@ -27,7 +27,11 @@ constexpr std::array kProbes{"crash during a write", "journal compacted",
                              "bulk striped",         "knock",
                              "handshake broken",     "recovery broken",
                              "close broken",         "death noticed",
-                             "agent stopped",        "muster called off"};
+                             "agent stopped",        "muster called off",
+                             "launch reply lost",    "job found by its token",
+                             "job forgotten",        "jobs omitted from a list",
+                             "job requeued",         "job without a worker",
+                             "surplus canceled"};
 constexpr std::uint32_t kReplayEvery = 20;
 
 int run_campaign(std::uint64_t first, std::uint32_t count) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "sim/cluster.hpp"
+#include "sim/fleet_ordeal.hpp"
 #include "sim/peer_ordeal.hpp"
 #include "sim/workload.hpp"
 
@@ -169,16 +170,20 @@ class Ordeal {
 Verdict run_ordeal(std::uint64_t seed, bool is_traced) {
   Ordeal ordeal{seed, is_traced};
   Timeline peers{seed, is_traced};
+  Cluster fleet{seed, is_traced};
   Verdict verdict;
   try {
     ordeal.run();
     run_peer_ordeal(peers);
+    run_fleet_ordeal(fleet);
   } catch (const Violation& violation) {
     verdict.violation = violation.what();
   }
-  verdict.digest = ordeal.timeline().digest ^ ordeal.timeline().random.next() ^ peers.digest;
+  verdict.digest = ordeal.timeline().digest ^ ordeal.timeline().random.next() ^ peers.digest ^
+                   (fleet.timeline.digest * 3);
   verdict.probes = std::move(ordeal.timeline().probes);
   verdict.probes.merge(peers.probes);
+  verdict.probes.merge(fleet.timeline.probes);
   return verdict;
 }
 

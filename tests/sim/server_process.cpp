@@ -6,9 +6,10 @@
 namespace towline::sim {
 namespace {
 
-core::ServerOptions options() {
+core::ServerOptions options(Random& random) {
   core::ServerOptions options;
   options.info.set_uid("simsim");
+  options.fleet = {kTuning, "/queues", random.next()};
   return options;
 }
 
@@ -50,13 +51,18 @@ void Disk::compact() {
   timeline_.probe("journal compacted");
 }
 
-ServerProcess::ServerProcess(Network& network, Disk& disk, Referee& referee)
+ServerProcess::ServerProcess(Network& network, Disk& disk, Referee& referee, Provider provider)
     : Process(network, {}, &network.server_machine()),
       disk_(disk),
       referee_(referee),
-      server_(now(), replay(disk.synced()), options()) {
+      provider_(std::move(provider)),
+      server_(now(), replay(disk.synced()), options(timeline.random)) {
   machine.listener = this;
   referee_.on_server_start();
+}
+
+void ServerProcess::ask(const pb::Request& request) {
+  post([this, request] { server_.on_request(now(), {}, request); });
 }
 
 void ServerProcess::shut_down(core::Shutdown how) {
@@ -71,7 +77,12 @@ void ServerProcess::step() {
   core::ServerEffects effects = node::step_server(now(), endpoint, server_);
   for (const Note& note : effects.notes) timeline.trace("server: {}", note.text);
   for (const core::Outgoing& outgoing : effects.send) referee_.on_server_sends(outgoing);
-  if (effects.exit) exit();
+  if (effects.exit) return exit();
+  for (const core::ProviderCall& call : effects.calls) {
+    provider_(call, [this, call](const core::ProviderAnswer& answer) {
+      post([this, call, answer] { server_.on_provider_answer(now(), call, answer); });
+    });
+  }
   if (!effects.write) return;
 
   disk_.write(*std::move(effects.write));

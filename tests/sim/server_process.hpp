@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/server/server.hpp"
+#include "sim/manager.hpp"
 #include "sim/network.hpp"
 #include "sim/referee.hpp"
 
@@ -40,8 +41,12 @@ class Disk {
 
 class ServerProcess : public Process {
  public:
-  ServerProcess(Network& network, Disk& disk, Referee& referee);
+  using Provider = std::function<void(const core::ProviderCall&, Manager::Reply)>;
 
+  ServerProcess(Network& network, Disk& disk, Referee& referee, Provider provider);
+
+  // As a client that does not wait for the answer.
+  void ask(const pb::Request& request);
   void shut_down(core::Shutdown how);
   void hear_of_death(WorkerId worker);
   [[nodiscard]] const core::State& state() const { return server_.state(); }
@@ -53,6 +58,7 @@ class ServerProcess : public Process {
 
   Disk& disk_;
   Referee& referee_;
+  Provider provider_;
   core::Server server_;
 };
 

@@ -29,6 +29,7 @@ class WorkerProcess : public Process {
   void exhaust(Duration span) { exhausted_until_ = timeline.now() + span; }
   // From now on the worker may leave and stop its tasks, because somebody wants it to.
   void excuse() { is_excused_ = true; }
+  [[nodiscard]] bool has_tasks() const { return !tasks_.empty(); }
   [[nodiscard]] WorkerId id() const { return id_; }
 
  private:

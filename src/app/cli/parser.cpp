@@ -25,20 +25,24 @@ struct Binding {
 // The library never sees the program, so it would leave that out of the usage line.
 class FormatterWithProgram : public CLI::Formatter {
  public:
-  explicit FormatterWithProgram(std::string_view program_name) : program_name_(program_name) {}
+  explicit FormatterWithProgram(const Syntax& syntax)
+      : ending_(syntax.trailing != nullptr
+                    ? fmt::format("[-- {}...]", syntax.program_name)
+                    : fmt::format("[--] {} [ARGS...]", syntax.program_name)) {}
 
   std::string make_usage(const CLI::App* app, std::string name) const override {
     const std::string usage = CLI::Formatter::make_usage(app, std::move(name));
-    return fmt::format("{} [--] {} [ARGS...]\n", usage.substr(0, usage.rfind('\n')), program_name_);
+    return fmt::format("{} {}\n", usage.substr(0, usage.rfind('\n')), ending_);
   }
 
  private:
-  std::string_view program_name_;
+  std::string ending_;
 };
 
 bool takes_value(const Syntax& syntax, const std::string& word) {
   return std::ranges::any_of(syntax.parameters, [&](const Parameter& parameter) {
-    return parameter.name == word && !parameter.value_name.empty();
+    return (parameter.name == word || (parameter.alias == word && !word.empty())) &&
+           !parameter.value_name.empty();
   });
 }
 
@@ -52,7 +56,7 @@ std::optional<std::string> missing_command(const std::vector<std::string>& words
       continue;
     }
     path += (path.empty() ? "" : " ") + words[at];
-    if (path == "alloc" || path == "dashboard" || path == "journal report") return path;
+    if (path == "dashboard" || path == "journal report") return path;
     if (path != "journal") break;
   }
   return std::nullopt;
@@ -94,6 +98,9 @@ const CommandSyntax* split_off_program(std::vector<std::string>& words, const Sy
       if (takes_value(global, word) || (command != nullptr && takes_value(command->syntax, word))) {
         ++at;
       }
+    } else if (word == "--" && command != nullptr && command->syntax.trailing != nullptr) {
+      command->syntax.trailing->assign(here + 1, words.end());
+      words.erase(here, words.end());
     } else if (command != nullptr && command->syntax.program != nullptr) {
       command->syntax.program->assign(word == "--" ? here + 1 : here, words.end());
       words.erase(here, words.end());
@@ -108,9 +115,11 @@ const CommandSyntax* split_off_program(std::vector<std::string>& words, const Sy
 
 void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
   for (const Parameter& parameter : syntax.parameters) {
+    const std::string names =
+        parameter.alias + (parameter.alias.empty() ? "" : ",") + parameter.name;
     CLI::Option* option = parameter.value_name.empty()
-                              ? app.add_flag(parameter.name)->disable_flag_override()
-                              : app.add_option(parameter.name);
+                              ? app.add_flag(names)->disable_flag_override()
+                              : app.add_option(names);
     option->description(parameter.help);
     if (parameter.name.starts_with('-')) {
       option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
@@ -150,10 +159,14 @@ std::string footer_of(const CommandSyntax& command, const std::string& program) 
   return footer;
 }
 
-std::string describe(const CLI::ParseError& error, const CLI::App& root, const CLI::App& chosen) {
+std::string describe(const CLI::ParseError& error, const CLI::App& root, const CLI::App& chosen,
+                     const CommandSyntax* command) {
   std::string text = error.what();
   if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) {  // It lists them backwards.
     text = fmt::format("not expected here: {}", fmt::join(root.remaining(true), " "));
+    if (command != nullptr && command->syntax.trailing != nullptr) {
+      text += fmt::format("\n{} come after `--`.", command->syntax.program_name);
+    }
   }
   std::string names;
   for (const CLI::App* each : chosen.get_subcommands({})) names += " " + each->get_name();
@@ -171,7 +184,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     return std::unexpected(
         ParseExit{kUsageError,
                   fmt::format("Error: Towline does not have `{}` yet\nSee \"What is missing\" in "
-                              "the manual; `{} doc autoalloc` tells where that is.\n",
+                              "the manual; `{} doc python` tells where that is.\n",
                               *missing, program)});
   }
   put_name_first(args, global, commands);
@@ -194,8 +207,8 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     CLI::App* app = parent->add_subcommand(std::string{words.back()}, command.summary);
     if (&command != chosen) continue;
     chosen_app = app->footer(footer_of(command, program));
-    if (command.syntax.program != nullptr) {
-      app->formatter(std::make_shared<FormatterWithProgram>(command.syntax.program_name));
+    if (command.syntax.program != nullptr || command.syntax.trailing != nullptr) {
+      app->formatter(std::make_shared<FormatterWithProgram>(command.syntax));
     }
     bind(*app, command.syntax, bindings);
   }
@@ -208,7 +221,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   } catch (const CLI::CallForVersion& version) {
     return std::unexpected(ParseExit{0, fmt::format("{}\n", version.what())});
   } catch (const CLI::ParseError& error) {
-    return misused(describe(error, root, *chosen_app));
+    return misused(describe(error, root, *chosen_app, chosen));
   }
   if (!chosen_app->get_subcommands({}).empty()) {
     return std::unexpected(ParseExit{kUsageError, root.help()});

@@ -19,6 +19,7 @@ struct Parameter {
   bool is_repeatable = false;
   bool is_required = false;
   std::vector<std::string> excluded;
+  std::string alias;  // "-t".
 
   Parameter& excludes(std::string other) {
     excluded.push_back(std::move(other));
@@ -64,7 +65,8 @@ struct Syntax {
   std::list<Parameter> parameters;
   // If set, the first word that is no option begins a command, which is taken as it stands.
   std::vector<std::string>* program = nullptr;
-  std::string_view program_name = "PROGRAM";  // What that first word is called.
+  std::vector<std::string>* trailing = nullptr;  // If set, it takes the words after `--`.
+  std::string_view program_name = "PROGRAM";     // What the first word of either is called.
   std::string_view program_note = "No shell is involved.";
   // Its first argument stands before its own name, as in `output-log DIR cat`.
   bool follows_its_argument = false;

@@ -59,7 +59,8 @@ Result<pb::ServerInfo> Client::describe_server() {
 Result<> Client::stop_server() {
   pb::Request request;
   request.mutable_shutdown();
-  TRY(call(request));
+  const pb::Reply reply = TRY(call(request));
+  if (!reply.warning().empty()) io::log(Level::warn, "{}", reply.warning());
   return {};
 }
 

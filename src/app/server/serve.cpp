@@ -10,6 +10,7 @@
 #include "app/client/wake.hpp"
 #include "app/server/chores.hpp"
 #include "app/server/herald.hpp"
+#include "app/server/providers.hpp"
 #include "app/version.hpp"
 #include "host/machine.hpp"
 #include "host/process/detached.hpp"
@@ -74,12 +75,13 @@ class Caretaker {
 
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
                                 host::JournalFile& journal, Caretaker& caretaker, Chores& chores,
-                                Herald& herald) {
+                                Providers& providers, Herald& herald) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
     if (effects.exit) return *effects.exit;
     for (const core::Chore& chore : effects.chores) chores.start(chore);
+    for (const core::ProviderCall& call : effects.calls) providers.start(call);
     if (effects.write) {
       io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
       journal.append(*std::move(effects.write), [&](const Result<>& written) {
@@ -100,6 +102,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
                              const std::function<void(const pb::ServerInfo&)>& on_ready) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is a full disk like any other.
+  std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, every sbatch would seem to succeed.
   io::raise_open_file_limit();
   io::EventLoop loop;
   host::JournalFile journal{loop};
@@ -108,8 +111,12 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   const pb::ServerInfo info = describe(started);
   core::Server server{io::now(),
                       std::move(started.state),
-                      {info, settings.reconnect_timeout, settings.sleep_after,
-                       journal.was_damaged(), settings.idle_timeout}};
+                      {info,
+                       settings.reconnect_timeout,
+                       settings.sleep_after,
+                       journal.was_damaged(),
+                       settings.idle_timeout,
+                       {settings.tuning, started.run.path() + "/autoalloc", io::random_number()}}};
 
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
@@ -126,9 +133,14 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
 
   Caretaker caretaker{server, dir};
   Chores chores{loop, server, journal};
+  Providers providers{
+      loop,
+      server,
+      {io::program_path(), started.run.path(), io::environment_variable("RUST_LOG")},
+      settings.tuning.call_timeout};
   Herald herald{loop, started.run.access_file(), started.access()};
   const core::Shutdown how =
-      serve_until_exit(transport, server, journal, caretaker, chores, herald);
+      serve_until_exit(transport, server, journal, caretaker, chores, providers, herald);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

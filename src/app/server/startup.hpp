@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "core/fleet/tuning.hpp"
 #include "core/model/lease.hpp"
 #include "host/store/access_file.hpp"
 #include "host/store/journal_file.hpp"
@@ -33,6 +34,7 @@ struct ServerSettings {
   std::optional<Duration> idle_timeout;  // For workers that set none.
   // Set for a background server: one on loopback, with a worker of its own.
   std::optional<Duration> sleep_after;
+  core::Tuning tuning;
 };
 
 struct StartedServer {

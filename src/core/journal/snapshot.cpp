@@ -19,6 +19,7 @@ class SnapshotWriter {
     identity.set_server_uid(state.server_uid());
     identity.set_last_job(raw(state.last_job()));
     identity.set_last_worker(raw(state.last_worker()));
+    identity.set_last_queue(raw(state.queues().last_id()));
     return emit(state.started_at());
   }
 
@@ -30,6 +31,7 @@ class SnapshotWriter {
     if (worker.departure) {
       fact_.mutable_left()->set_worker(raw(worker.id));
       fact_.mutable_left()->set_reason(*worker.departure);
+      fact_.mutable_left()->set_is_reclaimed(worker.was_reclaimed);
       return emit(worker.left_at);
     }
     if (!worker.dismissed_as) return {};
@@ -61,6 +63,19 @@ class SnapshotWriter {
     write_to(*fact_.mutable_hosted()->mutable_attempt(), *worker.guest);
     fact_.mutable_hosted()->add_workers(raw(worker.id));
     return emit({});
+  }
+
+  Result<> add(const QueueRecord& record, Keep keep) {
+    *fact_.mutable_queue() = record.queue;
+    TRY(emit({}));
+    for (const auto* allocations : {&record.past, &record.open}) {
+      for (const auto& [number, allocation] : *allocations) {
+        if (allocation.is_gone() && keep != Keep::all) continue;
+        *fact_.mutable_allocation() = allocation;
+        TRY(emit({}));
+      }
+    }
+    return {};
   }
 
   Result<> add_parts(const Submit& submit, Token token) {
@@ -123,12 +138,21 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
   for (const auto& [id, job] : state.jobs()) {
     if (keep != Keep::all && is_kept(job)) mentioned.insert(job.workers.begin(), job.workers.end());
   }
+  // An allocation is told to be over by its workers that have left.
+  std::uint32_t before_crews = UINT32_MAX;
+  for (const auto& [id, record] : state.queues().all()) {
+    for (const auto& [number, allocation] : record.open) {
+      before_crews = std::min(before_crews, allocation.after_worker());
+    }
+  }
 
   SnapshotWriter writer{write};
   TRY(writer.add_identity(state));
   for (const auto& [id, worker] : state.workers()) {
-    if (keep == Keep::all || !worker.departure || mentioned.contains(id)) TRY(writer.add(worker));
+    const bool is_needed = !worker.departure || mentioned.contains(id) || raw(id) > before_crews;
+    if (keep == Keep::all || is_needed) TRY(writer.add(worker));
   }
+  for (const auto& [id, record] : state.queues().all()) TRY(writer.add(record, keep));
   for (const auto& [id, job] : state.jobs()) {
     if (is_kept(job)) TRY(writer.add(job));
   }

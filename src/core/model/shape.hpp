@@ -75,6 +75,7 @@ class Shapes {
   std::shared_ptr<const Shape> of(const pb::TaskSpec& task, bool is_plain);
   Amounts stock_of(const pb::WorkerConfig& config);
 
+  [[nodiscard]] std::size_t resources() const { return names_.size(); }
   [[nodiscard]] const std::string& name_of(ResourceId resource) const { return names_[resource]; }
 
  private:

@@ -21,7 +21,7 @@ void State::apply(pb::Fact fact, Witness& witness) {
       if (started_at_ == WallTime{}) started_at_ = time;
       mention(JobId{fact.identity().last_job()});
       mention(WorkerId{fact.identity().last_worker()});
-      return;
+      return queues_.mention(QueueId{fact.identity().last_queue()});
     case pb::Fact::kStaged:
       return on_staged(std::move(*fact.mutable_staged()));
     case pb::Fact::kAbandoned:
@@ -51,6 +51,12 @@ void State::apply(pb::Fact fact, Witness& witness) {
       return on_left(fact.left(), time);
     case pb::Fact::kHistory:
       return on_history(fact.history(), time);
+    case pb::Fact::kQueue:
+      return queues_.apply(std::move(*fact.mutable_queue()));
+    case pb::Fact::kAllocation:
+      return queues_.apply(std::move(*fact.mutable_allocation()));
+    case pb::Fact::kDroppedQueue:
+      return queues_.drop(QueueId{fact.dropped_queue()});
     case pb::Fact::kStopping:
     case pb::Fact::kNotice:
     case pb::Fact::kObserved:

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "core/model/job.hpp"
+#include "core/model/queues.hpp"
 #include "core/model/worker_record.hpp"
 #include "journal.pb.h"
 
@@ -49,6 +50,7 @@ class State {
   [[nodiscard]] const std::map<JobId, Job>& jobs() const { return jobs_; }
   [[nodiscard]] const std::map<Token, Submit>& drafts() const { return drafts_; }
   [[nodiscard]] const std::map<WorkerId, WorkerRecord>& workers() const { return workers_; }
+  [[nodiscard]] const Queues& queues() const { return queues_; }
   [[nodiscard]] const Shapes& shapes() const { return shapes_; }
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
   // Those that have unfinished tasks.
@@ -63,7 +65,7 @@ class State {
   [[nodiscard]] std::optional<TaskRecord> find_active(const Attempt& attempt) const;
 
   // About the size of a snapshot.
-  [[nodiscard]] std::uint64_t retained_bytes() const { return retained_bytes_; }
+  [[nodiscard]] std::uint64_t retained_bytes() const { return retained_bytes_ + queues_.bytes(); }
 
  private:
   static constexpr std::uint64_t kSnapshotBytesPerTask = 32;
@@ -116,6 +118,7 @@ class State {
   std::map<JobId, Job> jobs_;
   std::map<Token, Submit> drafts_;
   std::map<WorkerId, WorkerRecord> workers_;
+  Queues queues_;
 
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;

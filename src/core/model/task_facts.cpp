@@ -121,6 +121,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   WorkerRecord* worker = mention(WorkerId{fact.worker()});
   if (worker == nullptr || worker->departure) return;
   worker->departure = fact.reason();
+  worker->was_reclaimed = fact.is_reclaimed();
   worker->left_at = time;
   worker->loan.reset();
   vacate(*worker);
@@ -130,7 +131,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
     auto record = find_active({key.job, key.task, worker->held.at(key).instance});
     release(*worker, key);
     if (!record || record->worker != worker->id) continue;
-    const bool has_crashed = is_crash(fact.reason()) && record->state == pb::RUNNING;
+    const bool has_crashed = worker->has_crashed() && record->state == pb::RUNNING;
     if (has_crashed && record->crashes < UINT16_MAX) ++record->crashes;
     Job& job = jobs_.at(key.job);
     const Place place = job.find(key.task).value();

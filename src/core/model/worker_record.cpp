@@ -1,5 +1,7 @@
 #include "core/model/worker_record.hpp"
 
+#include "core/model/messages.hpp"
+
 #include <algorithm>
 
 #include "base/containers.hpp"
@@ -23,6 +25,10 @@ bool WorkerRecord::holds_any_of(JobId job) const {
 bool WorkerRecord::holds(const Attempt& attempt) const {
   const Holding* holding = find_in(held, attempt.key());
   return holding != nullptr && holding->instance == attempt.instance;
+}
+
+bool WorkerRecord::has_crashed() const {
+  return departure && is_crash(*departure) && !was_reclaimed;
 }
 
 std::uint32_t WorkerRecord::gang_size() const {

@@ -29,6 +29,8 @@ struct WorkerRecord {
   [[nodiscard]] bool holds_any_of(JobId job) const;
   [[nodiscard]] bool holds(const Attempt& attempt) const;
   [[nodiscard]] bool is_idle() const { return held.empty() && !loan && !guest; }
+  // Whether it has left in a way that its tasks may have caused.
+  [[nodiscard]] bool has_crashed() const;
   // The nodes of the multi-node task that has this worker, or 0.
   [[nodiscard]] std::uint32_t gang_size() const;
 
@@ -38,6 +40,7 @@ struct WorkerRecord {
   WallTime joined_at;
   WallTime left_at;
   std::optional<pb::Departure> departure;
+  bool was_reclaimed = false;  // By the provider of its machine.
   std::optional<pb::Departure> dismissed_as;
   Amounts stock;
   // Until the worker says that they are gone. A canceled task stays here while it is dying.

@@ -15,8 +15,8 @@ constexpr double kTasksPerStep = 2000;
 constexpr double kPlacementsPerStep = 100;
 constexpr double kEmptyRoundEffort = 0.01;
 constexpr int kTriesToFill = 4;
-// A round looks at every shape even for one worker. With hundreds of shapes, a round for each result
-// would take all of the server's time, so it rests this long or until a whole window is due.
+// A round looks at every shape even for one worker. With hundreds of shapes, a round for each
+// result would take all of the server's time, so it rests this long or until a whole window is due.
 constexpr Duration kRestPerShape = 5us;
 
 // Room that is held can become needless through events that concern only other workers.

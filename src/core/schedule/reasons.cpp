@@ -4,6 +4,7 @@
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
+#include "core/fleet/spec.hpp"
 
 namespace towline::core {
 namespace {
@@ -59,19 +60,47 @@ const Lot* first_ready_lot(const Job& job) {
   return nullptr;
 }
 
+bool can_any_run(Instant now, const Shape& shape, const Seats& seats) {
+  return std::ranges::any_of(
+      shape.variants, [&](const Variant& each) { return is_runnable(now, shape, each, seats); });
+}
+
+// The first queue that could get workers for such a task, or else why the first of all could not.
+struct QueueVerdict {
+  QueueVerdict(const Shape& shape, const State& state) {
+    for (const auto& [id, record] : state.queues().all()) {
+      if (!record.is_listed()) continue;
+      const auto why = prospect_of(record, state.shapes()).objection(shape, state.shapes());
+      if (!why) {
+        able = id;
+        return;
+      }
+      if (!objection)
+        objection =
+            fmt::format("allocation queue {} gets no worker for a task that {}", raw(id), *why);
+    }
+  }
+
+  std::optional<QueueId> able;
+  std::optional<std::string> objection;
+};
+
 }  // namespace
 
 std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
-                                     const Shapes& shapes) {
-  const auto can_run = [&](const Variant& each) { return is_runnable(now, shape, each, seats); };
-  if (!is_any_open(seats) || std::ranges::any_of(shape.variants, can_run)) return std::nullopt;
-  return fmt::format("{} asks for {}",
+                                     const State& state) {
+  if (can_any_run(now, shape, seats)) return std::nullopt;
+  const QueueVerdict queues{shape, state};
+  if (queues.able) return std::nullopt;
+  if (!is_any_open(seats)) return queues.objection;
+  return fmt::format("{} asks for {}{}",
                      shape.variants.size() > 1 ? "no variant fits: the first" : "each task",
-                     shortfall(now, shape, seats, shapes));
+                     shortfall(now, shape, seats, state.shapes()),
+                     queues.objection ? "; " + *queues.objection : "");
 }
 
 std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
-                                       const Shapes& shapes) {
+                                       const State& state) {
   if (job.unfinished() == 0) return std::nullopt;
   const Lot* lot = first_ready_lot(job);
   for (const auto& [id, seat] : seats) {
@@ -82,10 +111,15 @@ std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats&
     }
   }
   if (job.unfinished() > job.count(pb::WAITING)) return std::nullopt;
-  if (!is_any_open(seats)) return "no worker is connected; start one with `towline worker start`";
-  if (auto why = lot != nullptr ? why_never(now, *lot->shape, seats, shapes) : std::nullopt) {
-    return why;
+  if (lot != nullptr && !can_any_run(now, *lot->shape, seats)) {
+    if (const auto queue = QueueVerdict{*lot->shape, state}.able) {
+      return fmt::format(
+          "its workers are to come from allocation queue {0}; see `towline alloc info {0}`",
+          raw(*queue));
+    }
+    if (auto why = why_never(now, *lot->shape, seats, state)) return why;
   }
+  if (!is_any_open(seats)) return "no worker is connected; start one with `towline worker start`";
   const bool is_any_held_back = std::ranges::any_of(seats, [](const auto& entry) {
     const WorkerRecord& worker = *entry.second.worker;
     return entry.second.is_open && worker.is_idle() && worker.config.min_utilization() > 0;

@@ -9,13 +9,13 @@
 
 namespace towline::core {
 
-// Why none of the connected workers could run such a task even if it were idle. Nothing if one
-// could, or if there are none.
+// Why no connected worker could run such a task even if it were idle, and no allocation queue could
+// get one that can. Nothing if there are neither workers nor queues.
 std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
-                                     const Shapes& shapes);
+                                     const State& state);
 
 // Why the job is held up, if it is: none of its tasks is on a worker, or a machine has no room.
 std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
-                                       const Shapes& shapes);
+                                       const State& state);
 
 }  // namespace towline::core

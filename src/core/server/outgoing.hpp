@@ -6,6 +6,7 @@
 
 #include "base/result.hpp"
 #include "client.pb.h"
+#include "core/fleet/provider.hpp"
 #include "worker.pb.h"
 
 namespace towline::core {
@@ -24,7 +25,7 @@ enum class IfStuck : std::uint8_t {
 
 struct Outgoing {
   PeerId peer{};
-  std::variant<pb::ToWorker, pb::Reply> message;
+  std::variant<pb::ToWorker, pb::Reply, ProviderCall> message;
   IfStuck if_stuck = IfStuck::wait;
 };
 

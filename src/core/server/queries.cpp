@@ -286,7 +286,7 @@ std::optional<std::string> Queries::waits_for(const Job& job) const {
       }
     }
   }
-  return why_waiting(now_, job, planner_.seats(), state_.shapes());
+  return why_waiting(now_, job, planner_.seats(), state_);
 }
 
 }  // namespace towline::core

@@ -72,6 +72,8 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
     case pb::Request::kFlushJournal:
       return send(commits_.trouble() ? asker.refuse(*commits_.trouble())
                                      : asker.answer({}, IfStuck::apologize));
+    case pb::Request::kFleet:
+      return on_fleet_request(now, asker, request.fleet());
     case pb::Request::kDebugDump:
     case pb::Request::kReadJournal:
     case pb::Request::kPruneJournal:

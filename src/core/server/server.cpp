@@ -1,6 +1,8 @@
 // How the server records facts, keeps time and ends.
 #include "core/server/server.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/containers.hpp"
@@ -11,6 +13,7 @@ namespace {
 
 // For workers to leave and for the journal to be written.
 constexpr Duration kEndingTimeout = 5s;
+constexpr Duration kWindDownTimeout = 15s;  // With allocations to cancel too.
 // For workers to come back and say what they run, before it is given to others as well.
 constexpr Duration kSalvagePause = 3s;
 constexpr Duration kIdleRecheck = 1s;
@@ -36,7 +39,10 @@ struct Aftermath : Witness {
 }  // namespace
 
 Server::Server(Now now, State state, ServerOptions options)
-    : state_(std::move(state)), options_(std::move(options)), last_busy_(now.instant) {
+    : state_(std::move(state)),
+      options_(std::move(options)),
+      fleet_(now.instant, state_, *this, options_.fleet),
+      last_busy_(now.instant) {
   pb::Fact fact;
   fact.mutable_identity()->set_server_uid(state_.server_uid().empty() ? options_.info.uid()
                                                                       : state_.server_uid());
@@ -95,6 +101,7 @@ void Server::on_reachable(PeerId peer, bool is_reachable) {
   if (!worker) return;
   roster_.contacts().at(*worker).interrupted = !is_reachable;
   review_seat(*worker);
+  fleet_.on_worker_news(*worker);
   watchers_.on_change();
 }
 
@@ -126,6 +133,10 @@ void Server::shut_down(Now now, Shutdown how) {
   if (ending_ && ending_->how >= how) return;
   if (!ending_) ending_ = {.give_up_at = now.instant + kEndingTimeout};
   ending_->how = how;
+  if (how == Shutdown::stop) fleet_.wind_down(now);
+  if (how == Shutdown::stop && !fleet_.leftovers().empty()) {
+    ending_->give_up_at = now.instant + kWindDownTimeout;
+  }
   // A `towline run` ends with the run, so its job must not come back with --resume.
   for (const JobId job : how == Shutdown::stop ? state_.unfinished_jobs() : std::set<JobId>{}) {
     if (state_.jobs().at(job).is_relayed()) cancel(now, job, "the server was stopped");
@@ -160,8 +171,10 @@ void Server::on_deadlines(Now now) {
 
 ServerEffects Server::settle(Now now) {
   on_deadlines(now);
+  fleet_.hear_workers(now);
   review_musters(now);
   dispatch(now);
+  fleet_.settle(now);
   for (Outgoing& update : watchers_.take_updates(now.instant, queries(now.instant))) {
     commits_.send_when_durable(std::move(update));
   }
@@ -169,7 +182,11 @@ ServerEffects Server::settle(Now now) {
   ServerEffects effects;
   effects.exit = try_to_end(now);
   if (!ending_ || !ending_->announced) effects.write = commits_.start_write(now.instant);
-  effects.send = commits_.take_released();
+  for (Outgoing& outgoing : commits_.take_released()) {
+    auto* call = std::get_if<ProviderCall>(&outgoing.message);
+    call != nullptr ? effects.calls.push_back(std::move(*call))
+                    : effects.send.push_back(std::move(outgoing));
+  }
   effects.chores = std::exchange(chores_, {});
   effects.notes = std::exchange(notes_, {});
   return effects;
@@ -187,20 +204,28 @@ std::optional<Shutdown> Server::try_to_end(Now now) {
                               (!worker.held.empty() || worker.guest);
         return each.second.is_reachable() && !stays_on;
       });
-  if (!awaits_workers && !std::exchange(ending_->is_recorded, true)) {
+  const bool awaits_others = awaits_workers || (ending_->how == Shutdown::stop && fleet_.is_busy());
+  if (!awaits_others && !std::exchange(ending_->is_recorded, true)) {
     pb::Fact fact;
     fact.set_stopping(true);
     publish(now, std::move(fact));
   }
   const bool awaits_disk = !commits_.is_settled() && !commits_.trouble();
-  if ((awaits_workers || awaits_disk) && now.instant < ending_->give_up_at) return std::nullopt;
+  if ((awaits_others || awaits_disk) && now.instant < ending_->give_up_at) return std::nullopt;
 
+  pb::Reply farewell;
   if (ending_->how == Shutdown::stop) {
+    if (const auto left = fleet_.leftovers(); !left.empty()) {
+      farewell.set_warning(
+          fmt::format("These could not be canceled, and will end when they find no server: {}",
+                      fmt::join(left, ", ")));
+      note(Level::warn, farewell.warning());
+    }
     for (Outgoing& refusal : watchers_.refuse_all("the server was stopped before the job ended")) {
       commits_.send_now(std::move(refusal));
     }
   }
-  for (const Asker& asker : ending_->askers) commits_.send_now(asker.answer({}));
+  for (const Asker& asker : ending_->askers) commits_.send_now(asker.answer(farewell));
   ending_->announced = true;
   return ending_->how;
 }
@@ -214,7 +239,7 @@ Deadline Server::next_deadline() const {
   if (ending_ && ending_->announced) return std::nullopt;
   return earliest({may_dispatch() ? planner_.next_deadline() : Deadline{}, roster_.next_deadline(),
                    idle_.next(), drafts_.next(), unfollowed_.next(), watchers_.next_deadline(),
-                   commits_.next_deadline(), bedtime(), dispatch_from_,
+                   commits_.next_deadline(), bedtime(), dispatch_from_, fleet_.next_deadline(),
                    ending_ ? ending_->give_up_at : Deadline{}});
 }
 

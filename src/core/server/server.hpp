@@ -11,6 +11,7 @@
 
 #include "base/agenda.hpp"
 #include "base/note.hpp"
+#include "core/fleet/fleet.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/state.hpp"
 #include "core/schedule/planner.hpp"
@@ -31,6 +32,7 @@ struct ServerOptions {
   std::optional<Duration> sleep_after;
   bool is_salvaged = false;              // The state comes from a damaged journal.
   std::optional<Duration> idle_timeout;  // For workers that set none.
+  FleetOptions fleet;
 };
 
 enum class Shutdown : std::uint8_t {
@@ -48,14 +50,15 @@ struct Chore {
 
 struct ServerEffects {
   std::vector<Outgoing> send;
-  std::vector<Chore> chores;  // Answer each with on_chore_done().
+  std::vector<Chore> chores;        // Answer each with on_chore_done().
+  std::vector<ProviderCall> calls;  // Answer each with on_provider_answer().
   // To append to the journal and sync. Answer with on_written() or on_write_failed().
   std::optional<std::string> write;
   std::vector<Note> notes;
   std::optional<Shutdown> exit;  // Given once, after which the server is done.
 };
 
-class Server {
+class Server : Fleet::Owner {
  public:
   // `state` is what the journal held, or empty for a fresh run.
   Server(Now now, State state, ServerOptions options);
@@ -71,6 +74,7 @@ class Server {
   void on_written(Now now);
   void on_write_failed(Now now, const std::string& reason);
   void on_chore_done(Asker asker, Result<pb::Reply> reply);
+  void on_provider_answer(Now now, const ProviderCall& call, const ProviderAnswer& answer);
   void shut_down(Now now, Shutdown how);
 
   ServerEffects settle(Now now);
@@ -101,7 +105,7 @@ class Server {
   };
 
   // server.cpp: facts, time and the end.
-  void record(Now now, pb::Fact fact);
+  void record(Now now, pb::Fact fact) override;
   void apply(Now now, pb::Fact fact);
   void on_job_settled(JobId job);
   void on_deadlines(Now now);
@@ -111,7 +115,7 @@ class Server {
   [[nodiscard]] Queries queries(Instant now) const {
     return {now, state_, roster_, planner_, commits_.trouble()};
   }
-  void note(Level level, std::string text) { notes_.push_back({level, std::move(text)}); }
+  void note(Level level, std::string text) override { notes_.push_back({level, std::move(text)}); }
 
   // requests.cpp: clients.
   void on_shutdown(Now now, Asker asker, pb::Request::Shutdown::How how);
@@ -141,7 +145,7 @@ class Server {
   void on_notice(Now now, WorkerId worker, pb::Notice notice);
   void publish(Now now, pb::Fact fact);
   void on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave);
-  void remove_worker(Now now, WorkerId worker, pb::Departure reason);
+  void remove_worker(Now now, WorkerId worker, pb::Departure reason, bool is_reclaimed = false);
   void dismiss_if_due(WorkerId worker);
   void tell(WorkerId worker, pb::ToWorker message, IfStuck if_stuck = IfStuck::wait);
 
@@ -157,9 +161,16 @@ class Server {
   // dispatch.cpp: carrying out the planner's decisions.
   void review_seat(WorkerId worker);
   void watch_idleness(Instant now, WorkerId worker);
-  [[nodiscard]] bool may_dispatch() const;
+  [[nodiscard]] bool may_dispatch() const override;
   void dispatch(Now now);
   std::size_t assign(Now now, const Placement& placement);
+
+  // provisioning.cpp: the fleet.
+  void on_fleet_request(Now now, Asker asker, const pb::FleetRequest& request);
+  void send_when_durable(Outgoing message) override;
+  void dismiss(Now now, WorkerId worker) override;
+  void give_up(Now now, WorkerId worker, bool is_reclaimed) override;
+  [[nodiscard]] bool is_in_contact(WorkerId worker) const override;
 
   State state_;
   ServerOptions options_;
@@ -167,6 +178,7 @@ class Server {
   Roster roster_;
   Watchers watchers_;
   Planner planner_{state_};
+  Fleet fleet_;
   Agenda<WorkerId> idle_;     // Workers without tasks, and when to stop them.
   Agenda<Token> drafts_;      // When to give up waiting for the rest of a submit.
   Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.

@@ -108,7 +108,7 @@ void Server::confirm_submission(Instant now, Asker asker, const Job& job) {
 
   const std::span lots{job.submit(job.submits() - 1).lots};
   for (const Lot& lot : lots.first(std::min(lots.size(), kMostLotsWarnedOf))) {
-    const auto why = why_never(now, *lot.shape, planner_.seats(), state_.shapes());
+    const auto why = why_never(now, *lot.shape, planner_.seats(), state_);
     if (!why || job.unfinished() == 0) continue;
     reply.set_warning(fmt::format("{} job {} will wait for other workers: {}",
                                   lots.size() > 1 ? "Some tasks of" : "The tasks of", raw(job.id),

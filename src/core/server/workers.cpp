@@ -241,7 +241,8 @@ void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
     on_report(now, worker->id, std::move(*leave.mutable_report()));
     const bool obeys = leave.reason() == pb::STOPPED;
     remove_worker(now, worker->id,
-                  obeys ? worker->dismissed_as.value_or(pb::STOPPED) : leave.reason());
+                  obeys ? worker->dismissed_as.value_or(pb::STOPPED) : leave.reason(),
+                  leave.is_signaled() && fleet_.owns(worker->id));
   }
   pb::ToWorker farewell;
   farewell.mutable_farewell();
@@ -252,10 +253,10 @@ void Server::on_worker_dead(Now now, WorkerId worker) {
   if (roster_.contacts().contains(worker)) remove_worker(now, worker, pb::CONNECTION_LOST);
 }
 
-void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason) {
+void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason, bool is_reclaimed) {
   const std::size_t held = state_.workers().at(worker).held.size();
   const char* how = reason == pb::HEARTBEAT_LOST ? "stayed out of contact" : "is gone";
-  note(is_crash(reason) ? Level::warn : Level::info,
+  note(is_crash(reason) && !is_reclaimed ? Level::warn : Level::info,
        fmt::format("Worker {} {}, leaving {}", raw(worker), how, counted(held, "unfinished task")));
   roster_.remove(worker);
   planner_.remove(worker);
@@ -263,7 +264,9 @@ void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason) {
   pb::Fact fact;
   fact.mutable_left()->set_worker(raw(worker));
   fact.mutable_left()->set_reason(reason);
+  fact.mutable_left()->set_is_reclaimed(is_reclaimed);
   record(now, std::move(fact));
+  fleet_.on_worker_news(worker);
 }
 
 void Server::dismiss_if_due(WorkerId worker) {

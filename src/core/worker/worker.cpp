@@ -220,6 +220,7 @@ bool Worker::on_notice(const Attempt& attempt, std::string message) {
 
 void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
   resign(now, {std::move(reason), is_failure}, pb::CONNECTION_LOST);
+  leaving_.value().is_signaled |= !is_failure;
 }
 
 void Worker::resign(Instant now, WorkerExit exit, pb::Departure departure) {
@@ -380,6 +381,7 @@ void Worker::settle_leaving(Instant now) {
     pb::FromWorker::Leave& message = *effects_.send.emplace_back().mutable_leave();
     message.set_token(raw(token_));
     message.set_reason(leaving.departure);
+    message.set_is_signaled(leaving.is_signaled);
     *message.mutable_report() = reporter_.take_report();
   }
   if (is_due(leaving.give_up_at, now) && !std::exchange(leaving.announced, true)) {

@@ -81,6 +81,7 @@ class Worker {
     Duration patience{};  // For the server's farewell, once the tasks are gone.
     Deadline give_up_at;
     Deadline stop_writing_at;  // For the last output of streaming tasks.
+    bool is_signaled = false;
     bool tasks_are_gone = false;
     bool told_server = false;
     bool announced = false;

@@ -11,7 +11,7 @@
 #include "core/model/resources.hpp"
 #include "core/worker/vendors.hpp"
 #include "host/hardware/kernel_files.hpp"
-#include "host/process/spawn.hpp"
+#include "host/process/tool.hpp"
 #include "io/background.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
@@ -120,7 +120,7 @@ class Sampler {
 
  private:
   void ask(GpuTool& tool, pb::Overview& overview) const {
-    const Result<std::string> output = output_of(tool.command, kToolTimeout);
+    const Result<std::string> output = output_of({tool.command, kToolTimeout});
     const auto gpus = output ? tool.parse(*output) : std::unexpected{output.error()};
     if (gpus) *(overview.*tool.field)() = *gpus;
     if (!std::exchange(tool.has_failed, !gpus) && !gpus) {

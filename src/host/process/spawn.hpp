@@ -1,4 +1,4 @@
-// Starts helpers: this same program, or tools such as ssh and scontrol. Tasks start elsewhere.
+// Starts helpers: this same program, or ssh. Tasks start elsewhere.
 #pragma once
 
 #include <sys/types.h>
@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/time.hpp"
 #include "io/fd.hpp"
 
 namespace towline::host {
@@ -24,9 +23,6 @@ enum class Session : std::uint8_t { ours, own };
 // With no signal blocked or ignored. `program` is sought in PATH.
 Result<pid_t> spawn(const std::string& program, std::vector<std::string> args, Stdio stdio,
                     Session session);
-
-// Runs a tool to its end, which must be a success, and gives its stdout.
-Result<std::string> output_of(const std::vector<std::string>& command, Duration timeout);
 
 // "exit code 2", "signal 9": how a process ended, from what waitpid() gave.
 std::string describe_status(int status);

@@ -8,7 +8,6 @@
 
 #include "app/cli/command.hpp"
 #include "app/cli/input/host_file.hpp"
-#include "app/cli/input/shell_words.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/input/worker_flags.hpp"
 #include "app/cli/parser.hpp"

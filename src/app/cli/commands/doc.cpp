@@ -12,6 +12,7 @@ namespace {
 Result<std::string_view> parse_topic(std::string_view text) {
   constexpr std::string_view kJobs = "docs/jobs.md";
   constexpr std::string_view kWorkers = "docs/workers.md";
+  constexpr std::string_view kAllocations = "docs/allocations.md";
   constexpr std::string_view kMissing = "docs/moving-from-hq.md#what-is-missing";
   return parse_choice<std::string_view>(text, {{"job", kJobs},
                                                {"jobs", kJobs},
@@ -21,9 +22,9 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"worker", kWorkers},
                                                {"workers", kWorkers},
                                                {"mpi", "docs/mpi.md"},
-                                               {"autoalloc", kMissing},
-                                               {"pbs", kMissing},
-                                               {"slurm", kMissing},
+                                               {"autoalloc", kAllocations},
+                                               {"pbs", kAllocations},
+                                               {"slurm", kAllocations},
                                                {"python-api", kMissing},
                                                {"python", kMissing},
                                                {"cheatsheet", "docs/commands.md"},

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "app/cli/command.hpp"
-#include "app/cli/input/shell_words.hpp"
 #include "base/text.hpp"
 #include "io/files.hpp"
 #include "io/system.hpp"

@@ -6,6 +6,7 @@
 
 #include "app/cli/command.hpp"
 #include "app/cli/input/lane_flags.hpp"
+#include "app/cli/input/queue_flags.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/client/wake.hpp"
 #include "app/server/serve.hpp"
@@ -89,6 +90,7 @@ class ServerStart : public Command {
       settings_.sleep_after =
           TRY(setting("SLEEP_AFTER", parse_timeout)).value_or(kDefaultSleepAfter);
     }
+    settings_.tuning = TRY(read_tuning());
     std::optional<host::LockFile> keeps_it_asleep;
     if (!is_background_ && has_background_run(context.dir)) {
       keeps_it_asleep = TRY(host::LockFile::wait_for(context.dir.wake_lock()));

@@ -32,15 +32,4 @@ Result<std::vector<std::string>> parse_shell_words(std::string_view text) {
   return words;
 }
 
-std::string quoted_for_shell(const std::string& word) {
-  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view{"-_=+:,./@%"}.contains(static_cast<char>(letter));
-  });
-  if (is_plain) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
-
 }  // namespace towline::app

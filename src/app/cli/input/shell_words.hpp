@@ -12,7 +12,4 @@ namespace towline::app {
 // Gives at least one word.
 Result<std::vector<std::string>> parse_shell_words(std::string_view text);
 
-// What a shell reads as that one word.
-std::string quoted_for_shell(const std::string& word);
-
 }  // namespace towline::app

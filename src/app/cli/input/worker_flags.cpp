@@ -1,5 +1,6 @@
 #include "app/cli/input/worker_flags.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "app/cli/input/values.hpp"
@@ -128,6 +129,22 @@ Result<pb::WorkerConfig> WorkerFlags::make_config() const {
   config.set_reconnect_timeout(reconnect_timeout_.count());
   config.set_retract_check_interval(retract_check_interval_.count());
   return config;
+}
+
+Result<pb::Hardware> WorkerFlags::declared_hardware() const {
+  core::HardwareWishes wishes{.defined = wishes_.defined, .detected = std::set<std::string>{}};
+  if (cpus_) wishes.defined.push_back(*cpus_);
+  const bool has_cpus = std::ranges::count(wishes.defined, core::kCpus, &pb::Resource::name) > 0;
+  const bool detects_cpus = !wishes_.detected || wishes_.detected->contains("cpus");
+  const bool needs_stand_in = !has_cpus && detects_cpus;
+  if (needs_stand_in) wishes.defined.push_back(TRY(core::parse_cpus_definition("1")));
+  std::vector<Note> notes;
+  const pb::Hardware settled = TRY(core::settle_hardware(wishes, {}, notes));
+  pb::Hardware declared;
+  for (const pb::Resource& resource : settled.resources()) {
+    if (!needs_stand_in || resource.name() != core::kCpus) *declared.add_resources() = resource;
+  }
+  return declared;
 }
 
 void declare_hyper_threading(Syntax& syntax, core::HardwareWishes& wishes) {

@@ -16,6 +16,9 @@ class WorkerFlags {
   void declare(Syntax& syntax);
   // It looks at the machine and asks the manager, for what the flags leave open.
   [[nodiscard]] Result<pb::WorkerConfig> make_config() const;
+  // Only what --cpus and --resource say.
+  [[nodiscard]] Result<pb::Hardware> declared_hardware() const;
+  [[nodiscard]] double min_utilization() const { return min_utilization_; }
 
  private:
   using Config = pb::WorkerConfig;

@@ -38,10 +38,8 @@ Json kind_of(const pb::Resource& resource) {
 
 Json configuration_of(const pb::WorkerConfig& config) {
   const pb::Hardware hardware = core::hardware_of(config);
-  Json resources = Json::array();
   Json gpu_families = Json::array();
   for (const pb::Resource& resource : hardware.resources()) {
-    resources.push_back({{"name", resource.name()}, {"kind", kind_of(resource)}});
     if (resource.name() == "gpus/nvidia") gpu_families.push_back("Nvidia");
     if (resource.name() == "gpus/amd") gpu_families.push_back("Amd");
   }
@@ -67,8 +65,7 @@ Json configuration_of(const pb::WorkerConfig& config) {
           {"retract_check_interval", span(config.retract_check_interval())},
           {"overview_configuration", overviews},
           {"extra", extra},
-          {"resources",
-           {{"resources", resources}, {"coupling", json::hardware(hardware)["coupling"]}}}};
+          {"resources", descriptor(hardware)}};
 }
 
 Json gpus_of(const pb::Overview::Gpus& gpus) {
@@ -111,6 +108,14 @@ Json array_of(const pb::JobSpec& spec) {
 }
 
 }  // namespace
+
+Json descriptor(const pb::Hardware& hardware) {
+  Json resources = Json::array();
+  for (const pb::Resource& resource : hardware.resources()) {
+    resources.push_back({{"name", resource.name()}, {"kind", kind_of(resource)}});
+  }
+  return {{"resources", resources}, {"coupling", json::hardware(hardware)["coupling"]}};
+}
 
 Json worker_connected(const pb::Fact::Joined& fact) {
   return {{"type", "worker-connected"},

@@ -6,6 +6,8 @@
 
 namespace towline::app::events {
 
+Json descriptor(const pb::Hardware& hardware);
+
 Json worker_connected(const pb::Fact::Joined& fact);
 Json worker_lost(const pb::Fact::Left& fact);
 Json worker_overview(const pb::Fact::Observed& fact);

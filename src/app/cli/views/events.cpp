@@ -1,5 +1,6 @@
 #include "app/cli/views/events.hpp"
 
+#include "app/cli/views/alloc_json.hpp"
 #include "app/cli/views/event_json.hpp"
 #include "base/containers.hpp"
 #include "core/model/summaries.hpp"
@@ -69,6 +70,13 @@ void EventPrinter::announce(const pb::Fact& fact) {
     case pb::Fact::kHistory:
       if (!fact.history().has_cancel_reason()) return;
       return tell(cancel_event(fact.history().job(), fact.history().cancel_reason()));
+    case pb::Fact::kQueue:
+      for (const Json& event : events::queue_changed(fact.queue(), state_.queues())) tell(event);
+      return;
+    case pb::Fact::kAllocation:
+      for (const Json& event : events::allocation_changed(fact.allocation(), state_.queues()))
+        tell(event);
+      return;
     case pb::Fact::kNotice:
       if (is_live_) tell(notice_event(fact.notice()));
       return;

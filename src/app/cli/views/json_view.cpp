@@ -1,4 +1,5 @@
 // --output-mode=json: one document per command, with keys in alphabetical order.
+#include "app/cli/views/alloc_json.hpp"
 #include "app/cli/views/job_json.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
@@ -152,6 +153,18 @@ class JsonView : public View {
   void worker_info(Workers workers, bool with_load) override {
     out_.open('[');
     for (const pb::WorkerInfo& worker : workers) out_.value(json::worker(worker, with_load));
+    out_.close();
+  }
+
+  void queue_list(Queues queues) override {
+    out_.open('[');
+    for (const pb::QueueInfo& queue : queues) out_.value(json::queue(queue));
+    out_.close();
+  }
+
+  void queue_info(const pb::QueueInfo& /*queue*/, Allocations allocations) override {
+    out_.open('[');
+    for (const pb::Allocation& allocation : allocations) out_.value(json::allocation(allocation));
     out_.close();
   }
 

@@ -1,6 +1,7 @@
 // --output-mode=cli: tables for people, which some programs parse too.
 #include <algorithm>
 
+#include "app/cli/views/alloc_tables.hpp"
 #include "app/cli/views/job_tables.hpp"
 #include "app/cli/views/table.hpp"
 #include "app/cli/views/table_cells.hpp"
@@ -132,6 +133,12 @@ class TableView : public View {
 
   void worker_info(Workers workers, bool with_load) override {
     print_worker_records(console_, workers, with_load);
+  }
+
+  void queue_list(Queues queues) override { print_queue_list(queues, console_); }
+
+  void queue_info(const pb::QueueInfo& queue, Allocations allocations) override {
+    print_queue_info(queue, allocations, console_);
   }
 
   void hardware(const pb::Hardware& hardware) override { print_hardware(console_, hardware); }

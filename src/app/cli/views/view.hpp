@@ -24,6 +24,8 @@ class View {
   using Jobs = std::span<const JobReport>;
   using JobsByState = std::vector<std::pair<pb::TaskState, std::uint64_t>>;
   using Workers = std::span<const pb::WorkerInfo>;
+  using Queues = std::span<const pb::QueueInfo>;
+  using Allocations = std::span<const pb::Allocation>;
 
   virtual ~View() = default;
 
@@ -45,6 +47,8 @@ class View {
   virtual void task_explain(const Explanation& /*explanation*/) {}
   virtual void worker_list(Workers workers) = 0;
   virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}
+  virtual void queue_list(Queues /*queues*/) {}
+  virtual void queue_info(const pb::QueueInfo& /*queue*/, Allocations /*allocations*/) {}
   virtual void hardware(const pb::Hardware& /*hardware*/) {}
   virtual void stream_summary(const std::string& /*path*/, const core::StreamSummary& /*summary*/) {
   }

@@ -1,0 +1,236 @@
+// towline alloc ...
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "app/cli/command.hpp"
+#include "app/cli/input/queue_flags.hpp"
+#include "app/cli/input/values.hpp"
+#include "core/fleet/spec.hpp"
+#include "io/files.hpp"
+#include "io/log.hpp"
+
+namespace towline::app {
+namespace {
+
+using Verb = pb::FleetRequest;
+
+Result<pb::FleetReply> ask_fleet(Context& context, Verb::Verb verb, pb::FleetRequest about) {
+  pb::Request request;
+  about.set_verb(verb);
+  *request.mutable_fleet() = std::move(about);
+  return TRY(context.client().call(std::move(request))).fleet();
+}
+
+class DryRun : public Command {
+ public:
+  void declare(Syntax& syntax) override { flags_.declare(syntax); }
+
+  Result<> run(Context& context) override {
+    pb::FleetRequest request;
+    *request.mutable_spec() = TRY(flags_.make_spec());
+    TRY(ask_fleet(context, Verb::TRY, request));
+    io::log(Level::info, "{} took a trial allocation, which has been canceled",
+            core::name_of(request.spec().manager()));
+    return {};
+  }
+
+ private:
+  QueueFlags flags_;
+};
+
+class AddQueue : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    flags_.declare(syntax);
+    syntax.flag("--no-dry-run", skips_trial_, "Do not submit and cancel a trial allocation first");
+  }
+
+  Result<> run(Context& context) override {
+    pb::FleetRequest request;
+    *request.mutable_spec() = TRY(flags_.make_spec());
+    if (!skips_trial_) {
+      const auto tried = ask_fleet(context, Verb::TRY, request);
+      if (!tried) return fail("no queue was added: {}", tried.error().message);
+    }
+    const pb::FleetReply reply = TRY(ask_fleet(context, Verb::ADD, request));
+    for (const pb::QueueInfo& added : reply.queues()) {
+      io::log(Level::info, "Allocation queue {} was added, and {}", added.queue().id(),
+              added.status());
+    }
+    return {};
+  }
+
+ private:
+  QueueFlags flags_;
+  bool skips_trial_ = false;
+};
+
+class ListQueues : public Command {
+ public:
+  Result<> run(Context& context) override {
+    const pb::FleetReply reply = TRY(ask_fleet(context, Verb::LIST, {}));
+    context.view.queue_list(std::vector(reply.queues().begin(), reply.queues().end()));
+    return {};
+  }
+};
+
+class QueueCommand : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("QUEUE", queue_, parse_count, "The queue's id");
+  }
+
+ protected:
+  Result<pb::FleetReply> ask(Context& context, Verb::Verb verb,
+                             pb::FleetRequest request = {}) const {
+    request.set_queue(queue_);
+    return ask_fleet(context, verb, std::move(request));
+  }
+
+  Result<> change(Context& context, Verb::Verb verb, std::string_view done,
+                  pb::FleetRequest request = {}) const {
+    TRY(ask(context, verb, std::move(request)));
+    io::log(Level::info, "Allocation queue {} was {}", queue_, done);
+    return {};
+  }
+
+ private:
+  std::uint32_t queue_ = 0;
+};
+
+class ShowQueue : public QueueCommand {
+ public:
+  void declare(Syntax& syntax) override {
+    const auto parse_state = [](std::string_view text) {
+      return parse_choice<pb::Allocation::State>(text, {{"queued", pb::Allocation::QUEUED},
+                                                        {"running", pb::Allocation::RUNNING},
+                                                        {"finished", pb::Allocation::FINISHED},
+                                                        {"failed", pb::Allocation::FAILED}});
+    };
+    QueueCommand::declare(syntax);
+    syntax.option("--filter", "queued|running|finished|failed", state_, parse_state,
+                  "Only the allocations in this state");
+  }
+
+  Result<> run(Context& context) override {
+    const pb::FleetReply reply = TRY(ask(context, Verb::SHOW));
+    std::vector allocations(reply.allocations().begin(), reply.allocations().end());
+    std::erase_if(allocations,
+                  [&](const pb::Allocation& each) { return state_ && each.state() != *state_; });
+    std::ranges::stable_sort(allocations, {}, &pb::Allocation::id);
+    for (const pb::QueueInfo& queue : reply.queues()) context.view.queue_info(queue, allocations);
+    return {};
+  }
+
+ private:
+  std::optional<pb::Allocation::State> state_;
+};
+
+class EditQueue : public QueueCommand {
+ public:
+  void declare(Syntax& syntax) override {
+    QueueCommand::declare(syntax);
+    declare_limits(syntax, limits_, false);
+  }
+
+  Result<> run(Context& context) override {
+    if (limits_.ByteSizeLong() == 0)
+      return fail("name a limit to change; `alloc edit --help` lists them");
+    pb::FleetRequest request;
+    *request.mutable_spec()->mutable_limits() = limits_;
+    return change(context, Verb::EDIT, "changed", request);
+  }
+
+ private:
+  pb::QueueLimits limits_;
+};
+
+class PauseQueue : public QueueCommand {
+ public:
+  Result<> run(Context& context) override { return change(context, Verb::PAUSE, "paused"); }
+};
+
+class ResumeQueue : public QueueCommand {
+ public:
+  Result<> run(Context& context) override { return change(context, Verb::RESUME, "resumed"); }
+};
+
+class RemoveQueue : public QueueCommand {
+ public:
+  void declare(Syntax& syntax) override {
+    QueueCommand::declare(syntax);
+    syntax.flag("--force", is_forced_, "Even if some of its allocations are running");
+  }
+
+  Result<> run(Context& context) override {
+    pb::FleetRequest request;
+    request.set_is_forced(is_forced_);
+    return change(context, Verb::REMOVE, "removed", request);
+  }
+
+ private:
+  bool is_forced_ = false;
+};
+
+class ShowLog : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    const auto parse_stream = [](std::string_view text) {
+      return parse_choice<std::string>(text, {{"stdout", "stdout"}, {"stderr", "stderr"}});
+    };
+    syntax.argument("ALLOC", id_, parse_path, "The manager's job id, as `alloc info` shows it");
+    syntax.argument("STREAM", stream_, parse_stream, "stdout or stderr");
+  }
+
+  Result<> run(Context& context) override {
+    if (!context.view.allows_raw_output()) {
+      return fail("`alloc log` has no JSON form; use --output-mode=cli");
+    }
+    pb::FleetRequest request;
+    request.set_allocation(id_);
+    const pb::FleetReply reply = TRY(ask_fleet(context, Verb::FIND, request));
+    const auto latest =
+        std::ranges::max_element(reply.allocations(), {}, &pb::Allocation::queued_at);
+    if (latest == reply.allocations().end()) return fail("allocation {} is not found", id_);
+    const std::string path = latest->directory() + "/" + stream_;
+    if (!io::exists(path)) {
+      return fail(
+          "{} does not exist; Slurm makes it when the allocation starts, and PBS when it ends",
+          path);
+    }
+    return io::read_in_pieces(TRY(io::open_file(path, O_RDONLY)), path,
+                              [&](std::string_view piece) {
+                                context.console.write(piece);
+                                return context.console.flush();
+                              });
+  }
+
+ private:
+  std::string id_;
+  std::string stream_;
+};
+
+}  // namespace
+
+void add_alloc_commands(Commands& commands) {
+  commands.push_back({"alloc", "Get workers from Slurm or PBS as tasks need them"});
+  add<AddQueue>(commands, "alloc add", "Add a queue, which submits allocations while tasks wait",
+                "alloc add slurm --time-limit 4h --cpus 64 -- --partition=cpu --account=lab");
+  add<DryRun>(commands, "alloc dry-run", "Submit one allocation as a queue would, and cancel it",
+              "alloc dry-run pbs --time-limit 1h -- -q short");
+  add<ListQueues>(commands, "alloc list", "List the queues", "alloc list");
+  add<ShowQueue>(commands, "alloc info",
+                 "Show a queue's allocations, and why it is or is not submitting",
+                 "alloc info 1 --filter running");
+  add<ShowLog>(commands, "alloc log", "Print what an allocation wrote", "alloc log 4711 stderr");
+  add<EditQueue>(commands, "alloc edit", "Change a queue's limits",
+                 "alloc edit 1 --backlog 4 --max-worker-count 32");
+  add<PauseQueue>(commands, "alloc pause", "Stop submitting; allocations stay", "alloc pause 1");
+  add<ResumeQueue>(commands, "alloc resume", "Submit again at once, after a pause or failures",
+                   "alloc resume 1");
+  add<RemoveQueue>(commands, "alloc remove", "Remove a queue, and cancel its allocations",
+                   "alloc remove 1 --force");
+}
+
+}  // namespace towline::app

@@ -1,0 +1,103 @@
+#include "app/cli/views/alloc_json.hpp"
+
+#include "app/cli/views/event_json.hpp"
+#include "app/cli/views/job_json.hpp"
+#include "app/cli/views/worker_json.hpp"
+#include "base/containers.hpp"
+#include "core/fleet/spec.hpp"
+#include "host/batch/script.hpp"
+
+namespace towline::app {
+namespace {
+
+Json text_or_null(const std::string& text) { return json::or_null(!text.empty(), text); }
+
+Json settings_of(const pb::QueueSpec& spec) {
+  const pb::QueueLimits& limits = spec.limits();
+  return {{"name", text_or_null(spec.name())},
+          {"backlog", limits.backlog()},
+          {"max_workers_per_alloc", limits.max_workers_per_alloc()},
+          {"max_worker_count",
+           json::or_null(limits.max_worker_count() != 0, limits.max_worker_count())},
+          {"additional_args", spec.manager_args()},
+          {"worker_args", host::worker_args(spec)}};
+}
+
+Json params_of(const pb::QueueSpec& spec) {
+  Json params = settings_of(spec);
+  params.update({{"manager", spec.manager() == pb::WorkerConfig::PBS ? "Pbs" : "Slurm"},
+                 {"min_utilization", spec.min_utilization()},
+                 {"timelimit", json::secs_and_nanos(Duration{spec.limits().walltime()})},
+                 {"idle_timeout", json::secs_and_nanos(Duration{spec.limits().idle_timeout()})},
+                 {"worker_start_cmd", text_or_null(spec.start_command())},
+                 {"worker_stop_cmd", text_or_null(spec.stop_command())},
+                 {"worker_wrap_cmd", text_or_null(spec.wrap_command())},
+                 {"cli_resource_descriptor", json::or_null(!spec.declared().resources().empty(),
+                                                           events::descriptor(spec.declared()))}});
+  return params;
+}
+
+}  // namespace
+
+Json json::queue(const pb::QueueInfo& info) {
+  const pb::Queue& queue = info.queue();
+  Json document = settings_of(queue.spec());
+  document.update({{"id", queue.id()},
+                   {"state", queue.is_paused() ? "Paused" : "Active"},
+                   {"manager", core::name_of(queue.spec().manager())},
+                   {"timelimit", seconds(queue.spec().limits().walltime())},
+                   {"known_worker_resources", or_null(queue.has_seen(), hardware(queue.seen()))},
+                   {"idle_timeout", to_seconds(Duration{queue.spec().limits().idle_timeout()})},
+                   {"is_protected", info.is_protected()},
+                   {"status", info.status()},
+                   {"last_error", text_or_null(info.last_error())},
+                   {"last_error_at", time(info.last_error_at())},
+                   {"next_try_at", time(info.next_try_at())}});
+  return document;
+}
+
+Json json::allocation(const pb::Allocation& allocation) {
+  return {{"id", allocation.id()},
+          {"status", snake_case(pb::Allocation::State_Name(allocation.state()))},
+          {"target_worker_count", allocation.nodes()},
+          {"workdir", allocation.directory()},
+          {"queued_at", time(allocation.queued_at())},
+          {"started_at", time(allocation.started_at())},
+          {"ended_at", time(allocation.ended_at())},
+          {"remark", text_or_null(allocation.remark())}};
+}
+
+std::vector<Json> events::queue_changed(const pb::Queue& queue, const core::Queues& before) {
+  const core::QueueRecord* old = find_in(before.all(), QueueId{queue.id()});
+  std::vector<Json> told;
+  if (queue.is_trial()) return told;
+  if (old == nullptr) {
+    told.push_back({{"type", "autoalloc-queue-created"},
+                    {"queue-id", queue.id()},
+                    {"params", params_of(queue.spec())}});
+  }
+  if (queue.is_removed() && (old == nullptr || old->is_listed())) {
+    told.push_back({{"type", "autoalloc-queue-removed"}, {"queue-id", queue.id()}});
+  }
+  return told;
+}
+
+std::vector<Json> events::allocation_changed(const pb::Allocation& allocation,
+                                             const core::Queues& before) {
+  const QueueId queue{allocation.queue()};
+  const pb::Allocation* found = before.find(queue, allocation.number());
+  const pb::Allocation& old = found != nullptr ? *found : pb::Allocation::default_instance();
+  std::vector<Json> told;
+  if (queue >= core::kFirstTrial || allocation.id().empty()) return told;
+  const auto tell = [&](std::string_view what) -> Json& {
+    return told.emplace_back(Json{{"type", fmt::format("autoalloc-allocation-{}", what)},
+                                  {"queue-id", raw(queue)},
+                                  {"allocation-id", allocation.id()}});
+  };
+  if (old.id().empty()) tell("queued")["worker-count"] = allocation.nodes();
+  if (old.started_at() == 0 && allocation.started_at() != 0) tell("started");
+  if (!core::has_ended(old) && core::has_ended(allocation)) tell("finished");
+  return told;
+}
+
+}  // namespace towline::app

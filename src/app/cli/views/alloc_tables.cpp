@@ -1,0 +1,85 @@
+#include "app/cli/views/alloc_tables.hpp"
+
+#include <fmt/ranges.h>
+
+#include "app/cli/views/table.hpp"
+#include "app/cli/views/table_cells.hpp"
+#include "app/cli/views/worker_wording.hpp"
+#include "base/duration.hpp"
+#include "core/fleet/spec.hpp"
+
+namespace towline::app {
+namespace {
+
+constexpr std::size_t kMostRemarks = 5;
+
+Text state_cell(const pb::Allocation& allocation) {
+  const std::string& name = pb::Allocation::State_Name(allocation.state());
+  switch (allocation.state()) {
+    case pb::Allocation::RUNNING:
+      return {name, Color::yellow};
+    case pb::Allocation::FINISHED:
+      return {name, Color::green};
+    case pb::Allocation::FAILED:
+      return {name, Color::red};
+    default:
+      return {name, Color::cyan};
+  }
+}
+
+void print_remarks(View::Allocations allocations, Console& console) {
+  std::map<std::uint32_t, const pb::Allocation*> failed;
+  for (const pb::Allocation& each : allocations) {
+    if (each.state() != pb::Allocation::FAILED || each.remark().empty()) continue;
+    failed[each.number()] = &each;
+    if (failed.size() > kMostRemarks) failed.erase(failed.begin());
+  }
+  for (const auto& [number, allocation] : failed) {
+    console.line(fmt::format("Allocation {} failed ({}).", allocation->id(), allocation->remark()));
+  }
+}
+
+}  // namespace
+
+void print_queue_list(View::Queues queues, Console& console) {
+  Table table{{">ID", "State", "Backlog size", "Max workers per alloc", "Max worker count",
+               "Timelimit", "Manager", "Worker resources", "Name", "Args"}};
+  for (const pb::QueueInfo& info : queues) {
+    const pb::Queue& queue = info.queue();
+    const pb::QueueLimits& limits = queue.spec().limits();
+    table.add(
+        {std::to_string(queue.id()),
+         queue.is_paused() ? Text{"PAUSED", Color::magenta} : Text{"ACTIVE", Color::green},
+         std::to_string(limits.backlog()), std::to_string(limits.max_workers_per_alloc()),
+         std::to_string(limits.max_worker_count()), format_duration(Duration{limits.walltime()}),
+         queue.spec().manager() == pb::WorkerConfig::PBS ? "PBS" : "SLURM",
+         queue.has_seen() ? hardware_in_a_line(queue.seen()) : "<unknown>", queue.spec().name(),
+         fmt::format("{}", fmt::join(queue.spec().manager_args(), ","))});
+  }
+  table.print(console);
+  for (const pb::QueueInfo& info : queues) {
+    if (info.is_in_trouble())
+      console.line(fmt::format("Queue {} {}.", info.queue().id(), info.status()));
+  }
+}
+
+void print_queue_info(const pb::QueueInfo& queue, View::Allocations allocations, Console& console) {
+  Table table{{">ID", "State", "Working directory", "Worker count", "Queue time", "Start time",
+               "Finish time"}};
+  for (const pb::Allocation& each : allocations) {
+    table.add({each.id(), state_cell(each), each.directory(), std::to_string(each.nodes()),
+               cells::local_date(each.queued_at()), cells::local_date(each.started_at()),
+               cells::local_date(each.ended_at())});
+  }
+  table.print(console);
+  print_remarks(allocations, console);
+  console.line(fmt::format("Queue {} {}.", queue.queue().id(), queue.status()));
+  if (!queue.last_error().empty()) {
+    const std::string when = cells::local_date(queue.last_error_at());
+    console.line(
+        fmt::format("Last error{}{}: {}", when.empty() ? "" : ", at ", when, queue.last_error()));
+  }
+  if (queue.next_try_at() != 0) console.line("Next try: " + cells::local_date(queue.next_try_at()));
+}
+
+}  // namespace towline::app

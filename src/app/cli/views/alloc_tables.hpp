@@ -1,0 +1,11 @@
+// The tables about allocation queues.
+#pragma once
+
+#include "app/cli/views/view.hpp"
+
+namespace towline::app {
+
+void print_queue_list(View::Queues queues, Console& console);
+void print_queue_info(const pb::QueueInfo& queue, View::Allocations allocations, Console& console);
+
+}  // namespace towline::app

@@ -1,0 +1,27 @@
+// Makes the fleet's calls, each on a thread of its own, so that one that hangs delays no other.
+#pragma once
+
+#include <list>
+
+#include "core/server/server.hpp"
+#include "host/batch/script.hpp"
+#include "io/background.hpp"
+
+namespace towline::app {
+
+class Providers {
+ public:
+  Providers(io::EventLoop& loop, core::Server& server, host::Homeland home, Duration timeout)
+      : loop_(loop), server_(server), home_(std::move(home)), timeout_(timeout) {}
+
+  void start(const core::ProviderCall& call);
+
+ private:
+  io::EventLoop& loop_;
+  core::Server& server_;
+  host::Homeland home_;
+  Duration timeout_;
+  std::list<io::Background> threads_;
+};
+
+}  // namespace towline::app

@@ -1,0 +1,40 @@
+// Which workers have registered from which allocation. They say so by the provider's id.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/model/state.hpp"
+
+namespace towline::core {
+
+struct Crew {
+  [[nodiscard]] std::size_t size() const { return present.size() + departed.size(); }
+  [[nodiscard]] const WorkerRecord& any() const {
+    return *(present.empty() ? departed : present).at(0);
+  }
+
+  std::vector<const WorkerRecord*> present;
+  std::vector<const WorkerRecord*> departed;
+};
+
+class Crews {
+ public:
+  explicit Crews(const State& state) : state_(state) {}
+
+  // After workers have joined.
+  void catch_up();
+
+  [[nodiscard]] Crew of(const QueueRecord& queue, const pb::Allocation& allocation) const;
+
+ private:
+  const State& state_;
+  std::map<std::string, std::vector<WorkerId>, std::less<>> by_id_;
+  WorkerId last_worker_{};
+};
+
+bool belongs_to(const WorkerRecord& worker, const QueueRecord& queue,
+                const pb::Allocation& allocation);
+
+}  // namespace towline::core

@@ -1,0 +1,99 @@
+#include "core/fleet/plan.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/fleet/spec.hpp"
+
+namespace towline::core {
+namespace {
+
+using Reason = QueuePlan::Reason;
+
+// What the queue's limits leave.
+struct Room {
+  explicit Room(const QueueRecord& record)
+      : allocations(record.limits().backlog()), nodes(worker_cap(record.limits())) {
+    for (const auto& [number, allocation] : record.open) {
+      if (allocation.started_at() == 0) --allocations;
+      nodes -= allocation.nodes();
+    }
+  }
+
+  std::int64_t allocations;
+  std::int64_t nodes;
+};
+
+void count_arrivals(const Supply& supply, Prospect prospect, Demand& demand, QueuePlan& plan) {
+  // Limits that were lowered hold for what has not started.
+  Room room{*supply.record};
+  for (const auto& [allocation, missing] : std::views::reverse(supply.arrivals)) {
+    if (allocation->started_at() != 0 || (room.allocations >= 0 && room.nodes >= 0)) continue;
+    plan.surplus.insert(allocation->number());
+    ++room.allocations;
+    room.nodes += allocation->nodes();
+  }
+
+  for (const auto& [allocation, missing] : supply.arrivals) {
+    if (plan.surplus.contains(allocation->number())) continue;
+    prospect.life = Duration{allocation->life()};
+    prospect.most_nodes = allocation->nodes();
+    while (const std::uint32_t nodes = demand.take_gang(prospect)) prospect.most_nodes -= nodes;
+    const std::uint32_t filled = demand.fill(prospect, std::min(missing, prospect.most_nodes));
+    if (filled > 0 || prospect.most_nodes < allocation->nodes()) {
+      plan.is_needed = true;
+    } else if (is_waiting(*allocation)) {
+      plan.surplus.insert(allocation->number());
+    }
+  }
+}
+
+// A multi-node task that the cap holds back holds back the others too, or it would never get room.
+Reason ask_for_more(const Supply& supply, const Prospect& prospect, Demand& demand,
+                    QueuePlan& plan) {
+  if (!demand.has_any_for(prospect)) return Reason::taken;
+  plan.is_needed = true;
+  Room room{*supply.record};
+  if (room.nodes <= 0) return Reason::at_cap;
+  if (room.allocations <= 0) return Reason::backlog_full;
+  for (; room.allocations > 0 && room.nodes > 0; --room.allocations) {
+    if (Demand{demand}.take_gang(prospect) > room.nodes) {
+      return plan.nodes > 0 ? Reason::wanted : Reason::at_cap;
+    }
+    std::uint32_t nodes = demand.take_gang(prospect);
+    if (nodes == 0)
+      nodes = demand.fill(prospect, std::min<std::int64_t>(prospect.most_nodes, room.nodes));
+    if (nodes == 0) break;
+    if (plan.nodes == 0) plan.nodes = nodes;
+    room.nodes -= nodes;
+  }
+  return plan.nodes > 0 ? Reason::wanted : Reason::underused;
+}
+
+}  // namespace
+
+std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Supply>& supplies) {
+  const Demand everything{state.ready()};
+  Demand demand = everything;
+  std::map<QueueId, QueuePlan> plans;
+  for (const Supply& supply : supplies) {
+    count_arrivals(supply, prospect_of(*supply.record, state.shapes()), demand,
+                   plans[supply.record->id()]);
+  }
+  for (const Supply& supply : supplies) {
+    const Prospect prospect = prospect_of(*supply.record, state.shapes());
+    QueuePlan& plan = plans.at(supply.record->id());
+    plan.may_launch = supply.may_launch;
+    if (!everything.has_any_for(prospect)) {
+      plan.reason = state.ready().empty() ? Reason::no_tasks : Reason::no_fit;
+    } else if (supply.may_launch) {
+      plan.reason = ask_for_more(supply, prospect, demand, plan);
+    } else {
+      Demand copy = demand;
+      plan.reason = ask_for_more(supply, prospect, copy, plan);
+    }
+  }
+  return plans;
+}
+
+}  // namespace towline::core

@@ -1,0 +1,48 @@
+#include "core/model/queues.hpp"
+
+#include <algorithm>
+
+#include "base/containers.hpp"
+#include "base/limits.hpp"
+
+namespace towline::core {
+
+void Queues::apply(pb::Queue queue) {
+  const QueueId id{queue.id()};
+  mention(id);
+  queues_[id].queue = std::move(queue);
+}
+
+void Queues::apply(pb::Allocation allocation) {
+  const QueueId id{allocation.queue()};
+  const std::uint32_t number = allocation.number();
+  mention(id);
+  QueueRecord* record = find_in(queues_, id);
+  if (record == nullptr) return;
+  record->queue.set_last_number(std::max(record->queue.last_number(), number));
+  if (!allocation.is_gone()) {
+    record->open[number] = std::move(allocation);
+    return;
+  }
+  record->open.erase(number);
+  if (!allocation.id().empty()) record->past[number] = std::move(allocation);
+  if (record->past.size() > limits::kPastAllocations) record->past.erase(record->past.begin());
+}
+
+void Queues::mention(QueueId id) {
+  if (id < kFirstTrial) last_id_ = std::max(last_id_, id);
+}
+
+std::uint64_t Queues::bytes() const {
+  constexpr std::uint64_t kBytesPerFact = 200;
+  std::uint64_t facts = 0;
+  for (const auto& [id, record] : queues_) facts += 1 + record.open.size() + record.past.size();
+  return facts * kBytesPerFact;
+}
+
+const pb::Allocation* Queues::find(QueueId queue, std::uint32_t number) const {
+  const QueueRecord* record = find_in(queues_, queue);
+  return record != nullptr ? find_in(record->open, number) : nullptr;
+}
+
+}  // namespace towline::core

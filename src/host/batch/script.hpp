@@ -1,0 +1,31 @@
+// The batch script that starts an allocation's workers. docs/allocations.md shows one.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fleet.pb.h"
+
+namespace towline::host {
+
+// How workers find this server.
+struct Homeland {
+  std::string program;
+  std::string run_dir;
+  std::optional<std::string> log_filter;  // RUST_LOG.
+};
+
+std::string make_script(const pb::Queue& queue, const pb::Allocation& allocation,
+                        const Homeland& home);
+
+// The flags that the queue passes on to `worker start`, as they stand in the script.
+std::vector<std::string> worker_args(const pb::QueueSpec& spec);
+
+// What the job can be told by.
+std::string job_name(const pb::Queue& queue, const pb::Allocation& allocation);
+std::string script_path(const pb::Allocation& allocation);
+std::string mark_of(const pb::Allocation& allocation);
+inline constexpr const char* kMarkVariable = "TOWLINE_ALLOCATION";
+
+}  // namespace towline::host
