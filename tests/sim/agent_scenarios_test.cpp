@@ -32,7 +32,7 @@ class AgentScenario : public testing::Test {
     cluster.run_for(1s);
   }
 
-  int launches() { return cluster.referee.launches_of({kGang, {}}); }
+  [[nodiscard]] int launches() const { return cluster.referee.launches_of({kGang, {}}); }
   std::size_t agents() { return cluster.referee.agents().alive(); }
 
   Cluster cluster{7};

@@ -22,9 +22,8 @@ void Agents::on_launch(Token worker, const Attempt& attempt, const pb::Launch& l
   }
   for (const pb::Launch::File& file : launch.files()) {
     pb::NodeFile nodes;
-    if (!file.path().ends_with(core::kNodeFile) || !nodes.ParseFromString(file.contents()))
-      continue;
-    if (nodes.nodes_size() == 1) continue;
+    if (!file.path().ends_with(core::kNodeFile)) continue;
+    if (!nodes.ParseFromString(file.contents()) || nodes.nodes_size() == 1) continue;
     for (const pb::Node& node : nodes.nodes()) put_to_use(attempt, node.contact());
   }
 }

@@ -75,8 +75,8 @@ class Call {
   }
 
   void take_input() {
-    if (is_reading_ || endpoint_.backlog(link_, link::Channel::ordinary) >= kMostExecBacklog)
-      return;
+    const bool has_room = endpoint_.backlog(link_, link::Channel::ordinary) < kMostExecBacklog;
+    if (is_reading_ || !has_room) return;
     is_reading_ = true;
     reader_.run(read_stdin, [this](std::string data) {
       is_reading_ = data.empty();  // For ever, after the end.
