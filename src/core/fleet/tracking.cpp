@@ -124,7 +124,7 @@ void Fleet::on_dead(Now now, Allocation allocation, const Sighting& sighting) {
 void Fleet::on_missing(Now now, Allocation allocation, Instant as_of) {
   Track& track = track_of(allocation);
   const bool is_repeated = track.known_at <= as_of && std::exchange(track.was_missing, true);
-  if (!track.was_refused && !track.deserted_at && !is_repeated) {
+  if (!track.was_refused && !is_repeated) {
     return poll_soon(now.instant, QueueId{allocation.queue()});
   }
   if (is_any_in_contact(crew_of(allocation))) return;
