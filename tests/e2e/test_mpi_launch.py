@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from lab.cluster import PROGRAM, ROOT, eventually, is_alive
 from lab.nodes import ancestors_of, await_death, finish_task, run_task, start_task
+from lab.queues import FAST, add_queue
 
 FLAVOURS = ("openmpi", "mpich")
 # Nothing here is about launching: the tests run as root, and their hosts share cores and memory.
@@ -135,3 +136,20 @@ def test_inside_slurm_ranks_keep_to_the_tasks_nodes(commands, make_slurm, cluste
         if allocated == 2:
             cancel_ranks(cluster, command, 4)
     assert len(slurm.queue()) == 1
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_ranks_in_a_queues_allocation_run_again_when_a_node_goes(commands, slurm, cluster, flavour):
+    cluster.env |= LAB_SETTINGS | FAST | {"TMPDIR": str(cluster.base)}
+    cluster.start_server()
+    add_queue(cluster, "slurm", "--max-workers-per-alloc=2", "--cpus=1")
+    job = start_task(cluster, commands[flavour])
+    ranks = await_ranks(cluster, 2)
+    assert set(map(slurm_node_of, ranks)) == {"n1", "n2"}
+
+    cluster.run("worker", "stop", cluster.tasks(job)[0]["workers"][1])
+    await_death(ranks)
+    eventually(lambda: len(cluster.lines("pids")) == 4, 60)
+    (cluster.work / "go").touch()
+    assert cluster.wait(job) == {"finished": 1}
+    eventually(lambda: not slurm.queue())

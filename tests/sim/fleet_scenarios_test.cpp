@@ -59,6 +59,17 @@ TEST_F(FleetScenario, ACrashDuringASubmissionLeavesOneAllocation) {
   EXPECT_TRUE(cluster.timeline.probes.contains("job found by its token"));
 }
 
+TEST_F(FleetScenario, AnAllocationThatWorksBeforeItsIdIsKnownIsNoSurplus) {
+  cluster.on_next_call = [&] {
+    manager.down_until = cluster.timeline.now() + 1min;
+    cluster.timeline.after(0s, [&] { restart_server(); });
+  };
+  start_long_task();
+  cluster.run_for(3min);
+  EXPECT_EQ(queue().open.at(1).state(), pb::Allocation::RUNNING);
+  EXPECT_EQ(task().instance, 0U);
+}
+
 TEST_F(FleetScenario, ANightOfRefusalsCostsFewCallsAndEndsByItself) {
   // At the simulation's pace, this is a night of twelve hours.
   const Duration night = 12 * 720 * kTuning.tick;

@@ -92,6 +92,9 @@ class PeerOrdeal {
   }
 
   void die() {
+    // A death is noticed early only if the dialer's addresses have come, and they go before this.
+    dialer_.send(link::Channel::ordinary);
+    run_to(timeline_.now() + 1ms);
     heal();
     PeerProcess& victim = any_peer();
     const PeerProcess& mourner = &victim == &dialer_ ? acceptor_ : dialer_;

@@ -179,10 +179,12 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
     if (unleashed_.contains(earlier.worker) || unleashed_.contains(worker)) continue;
     require(!earlier.is_alive, "promise 3: {} is alive twice", name);
     // A cancel that a full disk and a crash have undone has stopped the task in vain.
-    require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job),
+    const bool may_have_lost_a_node =
+        earlier.has_other_nodes && earlier.outcome && !core::is_success(*earlier.outcome);
+    require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node,
             "promise 2: {} ran again, though its worker lives", name);
   }
-  truth.runs[attempt.instance] = {worker};
+  truth.runs[attempt.instance] = {.worker = worker, .has_other_nodes = launch.files_size() > 0};
   ++alive_;
   ++launches_;
 }

@@ -62,6 +62,7 @@ class Referee {
   struct Run {
     Token worker{};
     bool is_alive = true;
+    bool has_other_nodes = false;
     std::optional<pb::Outcome> outcome;
   };
 

@@ -51,7 +51,9 @@ void Fleet::follow(Now now, const QueueRecord& record, const QueuePlan& plan) {
       std::max(Duration{record.limits().idle_timeout()}, kLeastTicksAsSurplus * tuning_.tick);
   for (const auto& [number, allocation] : record.open) {
     Deadline& since = track_of(allocation).surplus_since;
-    const bool is_surplus = plan.surplus.contains(number) && !record.queue.is_paused();
+    // Without its id, we would not know its workers if they were here and busy.
+    const bool is_surplus =
+        plan.surplus.contains(number) && !record.queue.is_paused() && !allocation.id().empty();
     since = is_surplus ? since.value_or(now.instant) : Deadline{};
     if (!record.wants(allocation)) continue;
     if (since && now.instant < *since + grace) {

@@ -154,6 +154,7 @@ class Server : Fleet::Owner {
   void on_hosting(WorkerId worker, const pb::FromWorker::Hosting& hosting);
   void review_musters(Now now);
   void evict(WorkerId worker, const Attempt& attempt);
+  [[nodiscard]] bool has_failed_with_a_node(WorkerId worker, const pb::Progress& progress) const;
   void on_vacated(Now now, WorkerId worker, const Attempt& attempt);
   void reconcile_guest(Now now, const WorkerRecord& worker,
                        const pb::FromWorker::Register& request);

@@ -188,6 +188,11 @@ void Server::recover_lost_facts(Now now, WorkerId worker, const Attempt& held) {
 
 void Server::on_report(Now now, WorkerId worker, pb::Report report) {
   const bool has_results = std::ranges::any_of(report.progress(), &pb::Progress::has_outcome);
+  for (pb::Progress& progress : *report.mutable_progress()) {
+    if (has_failed_with_a_node(worker, progress)) {
+      *progress.mutable_outcome() = make_outcome(pb::Outcome::STOPPED);
+    }
+  }
   pb::Fact fact;
   fact.mutable_reported()->set_worker(raw(worker));
   fact.mutable_reported()->mutable_progress()->Swap(report.mutable_progress());
