@@ -186,6 +186,19 @@ def test_pause_edit_and_remove(pending):
     assert "queue 2 " in add_queue(pending, "slurm").stderr
 
 
+def test_an_allocation_that_never_starts_holds_up_no_other_queue(pending):
+    pending.end_server()
+    pending.start_server(env={"TOWLINE_AUTOALLOC_BOOT_TIMEOUT_MS": "2000"})
+    for _ in range(2):
+        add_queue(pending, "slurm", "--idle-timeout=0s", "--time-limit=4h")
+    pending.submit("true")
+    eventually(lambda: statuses(pending, 2) == ["queued"])
+    time.sleep(3)  # Now both are late, and neither may lose its place.
+    assert (statuses(pending, 1), statuses(pending, 2)) == (["queued"], ["queued"])
+    pending.run("alloc", "edit", 1, "--time-limit=1h")
+    eventually(lambda: statuses(pending) == ["finished", "queued"])
+
+
 def test_a_night_of_refusals_leaves_little_and_ends_by_itself(pending):
     # At a tick of 1 ms, the 40 tries are those of eight hours.
     pending.end_server()
@@ -254,7 +267,7 @@ def test_a_job_that_only_shares_an_id_is_not_taken_for_ours(pending):
     install(pending, squeue=r"printf '1\037RUNNING\037None\037thesis\037(null)\037/home/run.sh\n'")
     add_queue(pending, "slurm")
     pending.submit("true")
-    eventually(lambda: statuses(pending)[:1] == ["failed"])
+    eventually(lambda: statuses(pending) == ["queued"])
     pending.run("server", "stop")
     assert "scancel 1" not in pending.lines("calls")
 
@@ -274,6 +287,7 @@ def test_a_job_that_only_shares_an_id_is_not_taken_for_ours(pending):
         ("add slurm -t 1h -- -M a,b", 1, "add a queue for each"),
         ("add slurm -t 1h -- a\nb", 1, "one line"),
         ("add pbs -t 1h", 1, "cannot start qsub: it is not in PATH"),
+        ("add slurm -t 1h --worker-start-cmd true;", 1, "breaks the script"),
         ("edit 1", 1, "name a limit"),
         ("edit 1 -b 2", 1, "queue 1 is not found"),
         ("info 1", 1, "queue 1 is not found"),
@@ -285,7 +299,7 @@ def test_a_job_that_only_shares_an_id_is_not_taken_for_ours(pending):
 def test_bad_input_is_refused_with_its_reason(pending, words, status, message):
     assert message in pending.run("alloc", *words.split(" "), status=status).stderr
     assert pending.json("alloc", "list") == []
-    assert pending.lines("calls") == []
+    assert calls_of(pending, "sbatch") == []
 
 
 def test_a_background_server_takes_no_queue(cluster):

@@ -1,9 +1,11 @@
 """Allocation queues on a real Slurm, and the same on a fake PBS."""
 
+import os
+import signal
 from collections import Counter
 
 import pytest
-from lab.cluster import eventually, is_alive
+from lab.cluster import eventually, is_alive, parse_record
 from lab.queues import FAST, add_queue, events, install, queue, statuses
 
 TOOLS = {"slurm": ("sbatch", "scancel"), "pbs": ("qsub", "qdel")}
@@ -127,7 +129,7 @@ def test_a_multi_node_task_gets_its_nodes_and_each_runs_the_commands(cluster, ma
         cluster,
         manager.name,
         "--max-workers-per-alloc=2",
-        '--name=a "b" $c\'s 100%',
+        '--name=a "b" $c\'s 5%sample',
         f"--worker-start-cmd={note.format('start')}",
         "--worker-wrap-cmd=env WRAPPED='x y'",
         f"--worker-stop-cmd={note.format('stop')}; echo bye",
@@ -150,7 +152,9 @@ def test_broken_nodes_protect_the_queue_until_it_is_resumed(cluster, manager):
     assert statuses(cluster) == ["failed"] * 3
     last = cluster.json("alloc", "info", 1)[-1]["id"]
     info = cluster.run("alloc", "info", 1).stdout
-    assert "it is protected: 3 allocations in a row ended before a worker registered" in info
+    assert (
+        "it is protected: 3 allocations in a row ended before their workers had registered" in info
+    )
     assert f"`towline alloc log {last} stderr`" in info
     assert "Next try: " in info
     assert "module" in cluster.run("alloc", "log", last, "stderr").stdout
@@ -198,6 +202,53 @@ def test_preemption_costs_a_task_nothing(cluster, make_slurm):
     assert cluster.wait(job) == {"finished": 1}
     eventually(lambda: cluster.json("alloc", "info", 1)[0]["remark"] == "PREEMPTED")
     assert statuses(cluster)[0] == "finished"
+
+
+def test_a_task_that_exits_well_on_the_managers_signal_has_not_finished(cluster, pbs):
+    cluster.start_server(env=FAST)
+    add_queue(cluster, "pbs")
+    job = cluster.submit_script("trap 'exit 0' TERM; sleep 4; echo $$ >>pids; sleep 100 & wait")
+    (pid,) = cluster.await_lines("pids", 1)
+    worker = parse_record(cluster.run("worker", "info", 1).stdout)["Process pid"]
+    os.kill(int(pid), signal.SIGTERM)
+    eventually(lambda: not is_alive(pid))
+    os.kill(int(worker), signal.SIGTERM)
+    cluster.await_lines("pids", 2)
+    assert cluster.counts(job) == {"running": 1}
+
+
+def test_a_suspended_allocation_carries_on_where_it_was(cluster, slurm):
+    cluster.start_server(env=FAST)
+    add_queue(cluster, "slurm", "--name=a\\b 5%j", "--", "--time=5")
+    job = cluster.submit_script("echo >>runs; until [ -e go ]; do sleep 0.05; done")
+    cluster.await_lines("runs", 1)
+    (worker,) = cluster.json("worker", "list")
+    assert 200 < worker["configuration"]["time_limit"] <= 300, "it must ask how long it really has"
+    (id,) = slurm.queue()
+    cluster.run("alloc", "log", id, "stderr")
+    slurm.run("scontrol", "suspend", id)
+    eventually(lambda: f"allocation {id} is SUSPENDED" in queue(cluster)["status"])
+    slurm.run("scontrol", "resume", id)
+    (cluster.work / "go").touch()
+    assert cluster.wait(job) == {"finished": 1}
+    assert len(cluster.lines("runs")) == 1
+
+
+def test_a_node_that_never_gets_a_worker_protects_the_queue(cluster, slurm):
+    cluster.start_server(env=FAST)
+    flags = ("-m2", "--idle-timeout=500ms", "--worker-start-cmd=[ $SLURMD_NODENAME = n1 ]")
+    add_queue(cluster, "slurm", *flags)
+    cluster.submit_script("true", "--nodes=2")
+    eventually(lambda: queue(cluster)["is_protected"], 60)
+    assert "only 1 of 2 workers registered" in queue(cluster)["last_error"]
+
+
+def test_a_lost_reply_is_resolved_where_squeue_is_withheld(cluster, slurm):
+    install(cluster, squeue="exit 1", sbatch='real "$@"; echo Socket timed out >&2; exit 1')
+    cluster.start_server(env=FAST)
+    add_queue(cluster, "slurm")
+    assert cluster.wait(cluster.submit_script("true")) == {"finished": 1}
+    eventually(lambda: statuses(cluster) == ["finished"])
 
 
 def test_a_pbs_without_history_has_its_jobs_written_off(cluster, pbs):

@@ -153,3 +153,10 @@ def test_ranks_in_a_queues_allocation_run_again_when_a_node_goes(commands, slurm
     (cluster.work / "go").touch()
     assert cluster.wait(job) == {"finished": 1}
     eventually(lambda: not slurm.queue())
+
+
+def test_ranks_have_their_own_nodes_variables(commands, make_lab, cluster):
+    staff(cluster, make_lab(hosts=2, rails=1), cpus=1)
+    for flavour in FLAVOURS:
+        script = f"MINE=x mpirun.{flavour} sh -c 'echo $TOWLINE_NODE_RANK $MINE'"
+        assert sorted(run_task(cluster, script, nodes=2)) == ["0 x", "1 x"]

@@ -23,8 +23,9 @@ class FleetOrdeal {
     // The first can run any task.
     const pb::Request first = random_queue(2 + random_.below(2), 100s);
     cluster_.server().ask(first);
-    if (random_.one_in(2))
+    if (random_.one_in(2)) {
       cluster_.server().ask(random_queue(1, any_of<Duration>(random_, {8s, 100s})));
+    }
     sprinkle(1 + random_.below(3), length / 2,
              [this, length] { cluster_.add_client(random_errand(random_, length)); });
     for (const auto& [name, inflict] : faults()) {

@@ -19,7 +19,9 @@ class FleetScenario : public testing::Test {
   const core::QueueRecord& queue() {
     return cluster.server().state().queues().all().at(QueueId{1});
   }
-  core::TaskRecord task() { return cluster.referee.durable().jobs().at(JobId{1}).at({}); }
+  [[nodiscard]] core::TaskRecord task() const {
+    return cluster.referee.durable().jobs().at(JobId{1}).at({});
+  }
 
   // It runs until somebody ends it.
   void start_long_task() {
@@ -140,6 +142,17 @@ TEST_F(FleetScenario, AJobThatTheManagerHoldsAfterAFailureIsReplaced) {
   manager.evict(Standing::stuck, true);
   await_instance(1, 2min);
   EXPECT_EQ(manager.jobs().at(1).standing(), Standing::canceled);
+}
+
+TEST_F(FleetScenario, OneSmallNodeDoesNotRuleOutLargeTasks) {
+  for (const auto& [node, task] : {std::pair{4U, 4U}, {1U, 1U}, {4U, 4U}}) {
+    manager.node = worker_config(node);
+    pb::JobSpec job = array_job(1, 1s);
+    job.mutable_task()->set_cpus(task);
+    cluster.add_client({{job}});
+    finish();
+  }
+  EXPECT_EQ(manager.jobs().size(), 3U);
 }
 
 TEST_F(FleetScenario, ALullDoesNotCostAnAllocationItsPlace) {

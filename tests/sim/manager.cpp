@@ -152,8 +152,9 @@ void Manager::evict(Standing standing, bool with_warning) {
   for (const auto& [id, job] : jobs_) {
     if (job.standing() == Standing::running) running.push_back(id);
   }
-  if (!running.empty())
+  if (!running.empty()) {
     end(running[timeline_.random.below(running.size())], standing, with_warning);
+  }
 }
 
 // It shows as running until its processes are gone.
@@ -162,8 +163,9 @@ void Manager::end(int id, Standing standing, bool with_warning) {
   if (job.is_over() || std::exchange(job.is_ending, true)) return;
   ++job.run;
   for (WorkerProcess* worker : job.workers) {
-    if (with_warning && worker->is_alive())
+    if (with_warning && worker->is_alive()) {
       worker->signal_node(timeline_.random.between(0s, 100ms));
+    }
   }
   later(id, with_warning && !job.workers.empty() ? kKillWait : 0s, [=, this] {
     Job& ended = jobs_.at(id);

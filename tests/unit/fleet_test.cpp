@@ -64,8 +64,9 @@ class FleetPlan : public testing::Test {
     std::vector<Supply> supplies;
     for (const auto& [id, record] : state.queues().all()) {
       supplies.push_back({&record, {}, true});
-      for (const auto& [number, each] : record.open)
+      for (const auto& [number, each] : record.open) {
         supplies.back().arrivals.push_back({&each, each.nodes()});
+      }
     }
     return plan_fleet(state, supplies).at(QueueId{queue});
   }
@@ -73,8 +74,9 @@ class FleetPlan : public testing::Test {
   // The sizes of all that it asks for, while none starts.
   std::vector<std::uint32_t> launches(std::uint32_t queue = 1) {
     std::vector<std::uint32_t> sizes;
-    while (const std::uint32_t size = plan(queue).nodes)
+    while (const std::uint32_t size = plan(queue).nodes) {
       add_allocation(QueueId{queue}, sizes.emplace_back(size));
+    }
     return sizes;
   }
 
@@ -149,9 +151,10 @@ TEST_F(FleetPlan, TheYoungestAllocationsAreTheSurplus) {
   add_queue(4, 2, 1);
   for (int each = 0; each < 3; ++each) add_allocation(QueueId{1}, 1);
   submit(4, cpus(1));
-  EXPECT_EQ(plan().surplus, (std::set<std::uint32_t>{2, 3}));
+  EXPECT_EQ(plan().surplus, (std::set<std::uint32_t>{2}));
+  EXPECT_EQ(plan().excess, (std::set<std::uint32_t>{3}));  // It is over the backlog.
   submit(100, cpus(1));
-  EXPECT_EQ(plan().surplus, (std::set<std::uint32_t>{3}));  // It is over the backlog.
+  EXPECT_EQ(plan().surplus, std::set<std::uint32_t>{});
 }
 
 TEST(BatchFormats, EverySlurmStateHasItsStanding) {
@@ -193,7 +196,8 @@ TEST(BatchFormats, EveryPbsStateHasItsStanding) {
       {R"("W")", waiting},
       {R"("T")", waiting},
       {R"("H", "Hold_Types": "u")", waiting},
-      {R"("H", "Hold_Types": "s")", stuck},
+      {R"("H", "Hold_Types": "s")", waiting},
+      {R"("H", "comment": "job held, too many failed attempts to run")", stuck},
       {R"("R")", running},
       {R"("E")", running},
       {R"("S")", running},

@@ -167,7 +167,7 @@ TEST(Journal, ReadsTheSameInPiecesOfAnySize) {
 
 TEST(Journal, RefusesALaterFormat) {
   std::string header = journal::file_header().substr(0, 16);
-  put(header, std::uint32_t{3});
+  put(header, std::uint32_t{1000});
   put(header, static_cast<std::uint32_t>(
                   crc32_z(0, reinterpret_cast<const Bytef*>(header.data()), header.size())));
   EXPECT_TRUE(journal::scan(header, {}).error().message.contains("upgrade"));

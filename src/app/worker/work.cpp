@@ -106,6 +106,8 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
                       io::program_path(),
                       {notices->key_prefix(), task_dir_prefix}};
   loop.on_signals({SIGINT, SIGTERM, SIGHUP, SIGTSTP}, [&](int signal) {
+    // Slurm suspends a job with this, and then stops all its processes together.
+    if (signal == SIGTSTP && worker.config().manager() == pb::WorkerConfig::SLURM) return;
     worker.shut_down(io::instant(), fmt::format("it got signal {}", signal), false);
   });
   const io::BackgroundLog log;

@@ -15,12 +15,13 @@ struct Default {
 };
 
 // Left alone, both would find the manager, take all its nodes and start ranks outside the task.
-constexpr std::array<Default, 8> kDefaults{{
+constexpr std::array<Default, 9> kDefaults{{
     {"OMPI_MCA_ras", "^slurm,tm,lsf,gridengine"},
     {"OMPI_MCA_plm", "rsh"},
     {"OMPI_MCA_plm_rsh_agent", kRshProgram, {"OMPI_MCA_orte_rsh_agent"}},
     {"OMPI_MCA_orte_default_hostfile", kOpenMpiHostFile},
     {"HYDRA_RMK", "user"},
+    {"HYDRA_ENV", "none"},  // Or it would lay the first node's variables over each node's own.
     {"HYDRA_HOST_FILE", kHydraHostFile},
     {"HYDRA_LAUNCHER", "rsh", {"HYDRA_BOOTSTRAP"}},
     {"HYDRA_LAUNCHER_EXEC",

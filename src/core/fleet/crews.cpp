@@ -1,9 +1,18 @@
 #include "core/fleet/crews.hpp"
 
+#include <algorithm>
+
 #include "base/containers.hpp"
 #include "core/fleet/spec.hpp"
 
 namespace towline::core {
+
+bool Crew::has_worked() const {
+  const auto has_started = [](const WorkerRecord* each) {
+    return each->last_started_at != WallTime{};
+  };
+  return std::ranges::any_of(present, has_started) || std::ranges::any_of(departed, has_started);
+}
 
 void Crews::catch_up() {
   const auto& workers = state_.workers();

@@ -14,6 +14,8 @@ struct Crew {
   [[nodiscard]] const WorkerRecord& any() const {
     return *(present.empty() ? departed : present).at(0);
   }
+  // Whether any of them has started a task.
+  [[nodiscard]] bool has_worked() const;
 
   std::vector<const WorkerRecord*> present;
   std::vector<const WorkerRecord*> departed;

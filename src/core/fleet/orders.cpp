@@ -69,8 +69,9 @@ Result<> Fleet::start_trial(Now now, Asker asker, const pb::QueueSpec& spec) {
 }
 
 Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
-  if (request.verb() == Request::FIND)
+  if (request.verb() == Request::FIND) {
     return find_allocation(state_.queues(), request.allocation());
+  }
   pb::FleetReply reply;
   if (request.verb() == Request::LIST) {
     for (const auto& [id, plan] : make_plans(now.instant)) {
@@ -129,6 +130,8 @@ Result<> Fleet::change(Now now, const QueueRecord& record, const Request& reques
       queue.set_is_paused(true);
       break;
     case Request::RESUME:
+      if (!queue.is_paused()) queue.clear_seen();
+      if (record.is_in_doubt()) desk.tracks.rbegin()->second.was_refused = true;
       queue.clear_is_paused();
       queue.clear_boot_failures();
       queue.clear_last_boot_failure();

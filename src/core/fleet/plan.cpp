@@ -20,22 +20,39 @@ struct Room {
     }
   }
 
+  void release(const pb::Allocation& allocation) {
+    if (allocation.started_at() == 0) ++allocations;
+    nodes += allocation.nodes();
+  }
+
   std::int64_t allocations;
   std::int64_t nodes;
 };
 
-void count_arrivals(const Supply& supply, Prospect prospect, Demand& demand, QueuePlan& plan) {
-  // Limits that were lowered hold for what has not started.
+std::set<std::uint32_t> find_excess(const Supply& supply) {
+  const pb::QueueLimits& limits = supply.record->limits();
+  std::set<std::uint32_t> excess;
   Room room{*supply.record};
-  for (const auto& [allocation, missing] : std::views::reverse(supply.arrivals)) {
-    if (allocation->started_at() != 0 || (room.allocations >= 0 && room.nodes >= 0)) continue;
-    plan.surplus.insert(allocation->number());
-    ++room.allocations;
-    room.nodes += allocation->nodes();
+  for (const auto& [number, allocation] : supply.record->open) {
+    if (allocation.is_unwanted() || has_ended(allocation)) room.release(allocation);
   }
+  for (const Supply::Arrival& arrival : std::views::reverse(supply.arrivals)) {
+    const pb::Allocation& allocation = *arrival.allocation;
+    const bool is_too_large = Duration{allocation.life()} > worker_life(limits) ||
+                              allocation.nodes() > limits.max_workers_per_alloc();
+    if (!is_waiting(allocation) || (!is_too_large && room.allocations >= 0 && room.nodes >= 0)) {
+      continue;
+    }
+    excess.insert(allocation.number());
+    room.release(allocation);
+  }
+  return excess;
+}
 
-  for (const auto& [allocation, missing] : supply.arrivals) {
-    if (plan.surplus.contains(allocation->number())) continue;
+void count_arrivals(const Supply& supply, bool late_ones, Prospect prospect, Demand& demand,
+                    QueuePlan& plan) {
+  for (const auto& [allocation, missing, is_late] : supply.arrivals) {
+    if (is_late != late_ones || plan.excess.contains(allocation->number())) continue;
     prospect.life = Duration{allocation->life()};
     prospect.most_nodes = allocation->nodes();
     while (const std::uint32_t nodes = demand.take_gang(prospect)) prospect.most_nodes -= nodes;
@@ -61,8 +78,9 @@ Reason ask_for_more(const Supply& supply, const Prospect& prospect, Demand& dema
       return plan.nodes > 0 ? Reason::wanted : Reason::at_cap;
     }
     std::uint32_t nodes = demand.take_gang(prospect);
-    if (nodes == 0)
+    if (nodes == 0) {
       nodes = demand.fill(prospect, std::min<std::int64_t>(prospect.most_nodes, room.nodes));
+    }
     if (nodes == 0) break;
     if (plan.nodes == 0) plan.nodes = nodes;
     room.nodes -= nodes;
@@ -77,8 +95,13 @@ std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Su
   Demand demand = everything;
   std::map<QueueId, QueuePlan> plans;
   for (const Supply& supply : supplies) {
-    count_arrivals(supply, prospect_of(*supply.record, state.shapes()), demand,
-                   plans[supply.record->id()]);
+    const Prospect prospect = prospect_of(*supply.record, state.shapes());
+    QueuePlan& plan = plans[supply.record->id()];
+    plan.excess = find_excess(supply);
+    count_arrivals(supply, false, prospect, demand, plan);
+    // A late one keeps its place in line for as long as any task could use it.
+    Demand all = everything;
+    count_arrivals(supply, true, prospect, all, plan);
   }
   for (const Supply& supply : supplies) {
     const Prospect prospect = prospect_of(*supply.record, state.shapes());
@@ -86,11 +109,14 @@ std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Su
     plan.may_launch = supply.may_launch;
     if (!everything.has_any_for(prospect)) {
       plan.reason = state.ready().empty() ? Reason::no_tasks : Reason::no_fit;
-    } else if (supply.may_launch) {
-      plan.reason = ask_for_more(supply, prospect, demand, plan);
-    } else {
-      Demand copy = demand;
-      plan.reason = ask_for_more(supply, prospect, copy, plan);
+      continue;
+    }
+    Demand rest = demand;
+    QueuePlan ignored{.excess = plan.excess};
+    count_arrivals(supply, true, prospect, rest, ignored);
+    plan.reason = ask_for_more(supply, prospect, rest, plan);
+    if (supply.may_launch && !std::ranges::any_of(supply.arrivals, &Supply::Arrival::is_late)) {
+      demand = std::move(rest);
     }
   }
   return plans;

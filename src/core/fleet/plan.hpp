@@ -16,6 +16,7 @@ struct Supply {
   struct Arrival {
     const pb::Allocation* allocation = nullptr;
     std::uint32_t missing = 0;
+    bool is_late = false;  // It may never start, so other queues do not count on it.
   };
 
   const QueueRecord* record = nullptr;
@@ -38,6 +39,7 @@ struct QueuePlan {
   bool may_launch = false;
   Reason reason = Reason::no_tasks;
   std::set<std::uint32_t> surplus;  // Allocations that wait, and that no task waits for.
+  std::set<std::uint32_t> excess;   // Those that wait, and are beyond limits that were lowered.
   bool is_needed = false;           // Some task waits for it.
 };
 

@@ -22,18 +22,21 @@ std::map<QueueId, QueuePlan> Fleet::make_plans(Instant now) const {
 }
 
 Supply Fleet::supply_of(Instant now, const QueueRecord& record) const {
+  const Desk& desk = desks_.at(record.id());
   Supply supply{&record};
   for (const auto& [number, allocation] : record.open) {
     if (!record.wants(allocation) || has_ended(allocation) || is_overdue(now, allocation)) continue;
     const Crew crew = crew_of(allocation);
     if (!crew.departed.empty() || crew.size() >= allocation.nodes()) continue;
+    const bool is_late =
+        allocation.state() == pb::Allocation::QUEUED &&
+        (record.queue.is_paused() || now >= desk.tracks.at(number).known_at + tuning_.boot_timeout);
     supply.arrivals.push_back(
-        {&allocation, allocation.nodes() - static_cast<std::uint32_t>(crew.size())});
+        {&allocation, allocation.nodes() - static_cast<std::uint32_t>(crew.size()), is_late});
   }
   std::ranges::stable_partition(supply.arrivals,
                                 [](const auto& each) { return !is_waiting(*each.allocation); });
 
-  const Desk& desk = desks_.at(record.id());
   const Line& launches = desk.line(Kind::launch);
   const bool is_probing = is_protected(record) && !supply.arrivals.empty();
   // A launch that is under way keeps the queue's place before later ones.
@@ -51,12 +54,13 @@ void Fleet::follow(Now now, const QueueRecord& record, const QueuePlan& plan) {
       std::max(Duration{record.limits().idle_timeout()}, kLeastTicksAsSurplus * tuning_.tick);
   for (const auto& [number, allocation] : record.open) {
     Deadline& since = track_of(allocation).surplus_since;
-    // Without its id, we would not know its workers if they were here and busy.
-    const bool is_surplus =
-        plan.surplus.contains(number) && !record.queue.is_paused() && !allocation.id().empty();
+    const bool is_surplus = plan.surplus.contains(number) && !record.queue.is_paused();
     since = is_surplus ? since.value_or(now.instant) : Deadline{};
-    if (!record.wants(allocation)) continue;
-    if (since && now.instant < *since + grace) {
+    // Without its id, we would not know its workers if they were here and busy.
+    if (!record.wants(allocation) || allocation.id().empty()) continue;
+    if (plan.excess.contains(number)) {
+      give_back(now, allocation, "it was over the queue's limits");
+    } else if (since && now.instant < *since + grace) {
       plan_by(*since + grace);
     } else if (since) {
       give_back(now, allocation, "it was no longer needed");
@@ -71,8 +75,9 @@ void Fleet::follow(Now now, const QueueRecord& record, const QueuePlan& plan) {
   if (plan.nodes == 0) return;
   const Instant free_at = std::max(desk.line(Kind::launch).not_before, desk.held_until);
   if (free_at > now.instant) plan_by(free_at);
-  if (plan.may_launch && free_at <= now.instant && !record.is_in_doubt())
+  if (plan.may_launch && free_at <= now.instant && !record.is_in_doubt()) {
     launch(now, record, plan.nodes);
+  }
 }
 
 void Fleet::launch(Now now, const QueueRecord& record, std::uint32_t nodes) {
@@ -117,9 +122,11 @@ void Fleet::count_boot_failure(Now now, const QueueRecord& record,
   if (allocation.has_booted()) return;
   pb::Queue queue = record.queue;
   queue.set_boot_failures(queue.boot_failures() + 1);
+  const std::size_t came = crew_of(allocation).size();
   queue.set_last_boot_failure(fmt::format(
-      "no worker registered from allocation {0} ({1}); see `towline alloc log {0} stderr`",
-      allocation.id(), allocation.remark()));
+      "{2} registered from allocation {0} ({1}); see `towline alloc log {0} stderr`",
+      allocation.id(), allocation.remark(),
+      came == 0 ? "no worker" : fmt::format("only {} of {} workers", came, allocation.nodes())));
   complain(now, record, queue.last_boot_failure());
   update(now, std::move(queue));
   desks_.at(record.id()).held_until = now.instant + pause_after_boot_failures(record);

@@ -16,8 +16,14 @@ std::string first_misfit(const State& state, const QueueRecord& record) {
   const Prospect prospect = prospect_of(record, state.shapes());
   for (const auto& [id, line] : state.ready().lines()) {
     if (const auto objection = prospect.objection(*line.shape, state.shapes())) {
-      return fmt::format("; job {} gets no allocation from it, because a task {}",
-                         raw(line.buckets.begin()->second.lots.begin()->first.job), *objection);
+      const JobId job = line.buckets.begin()->second.lots.begin()->first.job;
+      const bool is_about_nodes = record.queue.has_seen() && objection->contains("its workers");
+      return fmt::format(
+          "; job {} gets no allocation from it, because a task {}{}", raw(job), *objection,
+          is_about_nodes
+              ? fmt::format(" (if others would, `towline alloc resume {}` makes it look again)",
+                            raw(record.id()))
+              : "");
     }
   }
   return "";
@@ -56,8 +62,9 @@ std::string Fleet::explain(Instant now, const QueueRecord& record, const QueuePl
         "is not submitting, because it is paused; `towline alloc resume {}` ends that",
         raw(record.id()));
   }
-  if (is_in_trouble(now, record, plan))
+  if (is_in_trouble(now, record, plan)) {
     return "is not submitting, because " + explain_hold(now, record);
+  }
   const auto because = [&](std::string_view why) {
     return fmt::format("is not submitting, because {}{}", why, first_waiting(record));
   };
@@ -69,7 +76,8 @@ std::string Fleet::explain(Instant now, const QueueRecord& record, const QueuePl
     case Reason::no_fit:
       return because("no ready task fits");
     case Reason::taken:
-      return because("enough workers are on their way for the ready tasks");
+      return because(plan.is_needed ? "enough workers are on their way for the ready tasks"
+                                    : "other queues have workers on their way for the ready tasks");
     case Reason::underused:
       return because("the ready tasks would not fill a worker to its --min-utilization");
     case Reason::backlog_full:
@@ -82,8 +90,9 @@ std::string Fleet::explain(Instant now, const QueueRecord& record, const QueuePl
 }
 
 bool Fleet::is_in_trouble(Instant now, const QueueRecord& record, const QueuePlan& plan) const {
-  if (record.queue.is_paused() || desks_.at(record.id()).line(Kind::launch).busy_since)
+  if (record.queue.is_paused() || desks_.at(record.id()).line(Kind::launch).busy_since) {
     return false;
+  }
   return (plan.nodes > 0 || is_protected(record) || record.is_in_doubt()) &&
          !explain_hold(now, record).empty();
 }
@@ -94,31 +103,36 @@ std::string Fleet::explain_hold(Instant now, const QueueRecord& record) const {
   const Line& launches = desk.line(Kind::launch);
   const std::string_view manager = name_of(record.spec().manager());
   const std::string failures = counted(record.queue.boot_failures(), "allocation");
-  if (!owner_.may_dispatch())
+  if (!owner_.may_dispatch()) {
     return "the server cannot hand out tasks; `towline server info` says why";
+  }
   if (is_protected(record)) {
     return fmt::format(
-        "it is protected: {} in a row ended before a worker registered. It tries one "
+        "it is protected: {} in a row ended before their workers had registered. It tries one "
         "at a time, once in {}; after a fix, run `towline alloc resume {}`",
         failures, format_duration(tuning_.probe_interval()), raw(record.id()));
   }
   if (record.is_in_doubt() && !desk.tracks.rbegin()->second.was_refused) {
-    return fmt::format("its last submission got no clear answer, and {} may have taken it",
-                       manager);
+    return fmt::format(
+        "its last submission got no clear answer, and {} may have taken it; it looks for that job "
+        "until it knows, or until `towline alloc resume {}`",
+        manager, raw(record.id()));
   }
   if (record.is_in_doubt() || now < launches.not_before) {
     return fmt::format("{} in a row failed", counted(launches.failures, "submission"));
   }
   if (now >= desk.held_until) return "";
-  if (record.queue.boot_failures() > 0) return failures + " ended before a worker registered";
-  return fmt::format("the workers of {} in a row ran no task; `towline task explain` may tell why",
+  if (record.queue.boot_failures() > 0) return failures + " ended with workers missing";
+  return fmt::format("{} in a row ran none of the tasks that wait",
                      counted(desk.fruitless, "allocation"));
 }
 
 std::string Fleet::first_waiting(const QueueRecord& record) const {
   for (const auto& [number, allocation] : record.open) {
     const std::string& detail = desks_.at(record.id()).tracks.at(number).detail;
-    if (allocation.state() != pb::Allocation::QUEUED || detail.empty()) continue;
+    if (detail.empty() || !record.wants(allocation) || is_any_in_contact(crew_of(allocation))) {
+      continue;
+    }
     return fmt::format("; allocation {} is {}", allocation.id(), detail);
   }
   return "";

@@ -14,7 +14,7 @@
 namespace towline::core {
 namespace {
 
-using Allocation = pb::Allocation;
+using pb::Allocation;
 
 constexpr Duration kEarlyDeath = 1min;
 
@@ -23,6 +23,20 @@ bool has_died_early(const WorkerRecord* worker) {
 }
 
 bool has_resigned(const WorkerRecord* worker) { return !is_crash(worker->departure.value()); }
+
+// One node that lacks its GPU must not rule out the tasks that would fetch a better one.
+void widen(pb::Hardware& seen, pb::Hardware hardware) {
+  for (const pb::Resource& earlier : seen.resources()) {
+    if (total_of(hardware, earlier.name()) >= total_of(earlier)) continue;
+    auto& resources = *hardware.mutable_resources();
+    const auto same = std::ranges::find(resources, earlier.name(), &pb::Resource::name);
+    *(same != resources.end() ? &*same : resources.Add()) = earlier;
+    hardware.clear_couplings();
+  }
+  std::sort(hardware.mutable_resources()->begin(), hardware.mutable_resources()->end(),
+            [](const auto& left, const auto& right) { return left.name() < right.name(); });
+  seen = std::move(hardware);
+}
 
 }  // namespace
 
@@ -106,8 +120,9 @@ void Fleet::on_dead(Now now, Allocation allocation, const Sighting& sighting) {
       owner_.give_up(now, worker->id, is_reclaimed || sighting.standing == Standing::canceled);
     }
   }
-  if (!crew_of(allocation).present.empty())
+  if (!crew_of(allocation).present.empty()) {
     return poll_soon(now.instant, QueueId{allocation.queue()});
+  }
 
   if (record_of(allocation).wants(allocation)) {
     allocation.set_remark(sighting.detail);
@@ -117,7 +132,12 @@ void Fleet::on_dead(Now now, Allocation allocation, const Sighting& sighting) {
       allocation.set_state(Allocation::FAILED);
     }
   }
-  close(now, std::move(allocation), sighting.standing != Standing::preempted);
+  // Whoever cancels it before it has run anything may do so again, but the queue is not broken.
+  const bool is_canceled = sighting.standing == Standing::canceled;
+  if (is_canceled && !allocation.has_booted() && record_of(allocation).wants(allocation)) {
+    judge_yield(now, record_of(allocation), {});
+  }
+  close(now, std::move(allocation), sighting.standing != Standing::preempted && !is_canceled);
 }
 
 // It takes two lists in a row, both of which should have had it.
@@ -179,15 +199,15 @@ void Fleet::review_crew(Now now, Allocation allocation) {
     }
     return;
   }
-  if (!allocation.has_booted()) {
-    pb::Queue queue = record.queue;
-    *queue.mutable_seen() = hardware_of(crew.any().config);
+  pb::Queue queue = record.queue;
+  if (!allocation.has_booted()) widen(*queue.mutable_seen(), hardware_of(crew.any().config));
+  if (!allocation.has_booted() && (crew.size() >= allocation.nodes() || crew.has_worked())) {
     if (queue.boot_failures() > 0) desks_.at(record.id()).held_until = now.instant;
     queue.clear_boot_failures();
     queue.clear_last_boot_failure();
-    update(now, std::move(queue));
     allocation.set_has_booted(true);
   }
+  if (queue.SerializeAsString() != record.queue.SerializeAsString()) update(now, std::move(queue));
 
   Track& track = track_of(allocation);
   if (!track.running_since) track.running_since = now.instant;
@@ -208,10 +228,7 @@ void Fleet::review_crew(Now now, Allocation allocation) {
 // Workers can register and still be of no use, for reasons that demand does not foresee.
 void Fleet::judge_yield(Now now, const QueueRecord& record, const Crew& crew) {
   Desk& desk = desks_.at(record.id());
-  const auto has_worked = [](const WorkerRecord* each) {
-    return each->last_started_at != WallTime{};
-  };
-  if (std::ranges::any_of(crew.departed, has_worked)) {
+  if (crew.has_worked()) {
     desk.fruitless = 0;
   } else if (desk.is_needed) {
     desk.held_until = std::max(desk.held_until, now.instant + tuning_.backoff(++desk.fruitless));

@@ -36,8 +36,9 @@ std::optional<std::string> Prospect::objection(const Shape& shape, const Shapes&
   const Variant& variant = shape.variants.front();
   for (const Need& need : variant.needs) {
     const std::string& name = shapes.name_of(need.resource);
-    if (stock[need.resource] == 0)
+    if (stock[need.resource] == 0) {
       return fmt::format("asks for {}, and its workers have none", name);
+    }
     if (stock[need.resource] >= need.amount) continue;
     return fmt::format("asks for {} {}, and its workers have {}", format_amount(need.amount), name,
                        format_amount(stock[need.resource]));

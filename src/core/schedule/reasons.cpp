@@ -75,9 +75,10 @@ struct QueueVerdict {
         able = id;
         return;
       }
-      if (!objection)
+      if (!objection) {
         objection =
             fmt::format("allocation queue {} gets no worker for a task that {}", raw(id), *why);
+      }
     }
   }
 

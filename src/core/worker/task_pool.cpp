@@ -18,6 +18,7 @@ constexpr Duration kRest = 1s;
 // When a manager or a shutdown signals a whole node, tasks can die before their worker hears. Such
 // an end is no failure, so it is doubted for this long, in case the worker is next.
 constexpr Duration kDoubt = 500ms;
+constexpr int kRunTimePerDoubt = 20;
 
 // A multi-node task can fail in any way because another of its nodes heard first.
 bool is_doubtful(const Assignment& task, const pb::Outcome& outcome) {
@@ -45,8 +46,8 @@ pb::Progress make_progress(const Attempt& attempt, WallTime started_at) {
   return progress;
 }
 
-TaskPool::TaskPool(const pb::Hardware& hardware, Deadline ends_at)
-    : allocator_(hardware), ends_at_(ends_at) {}
+TaskPool::TaskPool(const pb::Hardware& hardware, Deadline ends_at, bool is_under_manager)
+    : allocator_(hardware), ends_at_(ends_at), is_under_manager_(is_under_manager) {}
 
 void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
                        std::shared_ptr<const pb::TaskSpec> spec) {
@@ -135,17 +136,24 @@ void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome)
     resting_until_ = now + kRest;
     return enqueue(now, release(attempt).task);
   }
-  certain_at_.set(attempt,
-                  is_doubtful(running.task, outcome) && !running.stopped_as ? now + kDoubt : now);
   running.ran_for = now - running.started.instant;
   running.outcome = std::move(outcome);
+  certain_at_.set(attempt, running.stopped_as ? now : now + doubt_about(running));
+}
+
+// A task that catches a manager's signal, or whose child dies of it, can exit with any code, even
+// 0. So there every end is doubted, but not for so long that short tasks would be slowed much.
+Duration TaskPool::doubt_about(const Running& ended) const {
+  if (is_doubtful(ended.task, ended.outcome.value())) return kDoubt;
+  if (!is_under_manager_) return {};
+  return std::chrono::floor<std::chrono::milliseconds>(
+      std::min(kDoubt, ended.ran_for / kRunTimePerDoubt));
 }
 
 std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   // A worker that was frozen has not been listening, so its doubts start over.
   while (const auto overdue = certain_at_.take_due(now - (kDoubt / 2))) {
-    const Running& ended = running_.at(*overdue);
-    certain_at_.set(*overdue, is_doubtful(ended.task, ended.outcome.value()) ? now + kDoubt : now);
+    certain_at_.set(*overdue, now + doubt_about(running_.at(*overdue)));
   }
   const auto attempt = certain_at_.take_due(now);
   if (!attempt) return std::nullopt;
@@ -197,7 +205,7 @@ void TaskPool::stop_running(bool only_relayed) {
 
 void TaskPool::stop(Running& running, pb::Outcome::Kind why) {
   if (running.stopped_as == pb::Outcome::STOPPED) return;
-  if (running.outcome && !is_doubtful(running.task, *running.outcome)) return;
+  if (running.outcome && doubt_about(running) == 0s) return;
   if (!running.stopped_as && !running.outcome) stops_.push_back(running.task.attempt);
   running.stopped_as = why;
 }

@@ -20,7 +20,7 @@ class TaskPool {
   };
 
   // The worker's time limit is at `ends_at`.
-  TaskPool(const pb::Hardware& hardware, Deadline ends_at);
+  TaskPool(const pb::Hardware& hardware, Deadline ends_at, bool is_under_manager);
 
   void enqueue(Instant now, const pb::ToWorker::Assign& assign,
                std::shared_ptr<const pb::TaskSpec> spec);
@@ -77,12 +77,14 @@ class TaskPool {
   [[nodiscard]] bool has_time_for(Instant now, const Batch& batch) const;
   std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
   void stop(Running& running, pb::Outcome::Kind why);
+  [[nodiscard]] Duration doubt_about(const Running& ended) const;
   Running release(const Attempt& attempt);
   template <class Predicate>
   void return_if(const Predicate& predicate);
 
   Allocator allocator_;
   Deadline ends_at_;
+  bool is_under_manager_;
   std::multimap<Rank, Queued, std::greater<>> queue_;  // Of one rank, in order of arrival.
   Amount fewest_cpus_ = 0;                             // No queued task asks for less.
   std::map<Attempt, Running> running_;

@@ -42,7 +42,7 @@ Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string pr
       site_{std::move(program_path), std::move(prefixes), config_.agent()},
       lease_end_(now + patience_of(config_)),
       ends_at_(config_.has_time_limit() ? now + Duration{config_.time_limit()} : Deadline{}),
-      pool_(hardware_of(config_), ends_at_) {}
+      pool_(hardware_of(config_), ends_at_, config_.manager() != pb::WorkerConfig::NO_MANAGER) {}
 
 Worker Worker::posthumous(Instant now, Token token) {
   Worker worker{now, token, {}, {}};

@@ -43,7 +43,7 @@ BatchJob pbs_job(const std::string& id, const nlohmann::json& fields) {
   // M is left unknown: the job has moved to a server that we do not ask.
   BatchJob job{id, unknown, "in state " + state, text_at(fields, "Job_Name")};
   if (is_among("QHWT")) job.standing = waiting;
-  if (is_among("H") && text_at(fields, "Hold_Types").contains('s')) job.standing = stuck;
+  if (is_among("H") && comment.contains("too many failed attempts")) job.standing = stuck;
   if (is_among("RBESU")) job.standing = running;
   if (is_among("FXC")) job.standing = standing_after(exit_status, comment);
   if (is_among("FXC") && !exit_status.empty()) job.detail += " with exit status " + exit_status;
@@ -143,8 +143,9 @@ Result<std::vector<BatchJob>> parse_qstat(std::string_view output) {
   if (!reply.is_object()) return fail("qstat said '{}'", head(trim(output), 200));
   std::vector<BatchJob> jobs;
   if (!reply["Jobs"].is_object()) return jobs;
-  for (const auto& entry : reply["Jobs"].items())
+  for (const auto& entry : reply["Jobs"].items()) {
     jobs.push_back(pbs_job(entry.key(), entry.value()));
+  }
   return jobs;
 }
 

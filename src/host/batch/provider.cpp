@@ -14,6 +14,8 @@ namespace {
 using core::ProviderAnswer;
 using core::ProviderCall;
 
+constexpr Duration kParseTimeout = 10s;
+
 ProviderAnswer submit_script(const BatchSystem& system, const ProviderCall& call,
                              const Homeland& home) {
   const pb::Allocation& allocation = call.allocations.front();
@@ -25,7 +27,16 @@ ProviderAnswer submit_script(const BatchSystem& system, const ProviderCall& call
   };
   const Result<> written = write_script(allocation, make_script(call.queue, allocation, home));
   if (!written) return failure(written.error().message, true);
-  const Result<ToolRun> ran = run(system.submitter(script_path(allocation)));
+  if (call.queue.is_trial()) {
+    const Result<ToolRun> parsed =
+        run({{"/bin/bash", "-n", script_path(allocation)}, kParseTimeout});
+    if (parsed && !parsed->has_succeeded()) {
+      return failure("the start, wrap or stop command breaks the script: " + parsed->account, true);
+    }
+  }
+  Tool submitter = system.submitter(script_path(allocation));
+  submitter.variable = fmt::format("{}={}", kMarkVariable, mark_of(allocation));
+  const Result<ToolRun> ran = run(submitter);
   if (!ran) return failure(ran.error().message, true);
   if (!ran->has_succeeded()) return failure(ran->account, !has_lost_touch(*ran));
   const auto id = system.id_in(ran->out);
@@ -52,12 +63,16 @@ bool is_stranger(const BatchJob& job, const pb::Queue& queue, const pb::Allocati
          job.name != job_name(queue, allocation);
 }
 
-ProviderAnswer list_jobs(const BatchSystem& system, const ProviderCall& call) {
+Listing ask_about(const BatchSystem& system, const ProviderCall& call) {
   std::vector<std::string> ids;
   for (const pb::Allocation& allocation : call.allocations) {
     if (!allocation.id().empty()) ids.push_back(allocation.id());
   }
-  const Listing listing = system.list(ids, ids.size() < call.allocations.size());
+  return system.list(ids, ids.size() < call.allocations.size());
+}
+
+ProviderAnswer list_jobs(const BatchSystem& system, const ProviderCall& call) {
+  const Listing listing = ask_about(system, call);
   std::map<std::string_view, const BatchJob*> by_id;
   for (const BatchJob& job : listing.jobs) by_id[core::bare_id(job.id)] = &job;
 
@@ -73,8 +88,14 @@ ProviderAnswer list_jobs(const BatchSystem& system, const ProviderCall& call) {
 }
 
 ProviderAnswer cancel_jobs(const BatchSystem& system, const ProviderCall& call) {
+  const Listing listing = call.queue.is_trial() ? Listing{} : ask_about(system, call);
   ProviderAnswer answer;
   for (const pb::Allocation& allocation : call.allocations) {
+    const auto listed = std::ranges::find(listing.jobs, allocation.id(), &BatchJob::id);
+    if (listed != listing.jobs.end() && is_stranger(*listed, call.queue, allocation)) {
+      answer.sightings.push_back({allocation.number(), allocation.id(), core::Standing::canceled});
+      continue;
+    }
     const Result<ToolRun> ran = run(system.canceler(allocation.id()));
     if (ran && (ran->has_succeeded() || complains_only_of_old_jobs(*ran))) {
       answer.sightings.push_back({allocation.number(), allocation.id(), core::Standing::canceled});
@@ -99,8 +120,9 @@ ProviderAnswer answer_with(const BatchSystem& system, const ProviderCall& call,
 
 ProviderAnswer call_batch_system(const ProviderCall& call, const Homeland& home, Duration timeout) {
   const Tool base{.timeout = timeout, .directory = call.allocations.front().directory()};
-  if (call.queue.spec().manager() == pb::WorkerConfig::PBS)
+  if (call.queue.spec().manager() == pb::WorkerConfig::PBS) {
     return answer_with(Pbs{base}, call, home);
+  }
   return answer_with(Slurm{base, call.queue.spec()}, call, home);
 }
 

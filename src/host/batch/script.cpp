@@ -26,11 +26,18 @@ std::string for_directive(const std::string& text) {
   return quoted_for_shell(text) == text ? text : in_double_quotes(text, "\"\\");
 }
 
-// The managers give their own meaning to some characters, and have no way to escape them all. They
-// take a bare name to be in the directory where the job was submitted, which is the right one.
-std::string log_path(const pb::Allocation& allocation, const std::string& name) {
+// PBS has no way to escape what it gives a meaning to, but takes a bare name to be in the directory
+// where the job was submitted. Slurm expands % in that too, unless a path has a backslash.
+std::string log_path(const pb::Queue& queue, const pb::Allocation& allocation,
+                     const std::string& name) {
   const std::string path = allocation.directory() + "/" + name;
-  return path.find_first_of("\"'\\%:\n") == std::string::npos ? for_directive(path) : name;
+  if (path.find_first_of(is_pbs(queue) ? "\"'\\:\n" : "\n") != std::string::npos) return name;
+  const char doubled = path.contains('\\') ? '\\' : '%';
+  std::string escaped;
+  for (const char letter : path) {
+    escaped.append(letter == doubled && !is_pbs(queue) ? 2 : 1, letter);
+  }
+  return for_directive(escaped);
 }
 
 std::string clock_time(Duration span) {
@@ -41,8 +48,8 @@ std::string clock_time(Duration span) {
 // Ours come first, so that the user's own take their place.
 std::vector<std::string> directives(const pb::Queue& queue, const pb::Allocation& allocation) {
   const std::string name = for_directive(job_name(queue, allocation));
-  const std::string out = log_path(allocation, "stdout");
-  const std::string err = log_path(allocation, "stderr");
+  const std::string out = log_path(queue, allocation, "stdout");
+  const std::string err = log_path(queue, allocation, "stderr");
   const std::string walltime = clock_time(Duration{queue.spec().limits().walltime()});
   const std::string nodes = std::to_string(allocation.nodes());
   std::vector<std::string> lines =

@@ -79,8 +79,21 @@ Listing Slurm::list(const std::vector<std::string>& ids, bool all) const {
   }
   // Some sites withhold squeue, or put a script of their own in its place.
   if (ran && (has_lost_touch(*ran) || ran->err.contains("Unable to contact"))) return listing;
-  if (show_each(ids, listing) && !all) listing.error.reset();
+  if (all ? show_all(listing) : show_each(ids, listing)) listing.error.reset();
   return listing;
+}
+
+// These are everybody's jobs, but it is only after a submission has failed.
+Result<> Slurm::show_all(Listing& into) const {
+  const std::string shown = TRY(output_of(tool(in_cluster({"scontrol", "show", "job"}))));
+  if (!shown.starts_with("JobId=") && !shown.starts_with("No jobs")) return fail("no list");
+  for (std::string_view rest = shown; rest.starts_with("JobId=");) {
+    const std::string_view record = rest.substr(0, rest.find("\nJobId="));
+    const std::string id{scontrol_value(record, "JobId").value_or("")};
+    into.jobs.push_back(TRY(parse_scontrol_job(record, id)));
+    rest.remove_prefix(std::min(record.size() + 1, rest.size()));
+  }
+  return {};
 }
 
 Result<> Slurm::show_each(const std::vector<std::string>& ids, Listing& into) const {
@@ -121,7 +134,17 @@ Result<std::vector<BatchJob>> parse_squeue(std::string_view output) {
 Result<BatchJob> parse_scontrol_job(std::string_view output, const std::string& id) {
   const auto state = scontrol_value(output, "JobState");
   if (!state) return fail("scontrol shows no JobState for job {}", id);
-  return slurm_job(id, *state, scontrol_value(output, "Reason").value_or(""));
+  const auto rest_of_line = [&](std::string_view key) {
+    const auto first_word = scontrol_value(output, key);
+    if (!first_word) return std::string_view{};
+    const std::string_view rest = output.substr(first_word->data() - output.data());
+    return trim(rest.substr(0, rest.find('\n')));
+  };
+  BatchJob job = slurm_job(id, *state, scontrol_value(output, "Reason").value_or(""));
+  job.name = rest_of_line("JobName");
+  job.mark = rest_of_line("Comment");
+  job.script = rest_of_line("Command");
+  return job;
 }
 
 std::optional<std::string_view> scontrol_value(std::string_view output, std::string_view key) {

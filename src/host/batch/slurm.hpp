@@ -15,6 +15,7 @@ class Slurm : public BatchSystem {
   [[nodiscard]] Listing list(const std::vector<std::string>& ids, bool all) const override;
 
  private:
+  [[nodiscard]] Result<> show_all(Listing& into) const;
   [[nodiscard]] Result<> show_each(const std::vector<std::string>& ids, Listing& into) const;
   [[nodiscard]] std::vector<std::string> in_cluster(std::vector<std::string> args) const;
 

@@ -51,9 +51,14 @@ Result<pid_t> start(const Tool& tool, const io::Fd& out, const io::Fd& err) {
   const io::Fd null = TRY(io::open_file("/dev/null", O_RDONLY));
   std::vector<std::string> args = tool.args;
   Birth birth{c_strings(args), {}, tool.directory.c_str(), {null.get(), out.get(), err.get()}};
+  std::string added = tool.variable;
+  const std::string added_name = added.substr(0, added.find('=') + 1);
+  if (!added.empty()) birth.variables.push_back(added.data());
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (tool.hidden_prefix.empty() ||
-        !std::string_view{*variable}.starts_with(tool.hidden_prefix)) {
+    const auto begins_with = [&](const std::string& prefix) {
+      return !prefix.empty() && std::string_view{*variable}.starts_with(prefix);
+    };
+    if (!begins_with(tool.hidden_prefix) && !begins_with(added_name)) {
       birth.variables.push_back(*variable);
     }
   }

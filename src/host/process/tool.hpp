@@ -15,6 +15,7 @@ struct Tool {
   Duration timeout{};
   std::string directory;      // To run in, if it exists.
   std::string hidden_prefix;  // Variables that begin with it are withheld.
+  std::string variable;       // One more, as NAME=VALUE.
 };
 
 struct ToolRun {

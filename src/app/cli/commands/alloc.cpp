@@ -135,8 +135,9 @@ class EditQueue : public QueueCommand {
   }
 
   Result<> run(Context& context) override {
-    if (limits_.ByteSizeLong() == 0)
+    if (limits_.ByteSizeLong() == 0) {
       return fail("name a limit to change; `alloc edit --help` lists them");
+    }
     pb::FleetRequest request;
     *request.mutable_spec()->mutable_limits() = limits_;
     return change(context, Verb::EDIT, "changed", request);

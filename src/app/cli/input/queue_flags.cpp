@@ -46,8 +46,9 @@ Result<std::uint32_t> parse_at_least_one(std::string_view text) {
 }
 
 Result<std::uint32_t> parse_cap(std::string_view text) {
-  if (text == "0")
+  if (text == "0") {
     return fail("it must be at least 1, or `unlimited`; `alloc pause` stops a queue");
+  }
   return text == "unlimited" ? 0 : parse_count(text);
 }
 
@@ -80,8 +81,7 @@ void declare_limits(Syntax& syntax, pb::QueueLimits& limits, bool is_new) {
   add_option(syntax, "--max-workers-per-alloc", "N", parse_at_least_one, set_nodes,
              help("The most nodes in one allocation", "1"))
       .alias = "-m";
-  add_option(syntax, "--workers-per-alloc", "N", parse_at_least_one, set_nodes, "")
-      .excludes("--max-workers-per-alloc");
+  add_option(syntax, "--workers-per-alloc", "N", parse_at_least_one, set_nodes, "");
   add_option(
       syntax, "--max-worker-count", "N", parse_cap,
       [&](std::uint32_t count) { limits.set_max_worker_count(count); },
@@ -156,6 +156,11 @@ Result<pb::QueueSpec> QueueFlags::make_spec() const {
     io::log(Level::warn,
             "Without --cpus or --resource, the queue asks for a single worker at first, to learn "
             "what its nodes have");
+  }
+  if (const Duration walltime{spec.limits().walltime()}; walltime < 1min) {
+    io::log(Level::warn,
+            "The time limit is only {}; a bare number is seconds, and minutes are written like 30m",
+            format_duration(walltime));
   }
   if (Duration{spec.limits().idle_timeout()} > kLongIdleTimeout) {
     io::log(Level::warn,

@@ -6,6 +6,7 @@
 #include "app/cli/input/values.hpp"
 #include "base/text.hpp"
 #include "core/model/resources.hpp"
+#include "host/batch/script.hpp"
 #include "host/hardware/survey.hpp"
 #include "host/manager.hpp"
 #include "io/files.hpp"
@@ -57,10 +58,14 @@ Result<Config::OnServerLost> parse_on_server_lost(std::string_view text) {
       {{"wait", Config::WAIT}, {"stop", Config::STOP}, {"finish-running", Config::FINISH_RUNNING}});
 }
 
-std::optional<Duration> time_limit_in(const host::Allocation& allocation) {
-  if (allocation.manager == Config::NO_MANAGER) return std::nullopt;
+// A queue gives its workers the whole walltime, of which a start command may have used much.
+std::optional<Duration> time_limit_in(const host::Allocation& allocation,
+                                      std::optional<Duration> given) {
+  const bool is_of_a_queue = io::environment_variable(host::kMarkVariable).has_value();
+  if (allocation.manager == Config::NO_MANAGER || (given && !is_of_a_queue)) return given;
   const Result<Duration> left = host::time_left_in(allocation);
-  if (left) return *left;
+  if (left) return std::min(*left, given.value_or(*left));
+  if (given) return given;
   io::log(Level::warn,
           "The worker has no time limit, since the end of allocation {} is unknown: {}. "
           "--time-limit sets one",
@@ -117,7 +122,7 @@ Result<pb::WorkerConfig> WorkerFlags::make_config() const {
   config.set_group(group_.value_or(allocation.id.empty() ? "default" : allocation.id));
   config.set_manager(allocation.manager);
   config.set_manager_job(allocation.id);
-  if (const auto limit = time_limit_ ? time_limit_ : time_limit_in(allocation)) {
+  if (const auto limit = time_limit_in(allocation, time_limit_)) {
     config.set_time_limit(limit->count());
   }
   if (idle_timeout_) config.set_idle_timeout(idle_timeout_->count());

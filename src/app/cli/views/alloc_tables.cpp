@@ -58,8 +58,9 @@ void print_queue_list(View::Queues queues, Console& console) {
   }
   table.print(console);
   for (const pb::QueueInfo& info : queues) {
-    if (info.is_in_trouble())
+    if (info.is_in_trouble()) {
       console.line(fmt::format("Queue {} {}.", info.queue().id(), info.status()));
+    }
   }
 }
 

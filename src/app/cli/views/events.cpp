@@ -74,8 +74,9 @@ void EventPrinter::announce(const pb::Fact& fact) {
       for (const Json& event : events::queue_changed(fact.queue(), state_.queues())) tell(event);
       return;
     case pb::Fact::kAllocation:
-      for (const Json& event : events::allocation_changed(fact.allocation(), state_.queues()))
+      for (const Json& event : events::allocation_changed(fact.allocation(), state_.queues())) {
         tell(event);
+      }
       return;
     case pb::Fact::kNotice:
       if (is_live_) tell(notice_event(fact.notice()));
