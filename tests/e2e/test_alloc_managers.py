@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -207,11 +208,14 @@ def test_preemption_costs_a_task_nothing(cluster, make_slurm):
 def test_a_task_that_exits_well_on_the_managers_signal_has_not_finished(cluster, pbs):
     cluster.start_server(env=FAST)
     add_queue(cluster, "pbs")
-    job = cluster.submit_script("trap 'exit 0' TERM; sleep 4; echo $$ >>pids; sleep 100 & wait")
+    # After ten seconds its end is doubted for the longest time.
+    script = "trap 'kill $!; exit 0' TERM; [ -e pids ] || sleep 10; sleep 99 & echo $$ >>pids; wait"
+    job = cluster.submit_script(script)
     (pid,) = cluster.await_lines("pids", 1)
     worker = parse_record(cluster.run("worker", "info", 1).stdout)["Process pid"]
     os.kill(int(pid), signal.SIGTERM)
     eventually(lambda: not is_alive(pid))
+    time.sleep(0.05)
     os.kill(int(worker), signal.SIGTERM)
     cluster.await_lines("pids", 2)
     assert cluster.counts(job) == {"running": 1}
