@@ -49,6 +49,11 @@ void State::apply(pb::Fact fact, Witness& witness) {
       return on_dismissed(fact.dismissed());
     case pb::Fact::kLeft:
       return on_left(fact.left(), time);
+    case pb::Fact::kCarried:
+      if (WorkerRecord* worker = mention(WorkerId{fact.carried().worker()})) {
+        worker->files = fact.carried().tally();
+      }
+      return;
     case pb::Fact::kHistory:
       return on_history(fact.history(), time);
     case pb::Fact::kQueue:

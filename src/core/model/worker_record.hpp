@@ -51,6 +51,7 @@ struct WorkerRecord {
   std::optional<Attempt> guest;
   TaskKey last_started;
   WallTime last_started_at;
+  pb::FileTally files;
 };
 
 }  // namespace towline::core

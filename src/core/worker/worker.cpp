@@ -139,6 +139,7 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
         leaving_->give_up_at = now;
       }
       return;
+    case pb::ToWorker::kFiles:
     case pb::ToWorker::WHAT_NOT_SET:
       return;
   }

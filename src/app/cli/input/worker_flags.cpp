@@ -107,6 +107,8 @@ void WorkerFlags::declare(Syntax& syntax) {
                 "How long to try to reach the server, tasks running on [the server's, 10m]");
   syntax.option("--work-dir", "PATH", work_dir_, parse_path,
                 "Where task directories go [a new one in the temporary directory]");
+  syntax.flag("--no-shared-disk", no_shared_disk_,
+              "This machine does not see the submitter's files; they come and go over the link");
   syntax.option("--retract-check-interval", "TIME", retract_check_interval_, parse_duration,
                 "Has no effect: a task that no longer has time is given back within a second");
 }
@@ -127,6 +129,7 @@ Result<pb::WorkerConfig> WorkerFlags::make_config() const {
   }
   if (idle_timeout_) config.set_idle_timeout(idle_timeout_->count());
   if (!work_dir_.empty()) config.set_work_dir(io::absolute(work_dir_));
+  config.set_no_shared_disk(no_shared_disk_);
   config.set_overview_interval(overview_interval_.count());
   config.set_min_utilization(min_utilization_);
   config.set_heartbeat(heartbeat_.count());

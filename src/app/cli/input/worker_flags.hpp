@@ -36,6 +36,7 @@ class WorkerFlags {
   Config::OnServerLost policy_ = Config::WAIT;
   Duration reconnect_timeout_{};
   std::string work_dir_;
+  bool no_shared_disk_ = false;
   Duration retract_check_interval_ = 30s;
 };
 
