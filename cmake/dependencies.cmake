@@ -5,6 +5,9 @@ find_package(fmt 9 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(tomlplusplus 3.3 REQUIRED)
+find_package(pugixml 1.11 REQUIRED)
+# Only its headers: the library is loaded when EC2 is first called.
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 
 # hwloc has no package file for CMake.
 find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)

@@ -10,11 +10,12 @@ conda_prefix=$root/build/conda
 apt_packages=(
   g++ cmake ninja-build ccache mold libssl-dev zlib1g-dev libprotobuf-dev protobuf-compiler
   libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libhwloc-dev
+  libcurl4-openssl-dev libpugixml-dev curl
   libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist openssl
 )
 conda_packages=(
   gxx_linux-64=13 sysroot_linux-64=2.28 cmake ninja ccache mold openssl zlib libprotobuf
-  cli11 fmt nlohmann_json tomlplusplus libhwloc
+  cli11 fmt nlohmann_json tomlplusplus libhwloc libcurl curl pugixml
   gtest rapidcheck python pytest pytest-xdist
 )
 

@@ -4,8 +4,11 @@ import signal
 import subprocess
 
 import pytest
-from lab.cluster import Cluster
+from lab.cluster import NO_AWS, Cluster
+from lab.ec2 import Ec2
+from lab.ec2_wire import why_no_botocore
 from lab.hosts import Lab, why_no_lab
+from lab.moto import Moto
 from lab.pbs import Pbs
 from lab.peers import Peer
 from lab.relay import Relay
@@ -13,6 +16,7 @@ from lab.slurm import Slurm, why_no_slurm
 
 # Under nohup, every process that a test starts would ignore it.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+os.environ.update(NO_AWS)
 
 
 @pytest.fixture
@@ -102,6 +106,28 @@ def pbs(cluster):
     """A fake PBS with two nodes. Towline's server is not running yet."""
     with contextlib.closing(Pbs(cluster)) as fake:
         yield fake
+
+
+@pytest.fixture
+def botocore():
+    if reason := why_no_botocore():
+        assert not os.environ.get("CI"), f"CI must be able to fake EC2, which {reason}"
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def ec2(cluster, botocore, own_namespaces):
+    """A fake EC2, in the network of `cluster`: name `slurm` first. No server runs yet."""
+    with contextlib.closing(Ec2(cluster, own_namespaces)) as fake:
+        yield fake
+    assert fake.blunders == []
+
+
+@pytest.fixture
+def moto(cluster, botocore):
+    """moto's EC2, which boots nothing. The server is not running yet."""
+    with contextlib.closing(Moto(cluster)) as mock:
+        yield mock
 
 
 @pytest.fixture

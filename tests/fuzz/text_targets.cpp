@@ -21,6 +21,8 @@
 #include "fuzz/targets.hpp"
 #include "host/batch/pbs.hpp"
 #include "host/batch/slurm.hpp"
+#include "host/ec2/credentials.hpp"
+#include "host/ec2/metadata.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/manager.hpp"
 #include "host/store/access_file.hpp"
@@ -140,6 +142,34 @@ void gpu_output(std::string_view text) {
   std::ignore = host::parse_rocm_smi(text);
 }
 
+void aws_reply(std::string_view text) {
+  const std::string body{text};
+  const std::string action = body.substr(0, body.find("Response")).erase(0, 1);
+  std::ignore = host::parse_fault({400, body});
+  std::ignore = host::parse_answer(action, body);
+  std::ignore = host::parse_versions(action, body);
+  std::ignore = host::parse_architectures(action, body);
+  std::ignore = host::parse_role_keys(action, body);
+}
+
+void aws_settings(std::string_view text) {
+  std::ignore = host::parse_ini(text);
+  std::ignore = host::parse_credentials(text, "it");
+  std::ignore = host::parse_spot_notice(text);
+  std::ignore = host::parse_plain_url(text);
+  std::ignore = host::from_base64(text);
+  TOWLINE_CHECK(host::from_base64(host::to_base64(text)).value() == text);
+}
+
+constexpr const char* kListing = R"(<DescribeInstancesResponse><reservationSet><item><instancesSet>
+<item><instanceId>i-1</instanceId><instanceState><name>running</name></instanceState><tagSet><item>
+<key>towline:order</key><value>ff</value></item></tagSet></item></instancesSet></item>
+</reservationSet><nextToken>2</nextToken></DescribeInstancesResponse>)";
+
+constexpr const char* kFleet = R"(<CreateFleetResponse><errorSet><item><errorCode>E</errorCode>
+</item></errorSet><fleetInstanceSet><item><instanceIds><item>i-1</item></instanceIds></item>
+</fleetInstanceSet></CreateFleetResponse>)";
+
 constexpr const char* kGraph = R"(name = "g"
 [[task]]
 id = 4
@@ -181,6 +211,13 @@ std::vector<Target> text_targets() {
         "7\x1fPENDING\x1fPriority\x1fhq-1-1\x1ftowline-1\x1f/s\n",
         "{\"Jobs\":{\"7\":{\n\"Variable_List\":{\n\"A\":\"\\h\"\n },\n\"job_state\":\"F\"}}}",
         R"({"Jobs": {"7": {"Resource_List": {"walltime": "01:00:00"}}}})"}},
+      {"aws_reply",
+       aws_reply,
+       {kListing, kFleet, "<Response><Errors><Error><Code>A</Code></Error></Errors></Response>"}},
+      {"aws_settings",
+       aws_settings,
+       {"[profile a]\ns3 =\n  b = c\nregion=d\n", "http://[::1]:80/a", "YQ==",
+        R"({"AccessKeyId": "a", "SecretAccessKey": "b", "time": "2026-01-31T12:00:00.5+01:00"})"}},
       {"gpu_output",
        gpu_output,
        {"0000:3B:00.0, 35 %, 512 MiB, 16384 MiB\n",

@@ -10,7 +10,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("TOWLINE_UNDER_TEST", ROOT / "build/release/bin/towline"))
-NOT_INHERITED = ("HQ", "TOWLINE", "SLURM_", "PBS_", "CUDA_", "ROCR_", "HWLOC_")
+NOT_INHERITED = ("HQ", "TOWLINE", "SLURM_", "PBS_", "CUDA_", "ROCR_", "HWLOC_", "AWS_")
+# Nothing listens on port 1. No test may reach AWS, or the metadata service of a real instance.
+NO_AWS = {
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+    "AWS_EC2_METADATA_SERVICE_ENDPOINT": "http://127.0.0.1:1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "no_proxy": "127.0.0.1,localhost",
+}
 
 
 def eventually(holds, timeout=30):
@@ -60,7 +67,7 @@ class Cluster:
         self.work = base / "work"
         self.work.mkdir()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
-        self.env |= {"TOWLINE_SERVER_DIR": str(self.dir), "HOME": str(base)}
+        self.env |= {"TOWLINE_SERVER_DIR": str(self.dir), "HOME": str(base)} | NO_AWS
         self.prefix = ()  # Put before every command, to run it on a test host.
         self.host = "127.0.0.1"
         self.processes = []
