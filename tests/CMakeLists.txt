@@ -93,6 +93,6 @@ mutant(trusting_a_written_chunk link/protocol/traffic.cpp
 mutant(launching_before_the_intent_is_synced core/server/provisioning.cpp
   "commits_.send_when_durable(std::move(message))" "commits_.send_now(std::move(message))"
   "promise 5")
-mutant(trusting_a_fresh_list core/fleet/tracking.cpp
+mutant(trusting_a_fresh_list core/fleet/batch/tracking.cpp
   "began_at - tuning_.lag" "began_at"
   "promise [35]")

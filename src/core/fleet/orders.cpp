@@ -53,18 +53,14 @@ Result<> Fleet::start_trial(Now now, Asker asker, const pb::QueueSpec& spec) {
   TRY(validate(spec));
   QueueId id = kFirstTrial;
   for (; desks_.contains(id); id = successor(id)) {
-    std::vector<Asker>& askers = desks_.at(id).askers;
+    std::vector<Asker>& askers = desks_.at(id)->askers;
     if (askers.empty() || state_.queues().all().at(id).spec().token() != spec.token()) continue;
     askers.push_back(asker);
     return {};
   }
-  pb::Queue queue;
-  queue.set_id(raw(id));
-  queue.set_is_trial(true);
-  *queue.mutable_spec() = spec;
-  desks_[id].askers.push_back(asker);
-  update(now, std::move(queue));
-  launch(now, state_.queues().all().at(id), spec.limits().max_workers_per_alloc());
+  Desk& desk = create(now, id, spec);
+  desk.askers.push_back(asker);
+  desk.start_trial(now);
   return {};
 }
 
@@ -75,7 +71,7 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
   pb::FleetReply reply;
   if (request.verb() == Request::LIST) {
     for (const auto& [id, plan] : make_plans(now.instant)) {
-      *reply.add_queues() = describe(now, state_.queues().all().at(id), plan);
+      *reply.add_queues() = desks_.at(id)->describe(now, plan);
     }
     return reply;
   }
@@ -92,7 +88,7 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
     TRY(change(now, *record, request));
     if (request.verb() == Request::REMOVE) return reply;
   }
-  *reply.add_queues() = describe(now, *record, make_plans(now.instant).at(id));
+  *reply.add_queues() = desks_.at(id)->describe(now, make_plans(now.instant).at(id));
   return reply;
 }
 
@@ -105,18 +101,28 @@ Result<QueueId> Fleet::add(Now now, const pb::QueueSpec& spec) {
     return fail("there are already {} allocation queues, which is the limit", limits::kQueues);
   }
   const QueueId id = successor(state_.queues().last_id());
+  create(now, id, spec);
+  office_.plan_by(now.instant + office_.tuning.tick);
+  return id;
+}
+
+Desk& Fleet::create(Now now, QueueId id, const pb::QueueSpec& spec) {
   pb::Queue queue;
   queue.set_id(raw(id));
+  queue.set_is_trial(id >= kFirstTrial);
   *queue.mutable_spec() = spec;
-  desks_[id] = {};
+  if (spec.has_recipe()) {
+    // Random, since another server can have the same uid, from the same access file.
+    queue.mutable_spec()->mutable_recipe()->set_owner(
+        fmt::format("{}-{}-{:016x}", state_.server_uid(), raw(id), office_.random.next()));
+  }
   update(now, std::move(queue));
-  plan_by(now.instant + tuning_.tick);
-  return id;
+  return open_desk(now.instant, id);
 }
 
 Result<> Fleet::change(Now now, const QueueRecord& record, const Request& request) {
   pb::Queue queue = record.queue;
-  Desk& desk = desks_.at(record.id());
+  Desk& desk = *desks_.at(record.id());
   const auto is_running = [](const auto& entry) {
     return entry.second.state() == pb::Allocation::RUNNING;
   };
@@ -124,20 +130,14 @@ Result<> Fleet::change(Now now, const QueueRecord& record, const Request& reques
     case Request::EDIT:
       queue.mutable_spec()->mutable_limits()->MergeFrom(request.spec().limits());
       TRY(validate(queue.spec()));
-      desk.line(Kind::launch).not_before = now.instant;  // The old limits may be what was refused.
+      desk.on_edited(now.instant);
       break;
     case Request::PAUSE:
       queue.set_is_paused(true);
       break;
     case Request::RESUME:
       if (!queue.is_paused()) queue.clear_seen();
-      if (record.is_in_doubt()) desk.tracks.rbegin()->second.was_refused = true;
       queue.clear_is_paused();
-      queue.clear_boot_failures();
-      queue.clear_last_boot_failure();
-      desk.held_until = desk.line(Kind::launch).not_before = now.instant;
-      desk.fruitless = desk.line(Kind::launch).failures = 0;
-      desk.poll_at = now.instant;
       break;
     case Request::REMOVE:
       if (!request.is_forced() && std::ranges::any_of(record.open, is_running)) {
@@ -154,9 +154,16 @@ Result<> Fleet::change(Now now, const QueueRecord& record, const Request& reques
           "restart`");
   }
   update(now, std::move(queue));
-  call_at_ = now.instant;
-  plan_by(now.instant + tuning_.tick);
+  if (request.verb() == Request::RESUME) desk.on_resumed(now);
+  office_.call_by(now.instant);
+  office_.plan_by(now.instant + office_.tuning.tick);
   return {};
+}
+
+void Fleet::update(Now now, pb::Queue queue) {
+  pb::Fact fact;
+  *fact.mutable_queue() = std::move(queue);
+  owner_.record(now, std::move(fact));
 }
 
 }  // namespace towline::core

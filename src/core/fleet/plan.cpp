@@ -88,15 +88,51 @@ Reason ask_for_more(const Supply& supply, const Prospect& prospect, Demand& dema
   return plan.nodes > 0 ? Reason::wanted : Reason::underused;
 }
 
+// Multi-node tasks go first, and to the idle instances first. Gives how many stay without a task.
+std::uint32_t count_instances(const Supply::Instances& instances, Prospect prospect, Demand& demand,
+                              QueuePlan& plan) {
+  const std::uint32_t largest_gang = prospect.most_nodes;
+  const std::uint32_t all = instances.coming + instances.idle;
+  std::uint32_t spare = all;
+  for (std::uint32_t nodes = 1; nodes > 0; spare -= nodes) {
+    prospect.most_nodes = std::min(largest_gang, spare);
+    nodes = demand.take_gang(prospect);
+  }
+  spare -= demand.fill(prospect, std::min(instances.coming, spare));
+  plan.is_needed = spare < all;
+  return spare;
+}
+
+Reason ask_for_instances(const Supply::Instances& instances, std::uint32_t spare,
+                         const Prospect& prospect, Demand& demand, QueuePlan& plan) {
+  if (!demand.has_any_for(prospect)) return Reason::taken;
+  plan.is_needed = true;
+  const std::uint32_t room = std::min(instances.under_cap, instances.under_backlog);
+  if (room == 0) return instances.under_cap == 0 ? Reason::at_cap : Reason::backlog_full;
+  std::uint64_t for_gangs = 0;
+  for (std::uint32_t nodes = 1; nodes > 0 && for_gangs < std::uint64_t{spare} + room;) {
+    for_gangs += nodes = demand.take_gang(prospect);
+  }
+  plan.nodes = std::min<std::uint64_t>(for_gangs - std::min<std::uint64_t>(for_gangs, spare), room);
+  plan.nodes += demand.fill(prospect, room - plan.nodes);
+  if (plan.nodes > 0) return Reason::wanted;
+  return for_gangs > 0 ? Reason::taken : Reason::underused;
+}
+
 }  // namespace
 
 std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Supply>& supplies) {
   const Demand everything{state.ready()};
   Demand demand = everything;
   std::map<QueueId, QueuePlan> plans;
+  std::map<QueueId, std::uint32_t> spares;
   for (const Supply& supply : supplies) {
     const Prospect prospect = prospect_of(*supply.record, state.shapes());
     QueuePlan& plan = plans[supply.record->id()];
+    if (supply.instances) {
+      spares[supply.record->id()] = count_instances(*supply.instances, prospect, demand, plan);
+      continue;
+    }
     plan.excess = find_excess(supply);
     count_arrivals(supply, false, prospect, demand, plan);
     // A late one keeps its place in line for as long as any task could use it.
@@ -114,7 +150,10 @@ std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Su
     Demand rest = demand;
     QueuePlan ignored{.excess = plan.excess};
     count_arrivals(supply, true, prospect, rest, ignored);
-    plan.reason = ask_for_more(supply, prospect, rest, plan);
+    plan.reason = supply.instances
+                      ? ask_for_instances(*supply.instances, spares.at(supply.record->id()),
+                                          prospect, rest, plan)
+                      : ask_for_more(supply, prospect, rest, plan);
     if (supply.may_launch && !std::ranges::any_of(supply.arrivals, &Supply::Arrival::is_late)) {
       demand = std::move(rest);
     }

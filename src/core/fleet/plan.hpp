@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -19,9 +20,18 @@ struct Supply {
     bool is_late = false;  // It may never start, so other queues do not count on it.
   };
 
+  // Of a queue that launches single instances, any of which can work with any other.
+  struct Instances {
+    std::uint32_t coming = 0;
+    std::uint32_t idle = 0;
+    std::uint32_t under_cap = 0;  // How many more its limits leave.
+    std::uint32_t under_backlog = 0;
+  };
+
   const QueueRecord* record = nullptr;
-  std::vector<Arrival> arrivals;  // The likeliest to come first.
-  bool may_launch = false;        // If not, what it would take is left for other queues.
+  std::vector<Arrival> arrivals;       // The likeliest to come first.
+  bool may_launch = false;             // If not, what it would take is left for other queues.
+  std::optional<Instances> instances;  // In place of arrivals.
 };
 
 struct QueuePlan {

@@ -7,6 +7,7 @@
 #include "base/duration.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "core/cloud/recipe.hpp"
 
 namespace towline::core {
 namespace {
@@ -38,9 +39,11 @@ Result<> validate_limits(const pb::QueueLimits& given) {
 }  // namespace
 
 Result<> validate(const pb::QueueSpec& spec) {
-  if (spec.manager() != pb::WorkerConfig::SLURM && spec.manager() != pb::WorkerConfig::PBS) {
+  if (spec.manager() == pb::WorkerConfig::EC2) {
+    TRY(validate(spec.recipe()));
+  } else if (spec.manager() != pb::WorkerConfig::SLURM && spec.manager() != pb::WorkerConfig::PBS) {
     return fail(
-        "this server knows only Slurm and PBS; upgrade it and run `towline server restart`");
+        "this server knows only Slurm, PBS and EC2; upgrade it and run `towline server restart`");
   }
   if (spec.ByteSizeLong() > limits::kMiB) return fail("a queue's settings are limited to 1 MiB");
   if (spec.name().size() > limits::kQueueNameBytes || spec.name().contains('/') ||
@@ -64,6 +67,7 @@ Result<> validate(const pb::QueueSpec& spec) {
 }
 
 std::string_view name_of(pb::WorkerConfig::Manager manager) {
+  if (manager == pb::WorkerConfig::EC2) return "EC2";
   return manager == pb::WorkerConfig::PBS ? "PBS" : "Slurm";
 }
 

@@ -12,7 +12,7 @@ namespace towline::core {
 
 Result<> validate(const pb::QueueSpec& spec);
 
-// "Slurm", "PBS".
+// "Slurm", "PBS", "EC2".
 std::string_view name_of(pb::WorkerConfig::Manager manager);
 
 Duration worker_life(const pb::QueueLimits& limits);

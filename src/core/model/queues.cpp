@@ -7,6 +7,14 @@
 
 namespace towline::core {
 
+// Its end may be noticed late, but it ends itself at its walltime.
+double QueueRecord::seconds_of(const pb::Allocation& instance, WallTime now) const {
+  const WallTime end = instance.ended_at() != 0 ? from_unix_ns(instance.ended_at()) : now;
+  const Duration span = std::max(end - from_unix_ns(instance.queued_at()), Duration{});
+  const Duration walltime{std::max(limits().walltime(), instance.life())};
+  return to_seconds(walltime > 0s ? std::min(span, walltime) : span);
+}
+
 void Queues::apply(pb::Queue queue) {
   const QueueId id{queue.id()};
   mention(id);
@@ -24,7 +32,11 @@ void Queues::apply(pb::Allocation allocation) {
     record->open[number] = std::move(allocation);
     return;
   }
-  record->open.erase(number);
+  // A snapshot has the sum in its queue, and never shows these as open.
+  if (record->open.erase(number) > 0 && allocation.has_instance()) {
+    record->queue.set_past_instance_seconds(record->queue.past_instance_seconds() +
+                                            record->seconds_of(allocation, {}));
+  }
   if (!allocation.id().empty()) record->past[number] = std::move(allocation);
   if (record->past.size() > limits::kPastAllocations) record->past.erase(record->past.begin());
 }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/ids.hpp"
+#include "base/time.hpp"
 #include "fleet.pb.h"
 
 namespace towline::core {
@@ -23,6 +24,9 @@ struct QueueRecord {
   [[nodiscard]] bool wants(const pb::Allocation& allocation) const {
     return is_listed() && !allocation.is_unwanted();
   }
+  [[nodiscard]] bool is_in_cloud() const { return spec().manager() == pb::WorkerConfig::EC2; }
+  // How long an instance has existed, as far as we know.
+  [[nodiscard]] double seconds_of(const pb::Allocation& instance, WallTime now) const;
   // Whether the outcome of its last launch is still unknown.
   [[nodiscard]] bool is_in_doubt() const {
     return !open.empty() && open.rbegin()->second.id().empty();

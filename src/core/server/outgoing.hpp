@@ -6,6 +6,7 @@
 
 #include "base/result.hpp"
 #include "client.pb.h"
+#include "core/cloud/api.hpp"
 #include "core/fleet/provider.hpp"
 #include "worker.pb.h"
 
@@ -25,7 +26,7 @@ enum class IfStuck : std::uint8_t {
 
 struct Outgoing {
   PeerId peer{};
-  std::variant<pb::ToWorker, pb::Reply, ProviderCall> message;
+  std::variant<pb::ToWorker, pb::Reply, ProviderCall, CloudCall> message;
   IfStuck if_stuck = IfStuck::wait;
 };
 

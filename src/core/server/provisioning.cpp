@@ -20,7 +20,16 @@ void Server::on_provider_answer(Now now, const ProviderCall& call, const Provide
   fleet_.on_answer(now, call, answer);
 }
 
+void Server::on_cloud_answer(Now now, const CloudCall& call, const CloudAnswer& answer) {
+  fleet_.on_answer(now, call, answer);
+}
+
 void Server::send_when_durable(Outgoing message) { commits_.send_when_durable(std::move(message)); }
+
+void Server::drain(WorkerId worker) {
+  roster_.contacts().at(worker).is_draining = true;
+  review_seat(worker);
+}
 
 void Server::dismiss(Now now, WorkerId worker) {
   if (!state_.workers().at(worker).dismissed_as) stop_worker(now, worker);

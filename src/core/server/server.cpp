@@ -183,9 +183,13 @@ ServerEffects Server::settle(Now now) {
   effects.exit = try_to_end(now);
   if (!ending_ || !ending_->announced) effects.write = commits_.start_write(now.instant);
   for (Outgoing& outgoing : commits_.take_released()) {
-    auto* call = std::get_if<ProviderCall>(&outgoing.message);
-    call != nullptr ? effects.calls.push_back(std::move(*call))
-                    : effects.send.push_back(std::move(outgoing));
+    if (auto* call = std::get_if<ProviderCall>(&outgoing.message)) {
+      effects.calls.push_back(std::move(*call));
+    } else if (auto* cloud_call = std::get_if<CloudCall>(&outgoing.message)) {
+      effects.cloud_calls.push_back(std::move(*cloud_call));
+    } else {
+      effects.send.push_back(std::move(outgoing));
+    }
   }
   effects.chores = std::exchange(chores_, {});
   effects.notes = std::exchange(notes_, {});

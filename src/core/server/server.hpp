@@ -50,15 +50,16 @@ struct Chore {
 
 struct ServerEffects {
   std::vector<Outgoing> send;
-  std::vector<Chore> chores;        // Answer each with on_chore_done().
-  std::vector<ProviderCall> calls;  // Answer each with on_provider_answer().
+  std::vector<Chore> chores;           // Answer each with on_chore_done().
+  std::vector<ProviderCall> calls;     // Answer each with on_provider_answer().
+  std::vector<CloudCall> cloud_calls;  // Answer each with on_cloud_answer().
   // To append to the journal and sync. Answer with on_written() or on_write_failed().
   std::optional<std::string> write;
   std::vector<Note> notes;
   std::optional<Shutdown> exit;  // Given once, after which the server is done.
 };
 
-class Server : Fleet::Owner {
+class Server : FleetOwner {
  public:
   // `state` is what the journal held, or empty for a fresh run.
   Server(Now now, State state, ServerOptions options);
@@ -75,6 +76,7 @@ class Server : Fleet::Owner {
   void on_write_failed(Now now, const std::string& reason);
   void on_chore_done(Asker asker, Result<pb::Reply> reply);
   void on_provider_answer(Now now, const ProviderCall& call, const ProviderAnswer& answer);
+  void on_cloud_answer(Now now, const CloudCall& call, const CloudAnswer& answer);
   void shut_down(Now now, Shutdown how);
 
   ServerEffects settle(Now now);
@@ -169,6 +171,7 @@ class Server : Fleet::Owner {
   // provisioning.cpp: the fleet.
   void on_fleet_request(Now now, Asker asker, const pb::FleetRequest& request);
   void send_when_durable(Outgoing message) override;
+  void drain(WorkerId worker) override;
   void dismiss(Now now, WorkerId worker) override;
   void give_up(Now now, WorkerId worker, bool is_reclaimed) override;
   [[nodiscard]] bool is_in_contact(WorkerId worker) const override;

@@ -30,6 +30,10 @@ class DryRun : public Command {
     pb::FleetRequest request;
     *request.mutable_spec() = TRY(flags_.make_spec());
     TRY(ask_fleet(context, Verb::TRY, request));
+    if (request.spec().has_recipe()) {
+      io::log(Level::info, "EC2 would launch such instances; none was launched");
+      return {};
+    }
     io::log(Level::info, "{} took a trial allocation, which has been canceled",
             core::name_of(request.spec().manager()));
     return {};
@@ -118,7 +122,10 @@ class ShowQueue : public QueueCommand {
     std::vector allocations(reply.allocations().begin(), reply.allocations().end());
     std::erase_if(allocations,
                   [&](const pb::Allocation& each) { return state_ && each.state() != *state_; });
-    std::ranges::stable_sort(allocations, {}, &pb::Allocation::id);
+    // The ids of instances are random.
+    std::ranges::stable_sort(allocations, [](const auto& left, const auto& right) {
+      return left.has_instance() ? left.number() < right.number() : left.id() < right.id();
+    });
     for (const pb::QueueInfo& queue : reply.queues()) context.view.queue_info(queue, allocations);
     return {};
   }
@@ -180,7 +187,8 @@ class ShowLog : public Command {
     const auto parse_stream = [](std::string_view text) {
       return parse_choice<std::string>(text, {{"stdout", "stdout"}, {"stderr", "stderr"}});
     };
-    syntax.argument("ALLOC", id_, parse_path, "The manager's job id, as `alloc info` shows it");
+    syntax.argument("ALLOC", id_, parse_path,
+                    "The job's or instance's id, as `alloc info` shows it");
     syntax.argument("STREAM", stream_, parse_stream, "stdout or stderr");
   }
 
@@ -195,6 +203,12 @@ class ShowLog : public Command {
         std::ranges::max_element(reply.allocations(), {}, &pb::Allocation::queued_at);
     if (latest == reply.allocations().end()) return fail("allocation {} is not found", id_);
     const std::string path = latest->directory() + "/" + stream_;
+    if (!io::exists(path) && latest->has_instance()) {
+      return fail(
+          "{} does not exist; an instance sends its log as stderr when it ends, if it can "
+          "reach the server",
+          path);
+    }
     if (!io::exists(path)) {
       return fail(
           "{} does not exist; Slurm makes it when the allocation starts, and PBS when it ends",
@@ -215,7 +229,7 @@ class ShowLog : public Command {
 }  // namespace
 
 void add_alloc_commands(Commands& commands) {
-  commands.push_back({"alloc", "Get workers from Slurm or PBS as tasks need them"});
+  commands.push_back({"alloc", "Get workers from Slurm, PBS or EC2 as tasks need them"});
   add<AddQueue>(commands, "alloc add", "Add a queue, which submits allocations while tasks wait",
                 "alloc add slurm --time-limit 4h --cpus 64 -- --partition=cpu --account=lab");
   add<DryRun>(commands, "alloc dry-run", "Submit one allocation as a queue would, and cancel it",

@@ -14,6 +14,9 @@ namespace {
 
 constexpr Duration kDefaultIdleTimeout = 5min;
 constexpr Duration kLongIdleTimeout = 10min;
+constexpr std::uint32_t kDefaultLaunchSize = 100;
+// Instances cost money, so there is no limit only if somebody says so.
+constexpr std::uint32_t kDefaultInstanceCap = 10;
 
 // In the order that they have in the script.
 constexpr std::array kForwarded{"--cpus",
@@ -52,9 +55,10 @@ Result<std::uint32_t> parse_cap(std::string_view text) {
   return text == "unlimited" ? 0 : parse_count(text);
 }
 
-Result<pb::WorkerConfig::Manager> parse_batch_system(std::string_view text) {
-  return parse_choice<pb::WorkerConfig::Manager>(
-      text, {{"pbs", pb::WorkerConfig::PBS}, {"slurm", pb::WorkerConfig::SLURM}});
+Result<pb::WorkerConfig::Manager> parse_provider(std::string_view text) {
+  return parse_choice<pb::WorkerConfig::Manager>(text, {{"pbs", pb::WorkerConfig::PBS},
+                                                        {"slurm", pb::WorkerConfig::SLURM},
+                                                        {"ec2", pb::WorkerConfig::EC2}});
 }
 
 Result<Duration> parse_milliseconds(std::string_view text) {
@@ -79,13 +83,13 @@ void declare_limits(Syntax& syntax, pb::QueueLimits& limits, bool is_new) {
       .alias = "-b";
   const auto set_nodes = [&](std::uint32_t count) { limits.set_max_workers_per_alloc(count); };
   add_option(syntax, "--max-workers-per-alloc", "N", parse_at_least_one, set_nodes,
-             help("The most nodes in one allocation", "1"))
+             help("The most nodes in one allocation", "1, or 100 for EC2"))
       .alias = "-m";
   add_option(syntax, "--workers-per-alloc", "N", parse_at_least_one, set_nodes, "");
   add_option(
       syntax, "--max-worker-count", "N", parse_cap,
       [&](std::uint32_t count) { limits.set_max_worker_count(count); },
-      help("The most nodes in all allocations, waiting or running", "unlimited"));
+      help("The most nodes in all allocations, waiting or running", "unlimited, or 10 for EC2"));
   add_option(
       syntax, "--worker-time-limit", "TIME", parse_positive_duration,
       [&](Duration span) { limits.set_worker_time_limit(span.count()); },
@@ -99,10 +103,9 @@ void declare_limits(Syntax& syntax, pb::QueueLimits& limits, bool is_new) {
 void QueueFlags::declare(Syntax& syntax) {
   pb::QueueLimits& limits = *spec_.mutable_limits();
   limits.set_backlog(1);
-  limits.set_max_workers_per_alloc(1);
   limits.set_idle_timeout(kDefaultIdleTimeout.count());
   add_option(
-      syntax, "MANAGER", "pbs|slurm", parse_batch_system,
+      syntax, "MANAGER", "pbs|slurm|ec2", parse_provider,
       [this](pb::WorkerConfig::Manager manager) { spec_.set_manager(manager); }, "Where to submit")
       .is_required = true;
   declare_limits(syntax, limits, true);
@@ -116,6 +119,7 @@ void QueueFlags::declare(Syntax& syntax) {
   syntax.option("--worker-stop-cmd", "SHELL", *spec_.mutable_stop_command(), parse_text,
                 "Runs on each node after the worker");
   declare_forwarded(syntax);
+  recipe_.declare(syntax);
   syntax.trailing = &manager_args_;
   syntax.program_name = "MANAGER_ARGS";
 }
@@ -135,9 +139,30 @@ void QueueFlags::declare_forwarded(Syntax& syntax) {
   }
 }
 
+Result<> QueueFlags::fit_to_provider(pb::QueueSpec& spec) const {
+  pb::QueueLimits& limits = *spec.mutable_limits();
+  if (spec.manager() != pb::WorkerConfig::EC2) {
+    if (!recipe_.any_given().empty()) return fail("{} is only for `ec2`", recipe_.any_given());
+    if (!limits.has_max_workers_per_alloc()) limits.set_max_workers_per_alloc(1);
+    return {};
+  }
+  if (!manager_args_.empty()) {
+    return fail("EC2 takes no arguments after `--`; put other settings in a --launch-template");
+  }
+  *spec.mutable_recipe() = TRY(recipe_.make_recipe());
+  if (!limits.has_max_workers_per_alloc()) limits.set_max_workers_per_alloc(kDefaultLaunchSize);
+  if (!limits.has_max_worker_count()) {
+    limits.set_max_worker_count(kDefaultInstanceCap);
+    io::log(Level::info, "The queue runs at most {} instances; --max-worker-count changes that",
+            kDefaultInstanceCap);
+  }
+  return {};
+}
+
 Result<pb::QueueSpec> QueueFlags::make_spec() const {
   pb::QueueSpec spec = spec_;
   spec.set_token(raw(make_token()));
+  TRY(fit_to_provider(spec));
   spec.mutable_manager_args()->Add(manager_args_.begin(), manager_args_.end());
   *spec.mutable_declared() = TRY(worker_.declared_hardware());
   spec.set_min_utilization(worker_.min_utilization());
@@ -181,8 +206,9 @@ Result<core::Tuning> read_tuning() {
         TRY(setting(fmt::format("AUTOALLOC_{}_MS", name), parse_milliseconds)).value_or(*target);
   }
   tuning.refresh_interval = TRY(setting("AUTOALLOC_REFRESH_INTERVAL_MS", parse_milliseconds));
-  tuning.most_boot_failures = TRY(setting("AUTOALLOC_MAX_ALLOCATION_FAILS", parse_at_least_one))
-                                  .value_or(tuning.most_boot_failures);
+  if (const auto most = TRY(setting("AUTOALLOC_MAX_ALLOCATION_FAILS", parse_at_least_one))) {
+    tuning.most_boot_failures = tuning.most_instance_failures = *most;
+  }
   return tuning;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "app/cli/input/recipe_flags.hpp"
 #include "app/cli/input/worker_flags.hpp"
 #include "core/fleet/tuning.hpp"
 #include "fleet.pb.h"
@@ -22,10 +23,12 @@ class QueueFlags {
 
  private:
   void declare_forwarded(Syntax& syntax);
+  Result<> fit_to_provider(pb::QueueSpec& spec) const;
 
   pb::QueueSpec spec_;
   std::vector<std::string> manager_args_;
   WorkerFlags worker_;
+  RecipeFlags recipe_;
   std::map<std::string, std::vector<std::string>> typed_;  // The values of forwarded flags.
 };
 

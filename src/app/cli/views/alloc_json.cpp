@@ -4,6 +4,7 @@
 #include "app/cli/views/job_json.hpp"
 #include "app/cli/views/worker_json.hpp"
 #include "base/containers.hpp"
+#include "core/cloud/recipe.hpp"
 #include "core/fleet/spec.hpp"
 #include "host/batch/script.hpp"
 
@@ -25,16 +26,27 @@ Json settings_of(const pb::QueueSpec& spec) {
 
 Json params_of(const pb::QueueSpec& spec) {
   Json params = settings_of(spec);
-  params.update({{"manager", spec.manager() == pb::WorkerConfig::PBS ? "Pbs" : "Slurm"},
-                 {"min_utilization", spec.min_utilization()},
-                 {"timelimit", json::secs_and_nanos(Duration{spec.limits().walltime()})},
-                 {"idle_timeout", json::secs_and_nanos(Duration{spec.limits().idle_timeout()})},
-                 {"worker_start_cmd", text_or_null(spec.start_command())},
-                 {"worker_stop_cmd", text_or_null(spec.stop_command())},
-                 {"worker_wrap_cmd", text_or_null(spec.wrap_command())},
-                 {"cli_resource_descriptor", json::or_null(!spec.declared().resources().empty(),
-                                                           events::descriptor(spec.declared()))}});
+  params.update(
+      {{"manager", spec.manager() == pb::WorkerConfig::PBS ? "Pbs" : core::name_of(spec.manager())},
+       {"min_utilization", spec.min_utilization()},
+       {"timelimit", json::secs_and_nanos(Duration{spec.limits().walltime()})},
+       {"idle_timeout", json::secs_and_nanos(Duration{spec.limits().idle_timeout()})},
+       {"worker_start_cmd", text_or_null(spec.start_command())},
+       {"worker_stop_cmd", text_or_null(spec.stop_command())},
+       {"worker_wrap_cmd", text_or_null(spec.wrap_command())},
+       {"cli_resource_descriptor",
+        json::or_null(!spec.declared().resources().empty(), events::descriptor(spec.declared()))}});
   return params;
+}
+
+Json recipe_of(const pb::Recipe& recipe) {
+  return {{"region", recipe.region()},
+          {"image", text_or_null(recipe.image())},
+          {"launch_template", text_or_null(recipe.launch_template())},
+          {"instance_types", recipe.instance_types()},
+          {"subnets", recipe.subnets()},
+          {"spot", recipe.is_spot()},
+          {"owner_tag", recipe.owner()}};
 }
 
 }  // namespace
@@ -53,18 +65,31 @@ Json json::queue(const pb::QueueInfo& info) {
                    {"last_error", text_or_null(info.last_error())},
                    {"last_error_at", time(info.last_error_at())},
                    {"next_try_at", time(info.next_try_at())}});
+  if (queue.spec().has_recipe()) {
+    document.update({{"ec2", recipe_of(queue.spec().recipe())},
+                     {"instances", info.instances()},
+                     {"instance_hours", info.instance_hours()}});
+  }
   return document;
 }
 
 Json json::allocation(const pb::Allocation& allocation) {
-  return {{"id", allocation.id()},
-          {"status", snake_case(pb::Allocation::State_Name(allocation.state()))},
-          {"target_worker_count", allocation.nodes()},
-          {"workdir", allocation.directory()},
-          {"queued_at", time(allocation.queued_at())},
-          {"started_at", time(allocation.started_at())},
-          {"ended_at", time(allocation.ended_at())},
-          {"remark", text_or_null(allocation.remark())}};
+  Json document{{"id", allocation.id()},
+                {"status", snake_case(pb::Allocation::State_Name(allocation.state()))},
+                {"target_worker_count", allocation.nodes()},
+                {"workdir", allocation.directory()},
+                {"queued_at", time(allocation.queued_at())},
+                {"started_at", time(allocation.started_at())},
+                {"ended_at", time(allocation.ended_at())},
+                {"remark", text_or_null(allocation.remark())}};
+  if (!allocation.has_instance()) return document;
+  const pb::Instance& instance = allocation.instance();
+  document["instance"] = {{"state", core::phase_of(allocation)},
+                          {"type", text_or_null(instance.market().instance_type())},
+                          {"subnet", text_or_null(instance.market().subnet())},
+                          {"address", text_or_null(instance.address())},
+                          {"draining_because", text_or_null(instance.event())}};
+  return document;
 }
 
 std::vector<Json> events::queue_changed(const pb::Queue& queue, const core::Queues& before) {

@@ -6,7 +6,8 @@
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/worker_wording.hpp"
 #include "base/duration.hpp"
-#include "core/fleet/spec.hpp"
+#include "base/text.hpp"
+#include "core/cloud/recipe.hpp"
 
 namespace towline::app {
 namespace {
@@ -39,6 +40,42 @@ void print_remarks(View::Allocations allocations, Console& console) {
   }
 }
 
+std::string arguments_of(const pb::QueueSpec& spec) {
+  if (!spec.has_recipe()) return fmt::format("{}", fmt::join(spec.manager_args(), ","));
+  const pb::Recipe& recipe = spec.recipe();
+  std::vector<std::string> words{recipe.region(), recipe.image() + recipe.launch_template()};
+  words.insert(words.end(), recipe.instance_types().begin(), recipe.instance_types().end());
+  if (recipe.is_spot()) words.emplace_back("spot");
+  return fmt::format("{}", fmt::join(words, ","));
+}
+
+void print_batch_jobs(View::Allocations allocations, Console& console) {
+  Table table{{">ID", "State", "Working directory", "Worker count", "Queue time", "Start time",
+               "Finish time"}};
+  for (const pb::Allocation& each : allocations) {
+    table.add({each.id(), state_cell(each), each.directory(), std::to_string(each.nodes()),
+               cells::local_date(each.queued_at()), cells::local_date(each.started_at()),
+               cells::local_date(each.ended_at())});
+  }
+  table.print(console);
+  print_remarks(allocations, console);
+}
+
+void print_instances(const pb::QueueInfo& queue, View::Allocations instances, Console& console) {
+  Table table{
+      {">ID", "State", "In EC2", "Type", "Address", "Launch time", "Finish time", "Remark"}};
+  for (const pb::Allocation& each : instances) {
+    const pb::Instance& instance = each.instance();
+    table.add({each.id(), state_cell(each), core::phase_of(each), instance.market().instance_type(),
+               instance.address(), cells::local_date(each.queued_at()),
+               cells::local_date(each.ended_at()),
+               each.is_unwanted() ? each.remark() : instance.event()});
+  }
+  table.print(console);
+  console.line(fmt::format("It has {} now, and has used {:.2f} instance-hours.",
+                           counted(queue.instances(), "instance"), queue.instance_hours()));
+}
+
 }  // namespace
 
 void print_queue_list(View::Queues queues, Console& console) {
@@ -47,14 +84,14 @@ void print_queue_list(View::Queues queues, Console& console) {
   for (const pb::QueueInfo& info : queues) {
     const pb::Queue& queue = info.queue();
     const pb::QueueLimits& limits = queue.spec().limits();
-    table.add(
-        {std::to_string(queue.id()),
-         queue.is_paused() ? Text{"PAUSED", Color::magenta} : Text{"ACTIVE", Color::green},
-         std::to_string(limits.backlog()), std::to_string(limits.max_workers_per_alloc()),
-         std::to_string(limits.max_worker_count()), format_duration(Duration{limits.walltime()}),
-         queue.spec().manager() == pb::WorkerConfig::PBS ? "PBS" : "SLURM",
-         queue.has_seen() ? hardware_in_a_line(queue.seen()) : "<unknown>", queue.spec().name(),
-         fmt::format("{}", fmt::join(queue.spec().manager_args(), ","))});
+    table.add({std::to_string(queue.id()),
+               queue.is_paused() ? Text{"PAUSED", Color::magenta} : Text{"ACTIVE", Color::green},
+               std::to_string(limits.backlog()), std::to_string(limits.max_workers_per_alloc()),
+               std::to_string(limits.max_worker_count()),
+               format_duration(Duration{limits.walltime()}),
+               pb::WorkerConfig::Manager_Name(queue.spec().manager()),
+               queue.has_seen() ? hardware_in_a_line(queue.seen()) : "<unknown>",
+               queue.spec().name(), arguments_of(queue.spec())});
   }
   table.print(console);
   for (const pb::QueueInfo& info : queues) {
@@ -65,15 +102,11 @@ void print_queue_list(View::Queues queues, Console& console) {
 }
 
 void print_queue_info(const pb::QueueInfo& queue, View::Allocations allocations, Console& console) {
-  Table table{{">ID", "State", "Working directory", "Worker count", "Queue time", "Start time",
-               "Finish time"}};
-  for (const pb::Allocation& each : allocations) {
-    table.add({each.id(), state_cell(each), each.directory(), std::to_string(each.nodes()),
-               cells::local_date(each.queued_at()), cells::local_date(each.started_at()),
-               cells::local_date(each.ended_at())});
+  if (queue.queue().spec().has_recipe()) {
+    print_instances(queue, allocations, console);
+  } else {
+    print_batch_jobs(allocations, console);
   }
-  table.print(console);
-  print_remarks(allocations, console);
   console.line(fmt::format("Queue {} {}.", queue.queue().id(), queue.status()));
   if (!queue.last_error().empty()) {
     const std::string when = cells::local_date(queue.last_error_at());

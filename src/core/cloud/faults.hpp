@@ -1,0 +1,25 @@
+// What EC2's errors mean.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/cloud/api.hpp"
+
+namespace towline::core {
+
+enum class FaultKind : std::uint8_t {
+  transient,  // Nothing was done, and the same request may work later.
+  unknown,    // It may have been done.
+  repeated,   // It was done before, and EC2 will not say with what result.
+  capacity,
+  quota,
+  bad_id,  // One of the instances spoils the request for all.
+  refusal,
+};
+
+FaultKind kind_of(const CloudFault& fault);
+
+std::string describe(const CloudFault& fault);
+
+}  // namespace towline::core
