@@ -30,9 +30,9 @@ Parameter parameter_for(std::string name, std::string value_name, Set set, std::
 
 void RecipeFlags::declare(Syntax& syntax) {
   Syntax own;
-  own.option("--image", "AMI", *recipe_.mutable_image(), parse_path, "The instances' image")
-      .excludes("--launch-template");
-  own.option("--launch-template", "NAME[:VERSION]", template_, parse_path, "In place of --image");
+  own.option("--image", "AMI", *recipe_.mutable_image(), parse_path, "The instances' image");
+  own.option("--launch-template", "NAME[:VERSION]", template_, parse_path, "In place of --image")
+      .excludes("--image");
   add_name_list(own, "--instance-type", "TYPES", *recipe_.mutable_instance_types(),
                 "The best first; the next is tried when one has no capacity");
   add_name_list(own, "--subnet", "IDS", *recipe_.mutable_subnets(), "Likewise");
