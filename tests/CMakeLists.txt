@@ -16,7 +16,7 @@ add_library(towline_sim STATIC
   sim/agents.cpp sim/client_process.cpp sim/cluster.cpp sim/fleet_ordeal.cpp sim/ledger.cpp
   sim/manager.cpp sim/network.cpp sim/ordeal.cpp sim/peer_ordeal.cpp sim/peer_process.cpp
   sim/process.cpp sim/referee.cpp
-  sim/server_process.cpp sim/worker_process.cpp sim/workload.cpp)
+  sim/server_process.cpp sim/task_files.cpp sim/tree.cpp sim/worker_process.cpp sim/workload.cpp)
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(towline_sim PUBLIC towline_node)
 towline_precompile(towline_sim MESSAGES)
@@ -34,7 +34,8 @@ if(TOWLINE_FUZZ)
 endif()
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/scenarios_test.cpp
+add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/file_scenarios_test.cpp
+  sim/scenarios_test.cpp
   sim/fleet_scenarios_test.cpp fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
 # They take longer to optimize than to run. With sanitizers, -O0 compiles more slowly than -Og.
@@ -87,6 +88,9 @@ mutant(lending_a_node_twice core/schedule/spot.cpp
 mutant(ignoring_dependencies core/model/dependencies.cpp
   "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"
   ".* ran before its dependency")
+mutant(outrunning_a_lost_attempts_rename core/files/receiver.cpp
+  "overdue_.insert(attempt)" "overdue_.clear()"
+  "an older attempt has replaced")
 mutant(trusting_a_written_chunk link/protocol/traffic.cpp
   "link.stream(item.channel).outbox.send_again(item.number)" "std::ignore = item"
   ".*(is stuck|never arrived|was lost)")

@@ -43,6 +43,12 @@ inline constexpr std::size_t kInstancesPerTerminate = 1000;
 inline constexpr std::size_t kInstancesPerHealthCheck = 100;
 inline constexpr std::size_t kPartBytes = kMiB;
 inline constexpr std::size_t kPartTasks = 2048;
+inline constexpr std::size_t kDeclaredPaths = 1000;    // Inputs of a task, and again outputs.
+inline constexpr std::size_t kFilesPerTask = 100'000;  // In those, each way.
+inline constexpr std::uint64_t kFileBytes = std::uint64_t{64} << 40U;
+inline constexpr std::uint64_t kChunkBytes = 256 * kKiB;
+inline constexpr std::uint64_t kChunksPerWorker = 16;  // Under way, each way.
+inline constexpr std::uint64_t kChunksInAll = 1024;
 inline constexpr Duration kDuration = 100 * 8766h;
 
 }  // namespace towline::limits

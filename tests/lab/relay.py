@@ -13,6 +13,8 @@ class Relay:
         self.target_port = target_port
         self.reset_every = reset_every
         self.is_silent = False
+        self.forwarded = 0
+        self.silent_after = None  # It goes silent once, when it has forwarded so many bytes.
         self.resets = 0
         self.record = bytearray() if records else None  # All that has passed, either way.
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -58,6 +60,9 @@ class Relay:
                 if self.record is not None:
                     self.record += data
                 self._peers[source].sendall(data)
+                self.forwarded += len(data)
+                if self.silent_after is not None and self.forwarded >= self.silent_after:
+                    self.silent_after, self.is_silent = None, True
                 return
         self._drop(source)
 

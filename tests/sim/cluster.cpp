@@ -29,6 +29,7 @@ pb::WorkerConfig worker_config(std::uint32_t cpus) {
   core::set_hardware(config, core::hardware_of(config));
   config.set_heartbeat(Duration{8s}.count());
   config.mutable_agent();
+  config.set_knows_files(true);
   return config;
 }
 

@@ -31,7 +31,8 @@ constexpr std::array kProbes{"crash during a write", "journal compacted",
                              "launch reply lost",    "job found by its token",
                              "job forgotten",        "jobs omitted from a list",
                              "job requeued",         "job without a worker",
-                             "surplus canceled"};
+                             "surplus canceled",     "output resumed",
+                             "no room for a file",   "checksum differs"};
 constexpr std::uint32_t kReplayEvery = 20;
 
 int run_campaign(std::uint64_t first, std::uint32_t count) {

@@ -1,10 +1,12 @@
 #include "sim/ordeal.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "sim/cluster.hpp"
 #include "sim/fleet_ordeal.hpp"
 #include "sim/peer_ordeal.hpp"
+#include "sim/task_files.hpp"
 #include "sim/workload.hpp"
 
 namespace towline::sim {
@@ -13,17 +15,20 @@ namespace {
 class Ordeal {
  public:
   Ordeal(std::uint64_t seed, bool is_traced)
-      : cluster_(seed, is_traced), random_(cluster_.timeline.random) {}
+      : cluster_(seed, is_traced), random_(cluster_.timeline.random), has_files_(seed % 4 == 3) {
+    if (has_files_) write_inputs(home(), 0);
+  }
 
   void run() {
     cluster_.network.latency = any_of<Duration>(random_, {50us, 1ms, 20ms});
     cluster_.disk.latency = any_of<Duration>(random_, {200us, 5ms, 100ms});
     const auto length = any_of<Duration>(random_, {200ms, 2s, 20s});
     sprinkle(1 + random_.below(4), length / 4, [this] { add_worker(); });
-    sprinkle(1 + random_.below(4), length / 2,
-             [this, length] { cluster_.add_client(random_errand(random_, length)); });
+    sprinkle(1 + random_.below(4), length / 2, [this, length] { add_client(length); });
+    std::vector<Fault> all = faults();
+    if (has_files_) std::ranges::move(file_faults(), std::back_inserter(all));
     // Each run has its own few kinds of fault. With all at once, some would hide others.
-    for (const auto& [name, inflict] : faults()) {
+    for (const auto& [name, inflict] : all) {
       if (!random_.one_in(3)) continue;
       sprinkle(1 + random_.below(5), length, [this, name, inflict] {
         cluster_.timeline.trace("fault: {}", name);
@@ -40,6 +45,9 @@ class Ordeal {
     cluster_.add_worker(largest_worker());
     cluster_.add_worker(largest_worker());
     cluster_.settle();
+    if (!has_files_) return;
+    cluster_.run_for(3s);
+    for (const auto& worker : cluster_.workers) worker->check_tidiness();
   }
 
   Timeline& timeline() { return cluster_.timeline; }
@@ -81,8 +89,52 @@ class Ordeal {
     };
   }
 
+  std::vector<Fault> file_faults() {
+    return {
+        {"inputs changed", [this] { write_inputs(home(), ++input_version_); }},
+        {"no room for outputs", [this] { home().fill(timeline(), outage()); }},
+        {"no room for inputs",
+         on_any(cluster_.workers, [this](auto& each) { each.fill_disk(outage()); })},
+        {"server crash in a transfer", [this] { crash_in_a_transfer(); }},
+        {"workers killed in a rename", [this] { kill_workers_in_next_rename(); }},
+    };
+  }
+
+  Tree& home() { return cluster_.referee.home(); }
+
+  void crash_in_a_transfer() {
+    home().on_next_write = [this] {
+      timeline().after(random_.between(0s, 4 * cluster_.network.latency), [this] {
+        cluster_.server().kill(!random_.one_in(4));
+        restart_soon();
+      });
+    };
+  }
+
+  void kill_workers_in_next_rename() {
+    home().on_next_rename = [this] {
+      timeline().after(0s, [this] {
+        for (const auto& worker : cluster_.workers) worker->kill();
+        for (int added = 0; added < 2; ++added) {
+          if (WorkerProcess& worker = cluster_.add_worker(largest_worker()); is_stopping_) {
+            worker.excuse();
+          }
+        }
+      });
+      return outage();
+    };
+  }
+
+  void add_client(Duration length) {
+    Errand errand = random_errand(random_, length);
+    if (has_files_) involve_files(random_, errand);
+    cluster_.add_client(std::move(errand));
+  }
+
   void add_worker() {
-    WorkerProcess& worker = cluster_.add_worker(random_worker(random_));
+    pb::WorkerConfig config = random_worker(random_);
+    if (has_files_) involve_files(random_, config);
+    WorkerProcess& worker = cluster_.add_worker(config);
     if (is_stopping_) worker.excuse();
     if (has_faulted_) worker.on_fault();
   }
@@ -161,6 +213,8 @@ class Ordeal {
 
   Cluster cluster_;
   Random& random_;
+  bool has_files_;
+  std::uint32_t input_version_ = 0;
   bool has_faulted_ = false;
   bool is_stopping_ = false;
 };

@@ -4,6 +4,7 @@
 #include "core/journal/records.hpp"
 #include "core/journal/snapshot.hpp"
 #include "core/model/messages.hpp"
+#include "sim/task_files.hpp"
 
 namespace towline::sim {
 
@@ -96,7 +97,9 @@ void Referee::check_result(TaskKey key) {
   require(!claims_own_end ||
               (run != nullptr && run->outcome && run->outcome->code() == task.failure().code()),
           "promise 3: the result of {}@{} is not what happened", raw(key.job), raw(key.task));
+  if (task.state() == pb::FINISHED) check_outputs(home_, *job, job->find(key.task).value());
   require(task.failure().kind() != pb::Outcome::SIGNALED &&
+              task.failure().kind() != pb::Outcome::FILES_LOST &&
               task.failure().kind() != pb::Outcome::NO_ROOM,
           "{}@{} failed through no fault of its own", raw(key.job), raw(key.task));
 }

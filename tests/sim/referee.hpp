@@ -4,7 +4,8 @@
 //   2. A running task outlives a broken connection and a server restart.
 //   3. A task has exactly one recorded result, and never two live attempts.
 //
-// Also, no resource is given out twice, and a task runs only after its dependencies.
+// Also, no resource is given out twice, and a task runs only after its dependencies. It has
+// finished only once its outputs are on disk.
 #pragma once
 
 #include <map>
@@ -17,6 +18,7 @@
 #include "sim/agents.hpp"
 #include "sim/ledger.hpp"
 #include "sim/timeline.hpp"
+#include "sim/tree.hpp"
 
 namespace towline::sim {
 
@@ -57,6 +59,8 @@ class Referee {
   [[nodiscard]] int launches_of(TaskKey task) const;
   [[nodiscard]] bool is_anything_alive() const { return alive_ > 0 || agents_.alive() > 0; }
   Agents& agents() { return agents_; }
+  // The submitter's files.
+  Tree& home() { return home_; }
 
  private:
   struct Run {
@@ -84,6 +88,7 @@ class Referee {
   std::map<TaskKey, Truth> tasks_;
   Ledger ledger_;
   Agents agents_;
+  Tree home_;
   std::map<std::uint64_t, std::vector<pb::GraphTask>> graphs_;  // By token.
   std::set<JobId> with_max_fails_;
   int launches_ = 0;

@@ -2,6 +2,7 @@
 
 #include "core/journal/records.hpp"
 #include "node/server_node.hpp"
+#include "sim/task_files.hpp"
 
 namespace towline::sim {
 namespace {
@@ -10,6 +11,7 @@ core::ServerOptions options(Random& random) {
   core::ServerOptions options;
   options.info.set_uid("simsim");
   options.fleet = {kTuning, "/queues", random.next()};
+  options.chunk_bytes = kTinyChunkBytes;
   return options;
 }
 
@@ -73,6 +75,11 @@ void ServerProcess::hear_of_death(WorkerId worker) {
   post([this, worker] { server_.on_worker_dead(now(), worker); });
 }
 
+void ServerProcess::on_death(bool silently) {
+  disk_.crash();
+  if (silently) referee_.home().lose_power(timeline);
+}
+
 void ServerProcess::step() {
   core::ServerEffects effects = node::step_server(now(), endpoint, server_);
   for (const Note& note : effects.notes) timeline.trace("server: {}", note.text);
@@ -82,6 +89,13 @@ void ServerProcess::step() {
     provider_(call, [this, call](const core::ProviderAnswer& answer) {
       post([this, call, answer] { server_.on_provider_answer(now(), call, answer); });
     });
+  }
+  for (core::disk::Job& job : effects.disk) {
+    referee_.home().start(
+        timeline, std::move(job.work), [this] { return is_alive(); },
+        [this, number = job.number](const core::disk::Answer& answer) {
+          post([=, this] { server_.on_disk_done(now(), number, answer); });
+        });
   }
   if (!effects.write) return;
 

@@ -54,7 +54,7 @@ class ServerProcess : public Process {
  private:
   void step() override;
   [[nodiscard]] Deadline next_deadline() const override { return server_.next_deadline(); }
-  void on_death(bool /*silently*/) override { disk_.crash(); }
+  void on_death(bool silently) override;
 
   Disk& disk_;
   Referee& referee_;

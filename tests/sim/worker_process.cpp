@@ -6,6 +6,7 @@
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
 #include "node/roles.hpp"
+#include "sim/task_files.hpp"
 
 namespace towline::sim {
 namespace {
@@ -35,8 +36,10 @@ WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::Worke
       network_(network),
       referee_(referee),
       token_(Token{timeline.random.nonzero()}),
-      worker_(now().instant, token_, config, "towline"),
+      worker_(now().instant, token_, config, "towline",
+              {.folder = config.no_shared_disk() ? fmt::format("{}/", kPrivateFolder) : ""}),
       uplink_(now().instant, endpoint, node::dial_options_for(config, {})) {
+  own_files_.keeps_all_inputs = config.input_cache_bytes() == UINT64_MAX;
   if (config.has_time_limit() || config.has_idle_timeout()) excuse();
   if (config.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING) {
     referee_.on_worker_unleashed(token_);
@@ -101,6 +104,7 @@ void WorkerProcess::step() {
   if (effects.agent.start) start_agent(effects.agent.attempt);
   if (effects.agent.stop) stop_agent(effects.agent.attempt);
   for (const core::StreamWrite& write : effects.write) write_stream(write.directory);
+  for (const core::disk::Job& job : effects.disk) start_disk_job(job);
   if (!effects.exit) return;
   timeline.trace("worker {} exits: {}", raw(id_), effects.exit->reason);
   require(is_excused_, "promise 2: worker {} left without cause: {}", raw(id_),
@@ -109,6 +113,20 @@ void WorkerProcess::step() {
   if (effects.exit->reason.contains("idle")) timeline.probe("idle timeout");
   owes_notice_ = effects.exit->owes_notice;
   exit();
+}
+
+void WorkerProcess::start_disk_job(const core::disk::Job& job) {
+  own_files_.start(
+      timeline, job.work, [this] { return is_alive(); },
+      [this, number = job.number](const core::disk::Answer& answer) {
+        // What is dropped to make room has to be fetched again.
+        if (!answer) own_files_.keeps_all_inputs = false;
+        post([=, this] { worker_.on_disk_done(now().instant, number, answer); });
+      });
+}
+
+void WorkerProcess::check_tidiness() const {
+  if (is_alive()) sim::check_tidiness(own_files_, worker_.config().input_cache_bytes());
 }
 
 void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
@@ -129,6 +147,10 @@ void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
   tasks_[attempt] = {
       launch.args(2) != "0" ? timeline.now() + Duration{std::stoll(launch.args(2))} : Deadline{},
       is_piped ? output_of(attempt) : "", launch.out().kind() == pb::Sink::STREAM};
+  require(worker_.config().knows_files() || launch.inputs().empty(),
+          "an older worker was given a task with files");
+  use_inputs(files(), launch);
+  tasks_[attempt].launch = launch;
 
   // One task in ten takes far longer than its siblings, which the planner cannot foresee.
   const Duration longest = std::stoll(launch.args(0)) * 1us;
@@ -146,6 +168,7 @@ void WorkerProcess::write_output(const Attempt& attempt, std::size_t bytes) {
   if (task == nullptr || task->is_paused) return;
   if (task->unwritten.empty()) {
     if (task->exit_code) {
+      write_outputs(files(), attempt, task->launch);
       end_task(attempt, core::make_outcome(pb::Outcome::EXITED, *task->exit_code));
     }
     return;

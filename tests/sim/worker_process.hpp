@@ -29,6 +29,8 @@ class WorkerProcess : public Process {
   void exhaust(Duration span) { exhausted_until_ = timeline.now() + span; }
   // From now on the worker may leave and stop its tasks, because somebody wants it to.
   void excuse() { is_excused_ = true; }
+  void fill_disk(Duration span) { own_files_.fill(timeline, span); }
+  void check_tidiness() const;
   [[nodiscard]] bool has_tasks() const { return !tasks_.empty(); }
   [[nodiscard]] WorkerId id() const { return id_; }
 
@@ -39,6 +41,7 @@ class WorkerProcess : public Process {
     bool is_streamed = false;
     bool is_paused = false;
     std::optional<int> exit_code;  // Once it has only its output left to write.
+    pb::Launch launch;
   };
 
   // The keeper, once the worker is dead.
@@ -49,6 +52,8 @@ class WorkerProcess : public Process {
   void on_death(bool silently) override;
 
   void start(const Attempt& attempt, const pb::Launch& launch);
+  void start_disk_job(const core::disk::Job& job);
+  Tree& files() { return worker_.config().no_shared_disk() ? own_files_ : referee_.home(); }
   void write_output(const Attempt& attempt, std::size_t bytes);
   void write_stream(const std::string& directory);
   void end_task(const Attempt& attempt, const pb::Outcome& outcome);
@@ -64,6 +69,7 @@ class WorkerProcess : public Process {
   node::Uplink uplink_;
   WorkerId id_{};
   std::map<Attempt, Task> tasks_;
+  Tree own_files_;
   std::string agent_;  // Its contact, while it lives.
   Instant watchdog_ = Instant::max();
   Instant exhausted_until_;

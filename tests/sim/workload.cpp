@@ -2,6 +2,7 @@
 
 #include "core/model/resources.hpp"
 #include "sim/cluster.hpp"
+#include "sim/task_files.hpp"
 
 namespace towline::sim {
 namespace {
@@ -120,7 +121,31 @@ Submission random_submission(Random& random, std::uint32_t number) {
   return submission;
 }
 
+void give_files(Random& random, Submission& submission) {
+  if (submission.spec.opens() || random.one_in(5)) return;
+  if (!submission.spec.is_graph()) add_files(*submission.spec.mutable_task());
+  for (pb::Part& part : submission.parts) {
+    for (pb::GraphTask& task : *part.mutable_tasks()) {
+      pb::TaskSpec files;
+      add_files(files);
+      files.AppendToString(task.mutable_spec());
+    }
+  }
+}
+
 }  // namespace
+
+void involve_files(Random& random, pb::WorkerConfig& worker) {
+  if (!worker.has_hardware() || random.one_in(8)) return worker.clear_knows_files();
+  if (worker.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING || random.one_in(6)) return;
+  worker.set_no_shared_disk(true);
+  worker.set_input_cache_bytes(any_of<std::uint64_t>(random, {0, 5000, UINT64_MAX, UINT64_MAX}));
+}
+
+void involve_files(Random& random, Errand& errand) {
+  give_files(random, errand.first);
+  for (Submission& addition : errand.additions) give_files(random, addition);
+}
 
 pb::WorkerConfig largest_worker() { return worker_with(kMostCpus, kMostGpus, kMostMemory); }
 

@@ -12,6 +12,7 @@
 #include "app/server/herald.hpp"
 #include "app/server/providers.hpp"
 #include "app/version.hpp"
+#include "host/files/porters.hpp"
 #include "host/machine.hpp"
 #include "host/process/detached.hpp"
 #include "io/log.hpp"
@@ -75,13 +76,14 @@ class Caretaker {
 
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
                                 host::JournalFile& journal, Caretaker& caretaker, Chores& chores,
-                                Providers& providers, Herald& herald) {
+                                Providers& providers, host::Porters& porters, Herald& herald) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
     if (effects.exit) return *effects.exit;
     for (const core::Chore& chore : effects.chores) chores.start(chore);
     for (const core::ProviderCall& call : effects.calls) providers.start(call);
+    for (core::disk::Job& job : effects.disk) porters.start(std::move(job));
     if (effects.write) {
       io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
       journal.append(*std::move(effects.write), [&](const Result<>& written) {
@@ -138,9 +140,12 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
       server,
       {io::program_path(), started.run.path(), io::environment_variable("RUST_LOG")},
       settings.tuning.call_timeout};
+  host::Porters porters{loop, [&](std::uint64_t number, core::disk::Answer answer) {
+                          server.on_disk_done(io::now(), number, std::move(answer));
+                        }};
   Herald herald{loop, started.run.access_file(), started.access()};
   const core::Shutdown how =
-      serve_until_exit(transport, server, journal, caretaker, chores, providers, herald);
+      serve_until_exit(transport, server, journal, caretaker, chores, providers, porters, herald);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

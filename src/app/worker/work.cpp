@@ -6,6 +6,7 @@
 
 #include "app/client/client.hpp"
 #include "app/worker/will.hpp"
+#include "host/files/porters.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/machine.hpp"
 #include "host/process/notices.hpp"
@@ -66,6 +67,20 @@ Result<std::string> settle_work_dir(pb::WorkerConfig& config, host::Keeper& keep
   return prefix;
 }
 
+// Gives what the paths of tasks' private folders and of cached inputs begin with.
+Result<std::string> settle_files_dir(const pb::WorkerConfig& config, const std::string& prefix) {
+  if (!config.no_shared_disk()) return "";
+  TRY(io::make_private_directory(prefix + "files"));
+  return prefix + "files/";
+}
+
+void describe_process(pb::WorkerConfig& config, const host::Keeper& keeper) {
+  config.set_pid(static_cast<std::uint32_t>(::getpid()));
+  config.set_keeper_pid(static_cast<std::uint32_t>(keeper.pid()));
+  config.set_pid_space(host::pid_space());
+  config.set_knows_files(true);
+}
+
 pb::AgentConfig agent_config_of(const link::InterfaceFilter& filter) {
   pb::AgentConfig config;
   config.mutable_interfaces()->Add(filter.include.begin(), filter.include.end());
@@ -91,20 +106,20 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
   io::EventLoop loop;
   host::Keeper keeper = TRY(host::Keeper::start());
   const std::string task_dir_prefix = TRY(settle_work_dir(config, keeper));
+  const std::string files_prefix = TRY(settle_files_dir(config, task_dir_prefix));
   const std::unique_ptr<host::NoticeBox> notices = TRY(host::NoticeBox::open());
   keeper.bequeath(will_of_worker(dir, token, networking.interfaces));
   io::raise_open_file_limit();  // Only now, so that tasks have the limit that the user set.
   std::signal(SIGPIPE, SIG_IGN);
-  config.set_pid(static_cast<std::uint32_t>(::getpid()));
-  config.set_keeper_pid(static_cast<std::uint32_t>(keeper.pid()));
-  config.set_pid_space(host::pid_space());
+  std::signal(SIGXFSZ, SIG_IGN);
+  describe_process(config, keeper);
   *config.mutable_agent() = agent_config_of(networking.interfaces);
 
   core::Worker worker{io::instant(),
                       token,
                       std::move(config),
                       io::program_path(),
-                      {notices->key_prefix(), task_dir_prefix}};
+                      {notices->key_prefix(), task_dir_prefix, files_prefix}};
   loop.on_signals({SIGINT, SIGTERM, SIGHUP, SIGTSTP}, [&](int signal) {
     // Slurm suspends a job with this, and then stops all its processes together.
     if (signal == SIGTSTP && worker.config().manager() == pb::WorkerConfig::SLURM) return;
@@ -123,6 +138,9 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
                            }}};
   host::TaskRunner agents{loop, keeper, listener_for(worker.guest())};
   host::StreamWriter streams{loop, std::bind_front(&core::Worker::on_written, &worker)};
+  host::Porters porters{loop, [&](std::uint64_t number, core::disk::Answer answer) {
+                          worker.on_disk_done(io::instant(), number, std::move(answer));
+                        }};
   notices->listen(loop, std::bind_front(&core::Worker::on_notice, &worker));
   host::start_sampling(loop, worker.config(), std::bind_front(&core::Worker::on_overview, &worker));
 
@@ -136,6 +154,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
         if (agent.start) agents.start(agent.attempt, *agent.start, nullptr);
         if (agent.stop) agents.stop(agent.attempt);
         for (core::StreamWrite& write : effects.write) streams.write(std::move(write));
+        for (core::disk::Job& job : effects.disk) porters.start(std::move(job));
         for (const Attempt& attempt : effects.stop) runner.stop(attempt);
         for (const Attempt& attempt : effects.resume_output) runner.resume_output(attempt);
         for (const Note& note : effects.notes) io::log(note);

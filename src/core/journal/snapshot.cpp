@@ -28,6 +28,11 @@ class SnapshotWriter {
     fact_.mutable_joined()->set_token(raw(worker.token));
     *fact_.mutable_joined()->mutable_config() = worker.config;
     TRY(emit(worker.joined_at));
+    if (worker.files.ByteSizeLong() > 0) {
+      fact_.mutable_carried()->set_worker(raw(worker.id));
+      *fact_.mutable_carried()->mutable_tally() = worker.files;
+      TRY(emit({}));
+    }
     if (worker.departure) {
       fact_.mutable_left()->set_worker(raw(worker.id));
       fact_.mutable_left()->set_reason(*worker.departure);

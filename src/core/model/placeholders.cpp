@@ -62,6 +62,13 @@ pb::TaskSpec with_job_placeholders(pb::TaskSpec task, JobId job, std::string_vie
   return task;
 }
 
+std::string stream_dir_of(const pb::TaskSpec& task, JobId job, std::string_view server_uid) {
+  pb::TaskSpec paths;  // The rest of a spec can be too large to copy.
+  paths.set_submit_dir(task.submit_dir());
+  paths.set_stream_dir(task.stream_dir());
+  return with_job_placeholders(std::move(paths), job, server_uid).stream_dir();
+}
+
 TaskText::TaskText(const pb::TaskSpec& task, const Attempt& attempt, std::string_view server_uid)
     : submit_dir_(task.submit_dir()),
       server_uid_(server_uid),

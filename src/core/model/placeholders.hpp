@@ -28,10 +28,18 @@ std::string join_path(std::string_view base, std::string_view path);
 // Fills in what is the same for all tasks of a job, as `job info` shows it.
 pb::TaskSpec with_job_placeholders(pb::TaskSpec task, JobId job, std::string_view server_uid);
 
+std::string stream_dir_of(const pb::TaskSpec& task, JobId job, std::string_view server_uid);
+
 // Resolves the text of a task spec for one attempt.
 class TaskText {
  public:
   TaskText(const pb::TaskSpec& task, const Attempt& attempt, std::string_view server_uid);
+
+  // From here on the task is elsewhere. `submit_dir` must outlive this.
+  void relocate(std::string_view submit_dir, std::string cwd) {
+    submit_dir_ = submit_dir;
+    cwd_ = std::move(cwd);
+  }
 
   [[nodiscard]] const std::string& cwd() const { return cwd_; }
   [[nodiscard]] pb::Sink sink(pb::Sink sink) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/files/plan.hpp"
 #include "core/model/resources.hpp"
 
 namespace towline::core {
@@ -10,6 +11,7 @@ Shapes::Shapes() { number(kCpus); }
 
 std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain) {
   std::string request = std::to_string(task.cpus()) + (is_plain ? "=" : "+");
+  if (declares_files(task)) request += "files";
   for (const pb::Variant& variant : task.variants()) {
     request += std::to_string(variant.ByteSizeLong()) + ":" + variant.SerializeAsString();
   }
@@ -24,7 +26,9 @@ std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain)
 }
 
 std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task, bool is_plain) {
-  Shape shape{.id = last_id_ = successor(last_id_), .is_plain = is_plain};
+  Shape shape{.id = last_id_ = successor(last_id_),
+              .is_plain = is_plain,
+              .has_files = declares_files(task)};
   for (const pb::Variant& asked : variants_of(task)) {
     Variant& variant = shape.variants.emplace_back();
     variant.nodes = asked.nodes();

@@ -48,7 +48,8 @@ struct Variant {
 struct Shape {
   ShapeId id{};
   std::vector<Variant> variants;
-  bool is_plain = false;  // Any worker understands it.
+  bool is_plain = false;   // Any worker understands it.
+  bool has_files = false;  // It has inputs or outputs.
 
   [[nodiscard]] bool is_multi_node() const { return variants.front().nodes > 0; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
+#include "core/files/plan.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
@@ -24,6 +25,13 @@ Result<> validate(const pb::TaskSpec& task) {
   }
   if (std::ranges::count(placeholders_in(task.cwd()), "CWD") > 0) {
     return fail("the working directory cannot contain %{{CWD}}; did you mean %{{SUBMIT_DIR}}?");
+  }
+  for (const auto* paths : {&task.inputs(), &task.outputs()}) {
+    if (std::cmp_greater(paths->size(), limits::kDeclaredPaths)) {
+      return fail("{} paths are over the limit of {} inputs or outputs; name their folder",
+                  paths->size(), limits::kDeclaredPaths);
+    }
+    for (const std::string& path : *paths) TRY(check_declared(path));
   }
   const bool is_usual = task.variants().empty() && task.cpus() <= limits::kCpus;
   return is_usual ? Result<>{} : validate(variants_of(task));
@@ -52,7 +60,7 @@ Result<IdSet> validate(const pb::JobSpec& spec) {
 bool is_plain(const pb::TaskSpec& task) {
   return task.variants().empty() && !task.never_restart() && task.pin() == pb::TaskSpec::UNPINNED &&
          !task.task_dir() && task.input().empty() && task.out().kind() != pb::Sink::STREAM &&
-         task.err().kind() != pb::Sink::STREAM;
+         task.err().kind() != pb::Sink::STREAM && !declares_files(task);
 }
 
 bool is_plain(const pb::JobSpec& spec) {

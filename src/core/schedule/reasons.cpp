@@ -45,8 +45,11 @@ std::string shortfall(Instant now, const Shape& shape, const Seats& seats, const
                        format_duration(variant.min_time));
   }
   if (variant.nodes == 0) return "resources that no single connected worker has all of";
-  return fmt::format("{}, and no group has that many connected workers",
-                     counted(variant.nodes, "node"));
+  const bool is_any_apart = std::ranges::any_of(
+      seats, [](const auto& entry) { return entry.second.worker->config.no_shared_disk(); });
+  return fmt::format("{}, and no group has that many connected workers{}",
+                     counted(variant.nodes, "node"),
+                     is_any_apart ? ", not counting those with --no-shared-disk" : "");
 }
 
 const Lot* first_ready_lot(const Job& job) {

@@ -8,6 +8,9 @@ namespace towline::core {
 
 bool Seat::could_run(const Shape& shape, const Variant& variant, Instant now) const {
   if (!shape.is_plain && !worker->config.has_hardware()) return false;
+  if (shape.has_files && !worker->config.knows_files()) return false;
+  // What ranks wrote on the other nodes would be lost without a word.
+  if (variant.nodes > 1 && worker->config.no_shared_disk()) return false;
   if (ends_at && variant.min_time > 0s && now + variant.min_time > *ends_at) return false;
   return std::ranges::all_of(variant.needs, [&](const Need& need) {
     return amount_in(worker->stock, need.resource) >= std::max<Amount>(need.amount, 1);

@@ -25,7 +25,10 @@ void Server::watch_idleness(Instant now, WorkerId worker) {
   }
 }
 
-bool Server::may_dispatch() const { return !commits_.trouble() && !ending_ && !dispatch_from_; }
+bool Server::may_dispatch() const {
+  if (depot_.holds_up_dispatch()) return false;
+  return !commits_.trouble() && !ending_ && !dispatch_from_;
+}
 
 void Server::dispatch(Now now) {
   for (double effort = 0;

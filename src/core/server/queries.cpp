@@ -73,10 +73,11 @@ class TaskPage {
   TaskPage(const Job& job, bool with_specs, pb::Reply::Tasks& page)
       : job_(job), with_specs_(with_specs), page_(page) {}
 
-  void add(Place place) {
+  pb::TaskInfo& add(Place place) {
     pb::TaskInfo& task = *page_.add_tasks() = job_.describe(place);
     if (with_specs_) add_spec(job_.submit(place.submit), place, task);
     bytes_ += task.ByteSizeLong();
+    return task;
   }
 
   [[nodiscard]] bool is_full() const {
@@ -162,7 +163,9 @@ Result<pb::Reply> Queries::list(const pb::Request::ListTasks& request) const {
       reply.set_next(id);
       break;
     }
-    if (is_match && selected.contains(id)) page.add(*place);
+    if (is_match && selected.contains(id)) {
+      page.add(*place).set_waits_for(depot_.why_waiting(TaskKey{job->id, TaskId{id}}).value_or(""));
+    }
     wanted = selected.first_from(std::uint64_t{id} + 1);
   }
   return reply;
@@ -251,6 +254,7 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
   if (worker.gang_size() > 0) {
     info.set_node(worker.loan ? pb::WorkerInfo::SECONDARY : pb::WorkerInfo::MAIN);
   }
+  *info.mutable_files() = worker.files;
   info.set_is_reserved(planner_.is_reserved(worker.id));
   if (const Seat* seat = find_in(planner_.seats(), worker.id); seat != nullptr && seat->ends_at) {
     info.set_time_left(std::max<Duration>(*seat->ends_at - now_, 0s).count());
@@ -286,6 +290,7 @@ std::optional<std::string> Queries::waits_for(const Job& job) const {
       }
     }
   }
+  if (auto why = depot_.why_waiting(job)) return why;
   return why_waiting(now_, job, planner_.seats(), state_);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client.pb.h"
+#include "core/files/depot.hpp"
 #include "core/model/state.hpp"
 #include "core/schedule/planner.hpp"
 #include "core/server/roster.hpp"
@@ -15,8 +16,13 @@ namespace towline::core {
 class Queries {
  public:
   Queries(Instant now, const State& state, const Roster& roster, const Planner& planner,
-          const std::optional<std::string>& disk_trouble)
-      : now_(now), state_(state), roster_(roster), planner_(planner), disk_trouble_(disk_trouble) {}
+          const Depot& depot, const std::optional<std::string>& disk_trouble)
+      : now_(now),
+        state_(state),
+        roster_(roster),
+        planner_(planner),
+        depot_(depot),
+        disk_trouble_(disk_trouble) {}
 
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListJobs& request) const;
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListTasks& request) const;
@@ -39,6 +45,7 @@ class Queries {
   const State& state_;
   const Roster& roster_;
   const Planner& planner_;
+  const Depot& depot_;
   const std::optional<std::string>& disk_trouble_;
 };
 

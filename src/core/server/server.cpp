@@ -22,15 +22,17 @@ constexpr Duration kIdleRecheck = 1s;
 struct Aftermath : Witness {
   void on_task(const Job& job, Place place, const TaskRecord& before) override {
     const pb::TaskState state = job.at(place).state;
-    if (!before.is_active() || (state != pb::CANCELED && state != pb::ABORTED)) return;
-    write_to(*stops[before.worker].mutable_stop()->add_attempts(),
-             {job.id, job.id_at(place), before.instance});
+    if (!before.is_active()) return;
+    changed.push_back({job.id, job.id_at(place), before.instance});
+    if (state != pb::CANCELED && state != pb::ABORTED) return;
+    write_to(*stops[before.worker].mutable_stop()->add_attempts(), changed.back());
   }
   void on_settled(const Job& job) override { settled.push_back(job.id); }
   void on_relieved(WorkerId worker) override { relieved.insert(worker); }
   void on_guest_over(WorkerId worker) override { to_evict.push_back(worker); }
 
   std::map<WorkerId, pb::ToWorker> stops;
+  std::vector<Attempt> changed;
   std::vector<JobId> settled;
   std::set<WorkerId> relieved;
   std::vector<WorkerId> to_evict;
@@ -72,6 +74,7 @@ void Server::apply(Now now, pb::Fact fact) {
   for (const WorkerId worker : aftermath.to_evict) {
     if (const auto& guest = state_.workers().at(worker).guest) evict(worker, *guest);
   }
+  for (const Attempt& attempt : aftermath.changed) depot_.on_changed(attempt);
   for (const JobId job : aftermath.settled) on_job_settled(job);
   for (const WorkerId worker : aftermath.relieved) {
     planner_.on_relieved(worker);
@@ -180,6 +183,7 @@ ServerEffects Server::settle(Now now) {
   }
 
   ServerEffects effects;
+  effects.disk = settle_transfers(now.instant);
   effects.exit = try_to_end(now);
   if (!ending_ || !ending_->announced) effects.write = commits_.start_write(now.instant);
   for (Outgoing& outgoing : commits_.take_released()) {
@@ -208,7 +212,8 @@ std::optional<Shutdown> Server::try_to_end(Now now) {
                               (!worker.held.empty() || worker.guest);
         return each.second.is_reachable() && !stays_on;
       });
-  const bool awaits_others = awaits_workers || (ending_->how == Shutdown::stop && fleet_.is_busy());
+  const bool awaits_others =
+      awaits_workers || (ending_->how == Shutdown::stop && (fleet_.is_busy() || depot_.is_busy()));
   if (!awaits_others && !std::exchange(ending_->is_recorded, true)) {
     pb::Fact fact;
     fact.set_stopping(true);
@@ -244,7 +249,7 @@ Deadline Server::next_deadline() const {
   return earliest({may_dispatch() ? planner_.next_deadline() : Deadline{}, roster_.next_deadline(),
                    idle_.next(), drafts_.next(), unfollowed_.next(), watchers_.next_deadline(),
                    commits_.next_deadline(), bedtime(), dispatch_from_, fleet_.next_deadline(),
-                   ending_ ? ending_->give_up_at : Deadline{}});
+                   depot_.next_deadline(), ending_ ? ending_->give_up_at : Deadline{}});
 }
 
 std::vector<WorkerId> Server::unreachable_workers() const {

@@ -11,6 +11,7 @@
 
 #include "base/agenda.hpp"
 #include "base/note.hpp"
+#include "core/files/depot.hpp"
 #include "core/fleet/fleet.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/state.hpp"
@@ -33,6 +34,7 @@ struct ServerOptions {
   bool is_salvaged = false;              // The state comes from a damaged journal.
   std::optional<Duration> idle_timeout;  // For workers that set none.
   FleetOptions fleet;
+  std::uint64_t chunk_bytes = limits::kChunkBytes;  // Of files.
 };
 
 enum class Shutdown : std::uint8_t {
@@ -53,6 +55,7 @@ struct ServerEffects {
   std::vector<Chore> chores;           // Answer each with on_chore_done().
   std::vector<ProviderCall> calls;     // Answer each with on_provider_answer().
   std::vector<CloudCall> cloud_calls;  // Answer each with on_cloud_answer().
+  std::vector<disk::Job> disk;         // Answer each with on_disk_done().
   // To append to the journal and sync. Answer with on_written() or on_write_failed().
   std::optional<std::string> write;
   std::vector<Note> notes;
@@ -75,6 +78,7 @@ class Server : FleetOwner {
   void on_written(Now now);
   void on_write_failed(Now now, const std::string& reason);
   void on_chore_done(Asker asker, Result<pb::Reply> reply);
+  void on_disk_done(Now now, std::uint64_t number, disk::Answer answer);
   void on_provider_answer(Now now, const ProviderCall& call, const ProviderAnswer& answer);
   void on_cloud_answer(Now now, const CloudCall& call, const CloudAnswer& answer);
   void shut_down(Now now, Shutdown how);
@@ -115,7 +119,7 @@ class Server : FleetOwner {
   [[nodiscard]] Deadline bedtime() const;
   std::optional<Shutdown> try_to_end(Now now);
   [[nodiscard]] Queries queries(Instant now) const {
-    return {now, state_, roster_, planner_, commits_.trouble()};
+    return {now, state_, roster_, planner_, depot_, commits_.trouble()};
   }
   void note(Level level, std::string text) override { notes_.push_back({level, std::move(text)}); }
 
@@ -168,6 +172,11 @@ class Server : FleetOwner {
   void dispatch(Now now);
   std::size_t assign(Now now, const Placement& placement);
 
+  // transfers.cpp: files, for workers without a shared disk.
+  void on_files(WorkerId worker, pb::FilesFromWorker message);
+  void on_tally(Now now, WorkerId worker, const pb::FileTally& tally);
+  std::vector<disk::Job> settle_transfers(Instant now);
+
   // provisioning.cpp: the fleet.
   void on_fleet_request(Now now, Asker asker, const pb::FleetRequest& request);
   void send_when_durable(Outgoing message) override;
@@ -182,6 +191,7 @@ class Server : FleetOwner {
   Roster roster_;
   Watchers watchers_;
   Planner planner_{state_};
+  Depot depot_{state_, options_.chunk_bytes};
   Fleet fleet_;
   Agenda<WorkerId> idle_;     // Workers without tasks, and when to stop them.
   Agenda<Token> drafts_;      // When to give up waiting for the rest of a submit.

@@ -61,6 +61,10 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
       return on_hosting(*worker, message.hosting());
     case pb::FromWorker::kVacated:
       return on_vacated(now, *worker, attempt_from(message.vacated()));
+    case pb::FromWorker::kFiles:
+      return on_files(*worker, std::move(*message.mutable_files()));
+    case pb::FromWorker::kTally:
+      return on_tally(now, *worker, message.tally());
     case pb::FromWorker::kNotice:
       return on_notice(now, *worker, std::move(*message.mutable_notice()));
     case pb::FromWorker::kOverview: {
@@ -94,6 +98,7 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   welcome.set_server_uid(state_.server_uid());
   welcome.set_reconnect_timeout(worker.config.reconnect_timeout());
   welcome.set_stamp(request.stamp());
+  welcome.set_carries_files(true);
   if (worker.config.has_idle_timeout()) welcome.set_idle_timeout(worker.config.idle_timeout());
   const bool is_on_disk = request.worker() == raw(*id);  // It has been welcomed before.
   tell(*id, std::move(message), is_on_disk ? IfStuck::go : IfStuck::wait);

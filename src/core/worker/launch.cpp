@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "core/exec/mpirun.hpp"
+#include "core/files/plan.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
@@ -57,7 +58,12 @@ class LaunchBuilder {
     if (spec_.pin() != pb::TaskSpec::UNPINNED && find(kCpus) == nullptr) {
       return fail("the task is to be pinned, but holds no cpus; ask for some, or do not pin it");
     }
-    add_command();
+    TaskText text{spec_, task_.attempt, site_.server_uid};
+    launch_.set_cwd(text.cwd());
+    *launch_.mutable_out() = text.sink(spec_.out());
+    *launch_.mutable_err() = text.sink(spec_.err());
+    if (declares_files(spec_) || !task_.folder.empty()) TRY(add_files(text));
+    add_command(text);
     add_defaults();
     for (const pb::Variable& variable : spec_.env()) set(variable.name(), variable.value());
     add_identity();
@@ -86,24 +92,72 @@ class LaunchBuilder {
     set_ours_in(launch_, suffix, value);
   }
 
-  void add_command() {
+  Result<> add_files(TaskText& text) {
+    const FilePlan plan = TRY(plan_files(spec_, task_.attempt, task_.entry, site_.server_uid));
+    if (!task_.folder.empty()) TRY(move_into_folder(plan, text));
+    for (const Root& root : plan.inputs) {
+      if (root.is_declared) declare(root, *launch_.add_inputs());
+    }
+    for (const Root& root : plan.outputs) {
+      if (root.is_declared) declare(root, *launch_.add_outputs());
+    }
+    return {};
+  }
+
+  void declare(const Root& root, pb::Launch::Declared& declared) const {
+    const std::string path =
+        task_.folder.empty() ? root.path : path_below(task_.folder, root.local);
+    declared.set_path(path);
+    declared.set_name(root.path);
+    declared.set_folder(root.is_folder ? path : path.substr(0, path.rfind('/') + 1));
+  }
+
+  Result<> move_into_folder(const FilePlan& plan, TaskText& text) {
+    const auto way = path_within(spec_.submit_dir(), text.cwd());
+    if (!way) {
+      return fail(
+          "its working directory {} is outside the submit directory, and the worker has no shared "
+          "disk; submit from there or above",
+          text.cwd());
+    }
+    submit_dir_ = path_below(task_.folder, kSubmitFolder);
+    text.relocate(submit_dir_, path_below(submit_dir_, *way));
+    launch_.set_cwd(text.cwd());
+    set("PWD", text.cwd());
+    for (pb::Sink* sink : {launch_.mutable_out(), launch_.mutable_err()}) {
+      const auto root = std::ranges::find_if(plan.outputs, [&](const Root& each) {
+        return each.is_log && path_within(each.path, sink->path()) == "";
+      });
+      if (sink->kind() != pb::Sink::FILE || root == plan.outputs.end()) continue;
+      sink->set_path(path_below(task_.folder, root->local));
+    }
+    return {};
+  }
+
+  // A program that is named by its whole path has come along too.
+  [[nodiscard]] std::string relocated(std::string program) const {
+    const bool may_have_moved = !task_.folder.empty() && program.starts_with('/');
+    const auto way = may_have_moved && !program.starts_with(task_.folder)
+                         ? path_within(spec_.submit_dir(), program)
+                         : std::nullopt;
+    return way ? path_below(submit_dir_, *way) : program;
+  }
+
+  void add_command(const TaskText& text) {
     if (spec_.pin() == pb::TaskSpec::TASKSET) {
       launch_.add_args("taskset");
       launch_.add_args("-c");
       launch_.add_args(find(kCpus)->labels);
     }
-    const TaskText text{spec_, task_.attempt, site_.server_uid};
     const std::string* entry = task_.entry ? &*task_.entry : nullptr;
-    for (const std::string& arg : spec_.args()) {
-      launch_.add_args(spec_.expand_args() ? text.argument(arg, entry) : arg);
+    for (std::uint32_t at = 0; const std::string& written : spec_.args()) {
+      std::string arg = spec_.expand_args() ? text.argument(written, entry) : written;
+      launch_.add_args(at++ == spec_.program_arg() ? relocated(std::move(arg)) : std::move(arg));
     }
     if (spec_.has_submitter_env()) launch_.set_submitter_env(spec_.submitter_env());
     if (spec_.has_umask()) launch_.set_umask(spec_.umask());
     launch_.set_is_local(spec_.is_local());
     launch_.set_has_stdin(!spec_.input().empty());
-    launch_.set_cwd(text.cwd());
-    *launch_.mutable_out() = text.sink(spec_.out());
-    *launch_.mutable_err() = text.sink(spec_.err());
   }
 
   void add_defaults() {
@@ -130,7 +184,7 @@ class LaunchBuilder {
     set_ours("_JOB_ID", std::to_string(raw(attempt.job)));
     set_ours("_TASK_ID", std::to_string(raw(attempt.task)));
     set_ours("_INSTANCE_ID", std::to_string(attempt.instance));
-    set_ours("_SUBMIT_DIR", spec_.submit_dir());
+    set_ours("_SUBMIT_DIR", task_.folder.empty() ? spec_.submit_dir() : submit_dir_);
     set_ours("_ACCESS_KEY", site_.prefixes.access_key + name_of(attempt));
     if (task_.entry) set_ours("_ENTRY", *task_.entry);
   }
@@ -181,6 +235,7 @@ class LaunchBuilder {
   const Allocator& allocator_;
   const LaunchSite& site_;
   std::vector<Held> held_;  // For each need.
+  std::string submit_dir_;  // What stands for it in the task's folder.
   pb::Launch launch_;
 };
 

@@ -30,6 +30,7 @@ struct Assignment {
   Attempt attempt;
   std::shared_ptr<const Batch> batch;
   std::optional<std::string> entry;
+  std::string folder;  // Its private one, while it holds resources on a worker with no shared disk.
 
   [[nodiscard]] const pb::TaskSpec& spec() const { return *batch->spec; }
 };
@@ -38,6 +39,7 @@ struct Assignment {
 struct Prefixes {
   std::string access_key;
   std::string task_dir;
+  std::string folder;  // Only on a worker with no shared disk.
 };
 
 // What is the same for every task on a worker.

@@ -119,14 +119,46 @@ std::vector<TaskPool::Start> TaskPool::start_tasks(Now now, const LaunchSite& si
 std::optional<TaskPool::Start> TaskPool::start(Now now, Assignment task, Grants grants,
                                                const LaunchSite& site) {
   const Attempt attempt = task.attempt;
-  Result<pb::Launch> launch = make_launch(task, allocator_, grants, site);
-  if (task.spec().time_limit() > 0) {
-    time_limits_.set(attempt, now.instant + Duration{task.spec().time_limit()});
+  // An attempt can come here twice, and its first folder may still be on its way out.
+  if (!site.prefixes.folder.empty()) {
+    task.folder = fmt::format("{}{}.{}", site.prefixes.folder, name_of(attempt), ++folders_);
   }
-  running_[attempt] = {std::move(task), std::move(grants), now};
-  if (launch) return Start{attempt, *std::move(launch)};
-  on_exit(now.instant, attempt, not_started(launch.error()));
+  Result<pb::Launch> launch = make_launch(task, allocator_, grants, site);
+  Running& running = running_[attempt] = {std::move(task), std::move(grants), now};
+  if (!launch) {
+    fail_to_begin(now, attempt, launch.error());
+  } else if (running.task.folder.empty()) {
+    start_clock(now, running);
+    return Start{attempt, *std::move(launch)};
+  } else {
+    running.to_begin = *std::move(launch);
+    unfurnished_.push_back(attempt);
+  }
   return std::nullopt;
+}
+
+void TaskPool::start_clock(Now now, Running& running) {
+  running.started = now;
+  const Duration limit{running.task.spec().time_limit()};
+  if (limit > 0s) time_limits_.set(running.task.attempt, now.instant + limit);
+}
+
+TaskPool::Start TaskPool::begin(Now now, const Attempt& attempt) {
+  Running& running = running_.at(attempt);
+  start_clock(now, running);
+  return {attempt, std::exchange(running.to_begin, std::nullopt).value()};
+}
+
+void TaskPool::fail_to_begin(Now now, const Attempt& attempt, const Error& why) {
+  running_.at(attempt).started = now;
+  running_.at(attempt).to_begin.reset();
+  on_exit(now.instant, attempt, not_started(why));
+}
+
+void TaskPool::withdraw(const Attempt& attempt) {
+  release(attempt);
+  returned_.push_back(attempt);
+  withdrawn_.push_back(attempt);
 }
 
 void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
@@ -184,7 +216,9 @@ void TaskPool::return_if(const Predicate& predicate) {
 
 void TaskPool::stop(const std::set<Attempt>& attempts) {
   for (const Attempt& attempt : attempts) {
-    if (Running* task = find_in(running_, attempt)) stop(*task, pb::Outcome::STOPPED);
+    if (Running* task = find_in(running_, attempt)) {
+      task->to_begin ? withdraw(attempt) : stop(*task, pb::Outcome::STOPPED);
+    }
   }
   return_if([&](const Queued& queued) { return attempts.contains(queued.task.attempt); });
 }
@@ -198,8 +232,13 @@ void TaskPool::fail(const Attempt& attempt, pb::Outcome::Kind why) {
 }
 
 void TaskPool::stop_running(bool only_relayed) {
-  for (auto& [attempt, running] : running_) {
-    if (!only_relayed || is_relayed(running.task.spec())) stop(running, pb::Outcome::STOPPED);
+  for (auto next = running_.begin(); next != running_.end();) {
+    Running& running = (next++)->second;
+    if (running.to_begin) {
+      withdraw(Attempt{running.task.attempt});
+    } else if (!only_relayed || is_relayed(running.task.spec())) {
+      stop(running, pb::Outcome::STOPPED);
+    }
   }
 }
 
@@ -236,7 +275,7 @@ std::vector<pb::Progress> TaskPool::starts() const {
   std::vector<pb::Progress> starts;
   starts.reserve(running_.size());
   for (const auto& [attempt, task] : running_) {
-    starts.push_back(make_progress(attempt, task.started.wall));
+    if (!task.to_begin) starts.push_back(make_progress(attempt, task.started.wall));
   }
   return starts;
 }

@@ -26,12 +26,16 @@ class TaskPool {
                std::shared_ptr<const pb::TaskSpec> spec);
   // All that fit, in the order of the queue. One that does not fit holds up no other.
   std::vector<Start> start_tasks(Now now, const LaunchSite& site, const std::set<JobId>& held_back);
+  // For a task with a folder, start_tasks() only takes the resources. This starts it, once its
+  // inputs are there.
+  Start begin(Now now, const Attempt& attempt);
+  void fail_to_begin(Now now, const Attempt& attempt, const Error& why);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
   // The next result that is certain. Only now are its resources free.
   std::optional<pb::Progress> take_result(Instant now);
 
-  // An attempt that was only queued is returned.
+  // An attempt that was only queued, or has not begun, is returned.
   void stop(const std::set<Attempt>& attempts);
   void clear_queue();
   void stop_running(bool only_relayed);
@@ -45,12 +49,15 @@ class TaskPool {
   std::vector<Attempt> take_stops() { return std::exchange(stops_, {}); }
   // The attempts that have not started here, and will not.
   std::vector<Attempt> take_returned() { return std::exchange(returned_, {}); }
+  // The attempts that have taken resources and wait to begin, and those that then never will.
+  std::vector<Attempt> take_unfurnished() { return std::exchange(unfurnished_, {}); }
+  std::vector<Attempt> take_withdrawn() { return std::exchange(withdrawn_, {}); }
 
   [[nodiscard]] std::vector<Attempt> attempts() const;
   [[nodiscard]] std::vector<pb::Progress> starts() const;
   [[nodiscard]] bool is_running(const Attempt& attempt) const { return running_.contains(attempt); }
-  [[nodiscard]] const std::shared_ptr<const pb::TaskSpec>& spec_of(const Attempt& running) const {
-    return running_.at(running).task.batch->spec;
+  [[nodiscard]] const Assignment& task_of(const Attempt& running) const {
+    return running_.at(running).task;
   }
   [[nodiscard]] bool is_running_any() const { return !running_.empty(); }
   // Whether enough is queued that the server need not be asked for more at once.
@@ -69,6 +76,7 @@ class TaskPool {
     std::optional<pb::Outcome::Kind> stopped_as;
     std::optional<pb::Outcome> outcome;
     Duration ran_for{};
+    std::optional<pb::Launch> to_begin;
   };
 
   using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
@@ -76,6 +84,8 @@ class TaskPool {
   void enqueue(Instant now, Assignment task);
   [[nodiscard]] bool has_time_for(Instant now, const Batch& batch) const;
   std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
+  void start_clock(Now now, Running& running);
+  void withdraw(const Attempt& attempt);
   void stop(Running& running, pb::Outcome::Kind why);
   [[nodiscard]] Duration doubt_about(const Running& ended) const;
   Running release(const Attempt& attempt);
@@ -94,6 +104,9 @@ class TaskPool {
   Deadline resting_until_;  // After the machine had no room for a task.
   std::vector<Attempt> stops_;
   std::vector<Attempt> returned_;
+  std::vector<Attempt> unfurnished_;
+  std::vector<Attempt> withdrawn_;
+  std::uint64_t folders_ = 0;
 };
 
 pb::Progress make_progress(const Attempt& attempt, WallTime started_at);

@@ -12,11 +12,6 @@ namespace {
 
 constexpr Duration kComplainAfter = 1s;
 constexpr Duration kObstacleMemory = 3s;
-constexpr Duration kFarewellTimeout = 5s;
-constexpr Duration kNoticeTimeout = 30s;
-// Only a process that is stuck in the kernel outlasts this. Its shepherd stays with it.
-constexpr Duration kStopTimeout = 10s;
-constexpr Duration kLastWriteTimeout = 3s;
 constexpr std::size_t kMostNotices = 4096;  // While the server cannot be reached.
 
 std::int64_t stamp_of(Instant time) { return time.time_since_epoch().count(); }
@@ -24,13 +19,6 @@ std::int64_t stamp_of(Instant time) { return time.time_since_epoch().count(); }
 Duration patience_of(const pb::WorkerConfig& config) {
   const Duration own{config.reconnect_timeout()};
   return own > 0s ? own : kDefaultReconnectTimeout;
-}
-
-std::string stream_dir_of(const pb::TaskSpec& spec, JobId job, std::string_view server_uid) {
-  pb::TaskSpec paths;  // The rest of a spec can be too large to copy.
-  paths.set_submit_dir(spec.submit_dir());
-  paths.set_stream_dir(spec.stream_dir());
-  return with_job_placeholders(std::move(paths), job, server_uid).stream_dir();
 }
 
 }  // namespace
@@ -42,13 +30,9 @@ Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string pr
       site_{std::move(program_path), std::move(prefixes), config_.agent()},
       lease_end_(now + patience_of(config_)),
       ends_at_(config_.has_time_limit() ? now + Duration{config_.time_limit()} : Deadline{}),
-      pool_(hardware_of(config_), ends_at_, config_.manager() != pb::WorkerConfig::NO_MANAGER) {}
-
-Worker Worker::posthumous(Instant now, Token token) {
-  Worker worker{now, token, {}, {}};
-  worker.leave(now, {.departure = pb::CONNECTION_LOST, .patience = kNoticeTimeout});
-  return worker;
-}
+      pool_(hardware_of(config_), ends_at_, config_.manager() != pb::WorkerConfig::NO_MANAGER),
+      courier_(std::make_unique<Courier>(site_.prefixes.folder + "input.",
+                                         config_.input_cache_bytes())) {}
 
 void Worker::on_linked(Instant now) {
   linked_ = true;
@@ -56,6 +40,7 @@ void Worker::on_linked(Instant now) {
   on_link_resumed();
   if (leaving_) {
     leaving_->told_server = false;
+    leaving_->stop_delivering_at.reset();
   } else {
     send_registration(now);
   }
@@ -72,6 +57,9 @@ void Worker::on_link_resumed() {
 void Worker::on_outage(Instant now, const Outage& outage) {
   if (!outage_) complain_at_ = now + kComplainAfter;
   outage_ = outage.detail;
+  if (leaving_ && outage.kind != Outage::Kind::broken && outage.kind != Outage::Kind::silent) {
+    leaving_->stop_delivering_at.reset();
+  }
   const bool waits = config_.on_server_lost() == pb::WorkerConfig::WAIT;
   // Later on, a rejection more likely comes from a stranger who took the port of a dead server.
   const bool is_refused_for_good = outage.kind == Outage::Kind::rejected && epoch_ == 0;
@@ -101,7 +89,7 @@ void Worker::send_registration(Instant now) {
   if (ends_at_) request.set_time_left(std::max<Duration>(*ends_at_ - now, 0s).count());
   guest_.restate(request);
   for (const auto& held : {pool_.attempts(), streamer_.results_held(), relay_.results_held(),
-                           reporter_.results_held()}) {
+                           courier_->results_held(), reporter_.results_held()}) {
     for (const Attempt& attempt : held) write_to(*request.add_held(), attempt);
   }
 }
@@ -140,6 +128,8 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
       }
       return;
     case pb::ToWorker::kFiles:
+      if (welcomed_) courier_->on_message(now, message.files());
+      return;
     case pb::ToWorker::WHAT_NOT_SET:
       return;
   }
@@ -147,6 +137,9 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
 
 void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
   if (welcome.stamp() != registration_stamp_ || leaving_) return;
+  if (config_.no_shared_disk() && !welcome.carries_files()) {
+    return shut_down(now, "the server is too old for --no-shared-disk; upgrade it", true);
+  }
   if (!is_registered()) {
     pb::WorkerConfig agreed = config_;
     agreed.set_reconnect_timeout(welcome.reconnect_timeout());
@@ -162,6 +155,7 @@ void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
   }
   id_ = WorkerId{welcome.worker()};  // It changes only if damage to the journal lost the old one.
   welcomed_ = true;
+  courier_->on_new_link();
   extend_lease(welcome.stamp());
 }
 
@@ -184,7 +178,10 @@ void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
   std::set<Attempt> attempts;
   for (const pb::Attempt& attempt : stop.attempts()) attempts.insert(attempt_from(attempt));
   pool_.stop(attempts);
-  for (const Attempt& attempt : attempts) last_words_.set(attempt, now + (2 * kStopGrace));
+  for (const Attempt& attempt : attempts) {
+    courier_->hurry(attempt);
+    last_words_.set(attempt, now + (2 * kStopGrace));
+  }
 }
 
 bool Worker::on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data) {
@@ -201,6 +198,7 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
     }
     obstacle_over_at_ = now + kObstacleMemory;
     streamer_.abandon(attempt);
+    courier_->abandon(attempt);
   }
   pool_.on_exit(now, attempt, std::move(outcome));
 }
@@ -217,48 +215,6 @@ bool Worker::on_notice(const Attempt& attempt, std::string message) {
   write_to(*notices_.emplace_back().mutable_attempt(), attempt);
   notices_.back().set_message(std::move(message));
   return true;
-}
-
-void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
-  resign(now, {std::move(reason), is_failure}, pb::CONNECTION_LOST);
-  leaving_.value().is_signaled |= !is_failure;
-}
-
-void Worker::resign(Instant now, WorkerExit exit, pb::Departure departure) {
-  const bool server_may_know_us = epoch_ > 0;
-  exit.owes_notice = server_may_know_us;
-  leave(now, {.exit = std::move(exit),
-              .departure = departure,
-              .patience = server_may_know_us ? kFarewellTimeout : 0s});
-}
-
-void Worker::on_dismiss(Instant now, const pb::ToWorker::Dismiss& dismiss) {
-  const bool is_server_lost = !dismiss.is_routine();
-  leave(now,
-        {.exit = {dismiss.reason(), is_server_lost, true},
-         .departure = pb::STOPPED,
-         .patience = kFarewellTimeout},
-        is_server_lost && config_.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING);
-}
-
-void Worker::lose_server(Instant now, std::string reason) {
-  if (leaving_) {
-    leaving_->exit.owes_notice = false;
-    leaving_->patience = 0s;
-    if (leaving_->tasks_are_gone) leaving_->give_up_at = now;
-    return;
-  }
-  leave(now, {.exit = {std::move(reason), true, false}, .departure = pb::HEARTBEAT_LOST},
-        config_.on_server_lost() == pb::WorkerConfig::FINISH_RUNNING);
-}
-
-void Worker::leave(Instant now, Leaving leaving, bool lets_tasks_finish) {
-  if (!leaving_ && welcomed_) effects_.send.emplace_back().mutable_draining();
-  if (!leaving_) leaving_ = std::move(leaving);
-  pool_.stop_running(lets_tasks_finish);  // One whose output has nowhere to go could never finish.
-  guest_.close(lets_tasks_finish);
-  if (lets_tasks_finish) return;
-  leaving_->give_up_at = leaving_->give_up_at.value_or(now + kStopTimeout);
 }
 
 WorkerEffects Worker::settle(Now now) {
@@ -281,6 +237,7 @@ WorkerEffects Worker::settle(Now now) {
   if (can_talk()) send_news(now.instant);
   if (leaving_) settle_leaving(now.instant);
 
+  effects_.disk = courier_->take_disk_jobs();
   effects_.stop = pool_.take_stops();
   effects_.resume_output = relay_.take_resumed();
   for (const Attempt& attempt : streamer_.take_resumed()) effects_.resume_output.push_back(attempt);
@@ -292,10 +249,12 @@ void Worker::settle_tasks(Now now) {
   if (instant >= obstacle_over_at_) obstacle_.clear();
   pool_.on_deadline(instant);
   if (leaving_) pool_.clear_queue();
+  for (const Attempt& attempt : pool_.take_withdrawn()) courier_->abandon(attempt);
   while (auto result = pool_.take_result(instant)) {
     // It is still running as far as the server goes, so that our leaving counts against it.
     if (leaving_ && result->outcome().kind() == pb::Outcome::STOPPED) {
       streamer_.abandon(attempt_from(result->attempt()));
+      courier_->abandon(attempt_from(result->attempt()));
     } else {
       streamer_.on_exit(instant, *std::move(result));
     }
@@ -306,7 +265,8 @@ void Worker::settle_tasks(Now now) {
     if (pool_.is_running(*attempt)) last_words_.set(*attempt, instant + kStopGrace);
   }
   for (pb::Progress& result : streamer_.take_results()) relay_.on_exit(instant, std::move(result));
-  for (pb::Progress& result : relay_.take_results()) {
+  for (pb::Progress& result : relay_.take_results()) courier_->on_exit(std::move(result));
+  for (pb::Progress& result : courier_->take_results()) {
     last_words_.erase(attempt_from(result.attempt()));
     reporter_.add(instant, std::move(result));
   }
@@ -319,16 +279,39 @@ void Worker::start_tasks(Now now) {
   std::set<JobId> held_back = relay_.full_jobs();
   held_back.merge(streamer_.full_jobs());
   effects_.start = pool_.start_tasks(now, site_, held_back);
+  fetch_inputs(now);
   reporter_.add_returned(now.instant, pool_.take_returned());
   for (const auto& [attempt, launch] : effects_.start) {
-    const std::shared_ptr<const pb::TaskSpec>& spec = pool_.spec_of(attempt);
+    const Assignment& task = pool_.task_of(attempt);
+    const std::shared_ptr<const pb::TaskSpec>& spec = task.batch->spec;
     if (launch.has_stdin()) effects_.inputs[attempt] = {spec, &spec->input()};
     if (launch.out().kind() == pb::Sink::STREAM || launch.err().kind() == pb::Sink::STREAM) {
-      streamer_.on_start(attempt, stream_dir_of(*spec, attempt.job, site_.server_uid));
+      streamer_.on_start(attempt, task.folder.empty()
+                                      ? stream_dir_of(*spec, attempt.job, site_.server_uid)
+                                      : path_below(task.folder, kStreamFolder));
     }
     last_words_.erase(attempt);
     reporter_.add(now.instant, make_progress(attempt, now.wall));
   }
+}
+
+void Worker::fetch_inputs(Now now) {
+  for (const Attempt& attempt : pool_.take_unfurnished()) {
+    const Assignment& task = pool_.task_of(attempt);
+    courier_->fetch(
+        attempt,
+        {task.folder, plan_files(task.spec(), attempt, task.entry, site_.server_uid).value()});
+  }
+  for (const auto& [attempt, trouble] : courier_->take_arrivals(now.instant)) {
+    if (!trouble) {
+      effects_.start.push_back(pool_.begin(now, attempt));
+    } else if (trouble->kind() == pb::FileTrouble::UNWANTED) {
+      pool_.stop({attempt});
+    } else {
+      pool_.fail_to_begin(now, attempt, {trouble->message()});
+    }
+  }
+  for (const Attempt& attempt : pool_.take_withdrawn()) courier_->abandon(attempt);
 }
 
 void Worker::send_notices() {
@@ -359,46 +342,22 @@ void Worker::send_news(Instant now) {
     write_to(*parked.mutable_parked()->add_attempts(), *attempt);
   }
   if (parked.has_parked()) effects_.send.push_back(std::move(parked));
-  if (is_due(reporter_.due_at(pool_.has_backlog()), now)) {
-    *effects_.send.emplace_back().mutable_report() = reporter_.take_report();
-  }
-}
-
-void Worker::settle_leaving(Instant now) {
-  Leaving& leaving = leaving_.value();
-  const bool is_running_any = pool_.is_running_any() || guest_.is_running();
-  if (!leaving.stop_writing_at && !is_running_any) {
-    leaving.stop_writing_at = now + kLastWriteTimeout;
-  }
-  if (!leaving.tasks_are_gone && !is_running_any &&
-      (streamer_.has_written_all() || is_due(leaving.stop_writing_at, now))) {
-    leaving.tasks_are_gone = true;
-    leaving.give_up_at = now + leaving.patience;
-    effects_.watchdog = Instant::max();
-  }
-  if (leaving.tasks_are_gone && linked_ && !std::exchange(leaving.told_server, true)) {
-    send_notices();
-    reporter_.rewind(now);
-    pb::FromWorker::Leave& message = *effects_.send.emplace_back().mutable_leave();
-    message.set_token(raw(token_));
-    message.set_reason(leaving.departure);
-    message.set_is_signaled(leaving.is_signaled);
-    *message.mutable_report() = reporter_.take_report();
-  }
-  if (is_due(leaving.give_up_at, now) && !std::exchange(leaving.announced, true)) {
-    effects_.exit = leaving.exit;
-  }
+  const bool is_reporting = is_due(reporter_.due_at(pool_.has_backlog()), now);
+  courier_->send_news(now, is_reporting || leaving_, effects_.send);
+  if (is_reporting) *effects_.send.emplace_back().mutable_report() = reporter_.take_report();
 }
 
 Deadline Worker::next_deadline() const {
   if (leaving_ && leaving_->announced) return std::nullopt;
   const Deadline news = earliest({renew_at_, relay_.next_deadline(), streamer_.next_parking(),
                                   reporter_.due_at(pool_.has_backlog())});
-  const bool is_writing_last = leaving_ && !leaving_->tasks_are_gone;
+  const bool is_writing_last =
+      leaving_ && !leaving_->tasks_are_gone && !streamer_.has_written_all();
   return earliest({leaving_ ? leaving_->give_up_at : lease_end_,
                    is_writing_last ? leaving_->stop_writing_at : Deadline{}, ends_at_, complain_at_,
                    pool_.next_deadline(), guest_.next_deadline(), streamer_.next_write(),
                    last_words_.next(), obstacle_.empty() ? Deadline{} : obstacle_over_at_,
+                   courier_->next_deadline(can_talk()), delivers_until(),
                    can_talk() ? news : Deadline{}});
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/note.hpp"
+#include "core/files/courier.hpp"
 #include "core/model/outage.hpp"
 #include "core/worker/guest.hpp"
 #include "core/worker/relay.hpp"
@@ -38,6 +39,7 @@ struct WorkerEffects {
   std::vector<Attempt> resume_output;
   AgentEffects agent;              // Tell guest() what comes of it.
   std::vector<StreamWrite> write;  // Answer each with on_written().
+  std::vector<disk::Job> disk;     // Answer each with on_disk_done().
   // If the worker is still there at this time, its keeper is to kill it and its tasks.
   std::optional<Instant> watchdog;
   std::optional<WorkerId> registered;
@@ -63,6 +65,9 @@ class Worker {
   bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
   void on_written(const std::string& directory, const Result<>& written);
+  void on_disk_done(Instant now, std::uint64_t number, disk::Answer answer) {
+    courier_->on_disk_done(now, number, std::move(answer));
+  }
   // False if the attempt is not running here.
   bool on_notice(const Attempt& attempt, std::string message);
   void on_overview(pb::Overview overview) { overview_ = std::move(overview); }
@@ -80,7 +85,8 @@ class Worker {
     pb::Departure departure{};
     Duration patience{};  // For the server's farewell, once the tasks are gone.
     Deadline give_up_at;
-    Deadline stop_writing_at;  // For the last output of streaming tasks.
+    Deadline stop_writing_at;     // For the last output of streaming tasks.
+    Deadline stop_delivering_at;  // For the outputs of tasks that had ended.
     bool is_signaled = false;
     bool tasks_are_gone = false;
     bool told_server = false;
@@ -98,6 +104,8 @@ class Worker {
   void leave(Instant now, Leaving leaving, bool lets_tasks_finish = false);
   void settle_tasks(Now now);
   void start_tasks(Now now);
+  void fetch_inputs(Now now);
+  [[nodiscard]] Deadline delivers_until() const;
   void settle_leaving(Instant now);
   void send_notices();
   void send_news(Instant now);
@@ -125,8 +133,9 @@ class Worker {
   Guest guest_;
   Streamer streamer_;
   Relay relay_;
-  Agenda<Attempt> last_words_;  // Until when a stopped task's output is still worth relaying.
-  std::string obstacle_;        // Why a task lately found no room.
+  std::unique_ptr<Courier> courier_;  // With a shared disk, results only pass through it.
+  Agenda<Attempt> last_words_;        // Until when a stopped task's output is still worth relaying.
+  std::string obstacle_;              // Why a task lately found no room.
   std::string told_obstacle_;
   Instant obstacle_over_at_;
   Reporter reporter_;

@@ -13,6 +13,7 @@
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
 #include "core/worker/launch.hpp"
+#include "host/process/declared_files.hpp"
 #include "host/process/mishap.hpp"
 #include "host/process/task_dir.hpp"
 #include "host/process/task_process.hpp"
@@ -72,11 +73,16 @@ class Shepherd {
  private:
   pb::Outcome run(pb::Launch& launch, std::span<const io::Fd> fds) const {
     const bool has_directory = !launch.task_dir().empty();
-    const Result<> ready = has_directory ? make_task_dir(launch) : Result<>{};
+    Result<> ready = has_directory ? make_task_dir(launch) : Result<>{};
+    if (ready) ready = prepare_declared_files(launch);
     pb::Outcome outcome = core::make_outcome(pb::Outcome::STOPPED);
     if (!ready) outcome = core::not_started(ready.error());
     if (ready && !is_stopping_) outcome = run_task_process(launch, fds);
     end_stragglers();
+    if (const Result<> made = core::is_success(outcome) ? check_outputs(launch) : Result<>{};
+        !made) {
+      outcome = core::make_outcome(pb::Outcome::FILES_LOST, 0, made.error().message);
+    }
     if (!has_directory) return outcome;
     if (outcome.kind() == pb::Outcome::EXITED && outcome.code() != 0) {
       outcome.set_message(read_error_file(launch.error_file()));

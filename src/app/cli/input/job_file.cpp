@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "app/cli/input/file_paths.hpp"
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/task_defaults.hpp"
 #include "app/cli/input/toml_field.hpp"
@@ -21,8 +22,8 @@ namespace {
 constexpr std::size_t kPieceBytes = 8 * limits::kKiB;
 
 constexpr std::string_view kTaskKeys =
-    "command, env, cwd, stdin, stdout, stderr, pin, task_dir, time_limit, priority, crash_limit "
-    "and request";
+    "command, env, cwd, stdin, stdout, stderr, inputs, outputs, pin, task_dir, time_limit, "
+    "priority, crash_limit and request";
 
 // As in hq, a float is rounded up from single precision.
 Read<pb::Need> read_need(const Field& field) {
@@ -102,6 +103,15 @@ Read<> add_variable(const Field& field, pb::TaskSpec& task) {
   return {};
 }
 
+Read<> read_paths(const Field& list, pb::TaskSpec& task) {
+  const bool are_inputs = list.key == "inputs";
+  return list.for_each_item(R"(["data", "seed-%{TASK_ID}.txt"])", [&](const Field& item) -> Read<> {
+    std::string path = TRY(item.parsed(are_inputs ? parse_input_path : parse_output_path));
+    (are_inputs ? task.mutable_inputs() : task.mutable_outputs())->Add(std::move(path));
+    return {};
+  });
+}
+
 // Reads the keys that a [[task]] and an [array] share, and hands the others to `read_other`.
 template <class ReadOther>
 Read<pb::TaskSpec> read_task(const Field& table, const ReadOther& read_other) {
@@ -120,6 +130,7 @@ Read<pb::TaskSpec> read_task(const Field& table, const ReadOther& read_other) {
     const std::string_view key = field.key;
     if (key == "command") return field.for_each_item(R"(["sleep", "1"])", add_arg);
     if (key == "request") return field.for_each_item("[{ resources = { cpus = 2 } }]", add_request);
+    if (key == "inputs" || key == "outputs") return read_paths(field, task);
     if (key == "env") {
       return field.for_each_field([&](const Field& each) { return add_variable(each, task); });
     }

@@ -135,6 +135,7 @@ Result<JobOptions> JobFlags::options_with(const Script& script) const {
 Result<pb::TaskSpec> JobFlags::build_task(const JobOptions& options, const Script& script) const {
   pb::TaskSpec task = options.describe_task();
   if (!reads_stdin_) task.mutable_args()->Add(script.interpreter.begin(), script.interpreter.end());
+  task.set_program_arg(static_cast<std::uint32_t>(task.args_size()));
   task.mutable_args()->Add(program_.begin(), program_.end());
   task.set_submit_dir(TRY(io::current_directory()));
   if (style_ == Style::terminal) {

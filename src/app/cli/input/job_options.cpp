@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "app/cli/input/file_paths.hpp"
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/task_defaults.hpp"
 #include "core/model/resources.hpp"
@@ -73,6 +74,10 @@ void JobOptions::declare(Syntax& syntax, std::string_view default_output) {
   syntax.option("--stream", "DIR", stream, parse_path,
                 "Collect the output in one file for each worker, for `output-log`");
   syntax.option("--log", "FILE", log, parse_path, "Send both stdout and stderr to this file");
+  syntax.repeated("--input", "PATH", inputs, parse_input_path,
+                  "A file or folder that tasks read, for workers with no shared disk; repeatable");
+  syntax.repeated("--output", "PATH", outputs, parse_output_path,
+                  "Likewise, one that each task must make, and that is brought back");
 }
 
 void JobOptions::fall_back_on(const JobOptions& script) {
@@ -90,6 +95,8 @@ void JobOptions::fall_back_on(const JobOptions& script) {
        &Self::log, &Self::stream);
   resources.insert(resources.end(), script.resources.begin(), script.resources.end());
   env.insert(env.end(), script.env.begin(), script.env.end());
+  inputs.insert(inputs.end(), script.inputs.begin(), script.inputs.end());
+  outputs.insert(outputs.end(), script.outputs.begin(), script.outputs.end());
 }
 
 bool JobOptions::gives_cpus_twice() const {
@@ -107,6 +114,8 @@ pb::TaskSpec JobOptions::describe_task() const {
   set_crash_limit(task, crash_limit.value_or(CrashLimit{}));
   set_requests(task, {request_of(*this)});
 
+  task.mutable_inputs()->Add(inputs.begin(), inputs.end());
+  task.mutable_outputs()->Add(outputs.begin(), outputs.end());
   task.set_stream_dir(stream.value_or(""));
   if (log) *task.mutable_out() = *task.mutable_err() = file_sink(*log);
   if (out) *task.mutable_out() = *out;

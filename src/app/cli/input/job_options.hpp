@@ -45,6 +45,8 @@ struct JobOptions {
   std::optional<pb::Sink> err;
   std::optional<std::string> log;
   std::optional<std::string> stream;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
 };
 
 }  // namespace towline::app

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
+#include "io/files.hpp"
 #include "io/log.hpp"
 
 namespace towline::app {
@@ -26,7 +27,9 @@ void warn_of_unknown_placeholders(std::string_view text, bool is_argument, bool 
     if (std::ranges::count(known, name) > 0 || (is_argument && !looks_like_ours)) continue;
     if (name == "ENTRY" && !is_argument) {
       io::log(Level::warn,
-              "%{{ENTRY}} works only in the arguments of `run`; in '{}', use %{{TASK_ID}}", text);
+              "%{{ENTRY}} works only in the arguments of `run`, --input and --output; in '{}', use "
+              "%{{TASK_ID}}",
+              text);
     } else if (name != "ENTRY") {
       io::log(Level::warn, "%{{{}}} in '{}' is not a placeholder, and stays as it is", name, text);
     } else if (!has_entries) {
@@ -74,6 +77,23 @@ void warn_of_arguments(const pb::TaskSpec& task, bool has_entries) {
   }
 }
 
+// An input need not be there before its task starts, and a folder can take many tasks' files.
+void warn_of_declared_files(const pb::TaskSpec& task, std::uint64_t tasks, bool has_entries) {
+  for (const std::string& path : task.inputs()) {
+    warn_of_unknown_placeholders(path, true, has_entries);
+    if (path.contains("%{") || io::exists(path)) continue;
+    io::log(Level::warn, "The input '{}' is not there; a task fails if it starts without it", path);
+  }
+  for (const std::string& path : task.outputs()) {
+    warn_of_unknown_placeholders(path, true, has_entries);
+    if (tasks < 2 || path.contains("%{") || path.ends_with('/')) continue;
+    io::log(Level::warn,
+            "Every task will overwrite '{}'; put %{{TASK_ID}} in the path, or end it with a slash "
+            "if it is a folder",
+            path);
+  }
+}
+
 }  // namespace
 
 void warn_of_likely_mistakes(const pb::JobSpec& spec) {
@@ -82,6 +102,7 @@ void warn_of_likely_mistakes(const pb::JobSpec& spec) {
   warn_of_unknown_placeholders(task.cwd(), false, false);
   warn_of_output_paths(task, tasks);
   warn_of_arguments(task, spec.has_entries());
+  warn_of_declared_files(task, tasks, spec.has_entries());
   std::set<std::string> names;
   for (const pb::Variable& variable : task.env()) {
     if (!names.insert(variable.name()).second) {

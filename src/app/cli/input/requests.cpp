@@ -85,6 +85,15 @@ Result<pb::Need> parse_named_need(std::string_view text) {
   return parse_need(name, text.substr(equals + 1));
 }
 
+Result<std::uint64_t> parse_size(std::string_view text) {
+  std::string_view unit = trim(text);
+  const std::string_view number = take(unit, "0123456789_.");
+  if (number == "0" && unit.empty()) return 0;
+  if (number.empty() || unit.empty()) return fail("'{}' is not a size like 500MiB or 20GiB", text);
+  const Amount mebibytes = TRY(in_mebibytes(TRY(parse_amount(number)), unit));
+  return mebibytes * 1024 / kUnit * 1024;
+}
+
 Result<Amount> weight_from(double weight) {
   const double scaled = std::round(weight * kUnit);
   if (scaled >= 1 && scaled <= static_cast<double>(kLargestAmount)) {

@@ -21,4 +21,7 @@ Result<Amount> parse_weight(std::string_view text);
 // `mem=0`, which some workflow engines send when their user has set nothing.
 bool asks_for_nothing(const pb::Need& need);
 
+// In bytes, from a number with a unit.
+Result<std::uint64_t> parse_size(std::string_view text);
+
 }  // namespace towline::app

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "app/cli/input/requests.hpp"
 #include "app/cli/input/values.hpp"
 #include "base/text.hpp"
 #include "core/model/resources.hpp"
@@ -109,6 +110,8 @@ void WorkerFlags::declare(Syntax& syntax) {
                 "Where task directories go [a new one in the temporary directory]");
   syntax.flag("--no-shared-disk", no_shared_disk_,
               "This machine does not see the submitter's files; they come and go over the link");
+  syntax.option("--input-cache", "SIZE", input_cache_bytes_, parse_size,
+                "With --no-shared-disk, how much to keep of inputs that no task uses [10GiB]");
   syntax.option("--retract-check-interval", "TIME", retract_check_interval_, parse_duration,
                 "Has no effect: a task that no longer has time is given back within a second");
 }
@@ -134,6 +137,13 @@ Result<pb::WorkerConfig> WorkerFlags::make_config() const {
   config.set_min_utilization(min_utilization_);
   config.set_heartbeat(heartbeat_.count());
   config.set_on_server_lost(policy_);
+  if (no_shared_disk_) config.set_input_cache_bytes(input_cache_bytes_);
+  if (no_shared_disk_ && policy_ == Config::FINISH_RUNNING) {
+    io::log(Level::warn,
+            "With --no-shared-disk, `finish-running` is taken for `stop`: without a "
+            "server, what tasks write has nowhere to go");
+    config.set_on_server_lost(Config::STOP);
+  }
   config.set_reconnect_timeout(reconnect_timeout_.count());
   config.set_retract_check_interval(retract_check_interval_.count());
   return config;

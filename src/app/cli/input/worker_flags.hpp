@@ -37,6 +37,7 @@ class WorkerFlags {
   Duration reconnect_timeout_{};
   std::string work_dir_;
   bool no_shared_disk_ = false;
+  std::uint64_t input_cache_bytes_ = std::uint64_t{10} << 30U;
   Duration retract_check_interval_ = 30s;
 };
 

@@ -96,11 +96,14 @@ Json description(const pb::TaskSpec& task) {
           {"priority", task.priority()},
           {"time_limit", seconds(task.time_limit())},
           {"task_dir", task.task_dir()},
-          {"crash_limit", crash_limit(task)}};
+          {"crash_limit", crash_limit(task)},
+          {"inputs", std::vector<std::string>{task.inputs().begin(), task.inputs().end()}},
+          {"outputs", std::vector<std::string>{task.outputs().begin(), task.outputs().end()}}};
 }
 
 Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& spec) {
   Json fields{{"id", info.id()}, {"state", snake_case(name_of(info.state()))}};
+  if (!info.waits_for().empty()) fields["waits_for"] = info.waits_for();
   if (info.state() == pb::FAILED) fields["error"] = core::explain(info.failure());
   if (info.state() == pb::FAILED || info.state() == pb::FINISHED) {
     fields["finished_at"] = time(info.ended_at());

@@ -26,6 +26,13 @@ void add_array_fields(Table& table, const pb::TaskSpec& task) {
   table.field("Crash limit", cells::crash_limit(task));
 }
 
+void add_file_fields(Table& table, const pb::TaskSpec& task) {
+  for (const auto& [label, paths] :
+       {std::pair{"Inputs", &task.inputs()}, std::pair{"Outputs", &task.outputs()}}) {
+    if (!paths->empty()) table.field(label, fmt::format("{}", fmt::join(*paths, "\n")));
+  }
+}
+
 struct Comparison {
   std::string type;
   std::string provided;
@@ -72,6 +79,7 @@ void add_rows(Table& table, const Explanation::Worker& worker) {
 }
 
 std::string readiness(const pb::TaskInfo& task) {
+  if (!task.waits_for().empty()) return "waits, because " + printable(task.waits_for());
   if (task.state() == pb::RUNNING) return "is running";
   if (task.unfinished_deps() == 0) return "is ready to run";
   return fmt::format("is not ready to run: it waits for {} of the {} that it depends on",
@@ -96,6 +104,7 @@ Result<Table> job_record(const JobReport& job, const Hostnames& hosts) {
   if (job.has_one_submit()) table.field("Submission directory", info.task().submit_dir());
   table.field("Makespan", cells::makespan(info.submitted_at(), info.ended_at()));
   if (info.has_max_fails()) table.field("Max fails", to_string(info.max_fails()));
+  if (job.is_one_array()) add_file_fields(table, info.task());
   if (!info.waits_for().empty()) table.field("Waiting because", info.waits_for());
   return table;
 }
@@ -124,6 +133,8 @@ Table task_record(const JobReport& job, const pb::TaskInfo& task, const pb::Task
   table.field("Dependencies", fmt::format("{}", fmt::join(task.deps(), ",")));
   table.field("Error", error);
   table.field("Instance", to_string(task.instance()));
+  add_file_fields(table, spec);
+  if (!task.waits_for().empty()) table.field("Waiting because", task.waits_for());
   return table;
 }
 

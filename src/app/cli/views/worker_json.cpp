@@ -65,6 +65,12 @@ Json lanes(const pb::WorkerInfo& worker) {
   return all;
 }
 
+Json files(const pb::WorkerInfo& worker) {
+  return {{"input_bytes", worker.files().input_bytes()},
+          {"output_bytes", worker.files().output_bytes()},
+          {"input_cache_bytes", worker.config().input_cache_bytes()}};
+}
+
 }  // namespace
 
 Json worker(const pb::WorkerInfo& worker, bool with_load) {
@@ -82,7 +88,8 @@ Json worker(const pb::WorkerInfo& worker, bool with_load) {
                                         {{"task_id", last_id}, {"time", time(last.started_at())}})},
           {"runtime_info", or_null(with_load && !worker.has_departure(), load(worker))},
           {"configuration", configuration(config)},
-          {"lanes", lanes(worker)}};
+          {"lanes", lanes(worker)},
+          {"files", or_null(config.no_shared_disk(), files(worker))}};
 }
 
 Json hardware(const pb::Hardware& hardware) {

@@ -99,6 +99,11 @@ Table record(const pb::WorkerInfo& worker, bool with_load) {
   table.field("On server lost", name_of(config.on_server_lost()));
   table.field("Reconnect timeout", cells::duration_or_none(config.reconnect_timeout()));
   if (worker.lanes_size() > 0) table.field("Lanes", lanes(worker));
+  if (config.no_shared_disk()) {
+    table.field("Input cache", size(config.input_cache_bytes()));
+    table.field("Inputs received", size(worker.files().input_bytes()));
+    table.field("Outputs sent", size(worker.files().output_bytes()));
+  }
   return table;
 }
 
