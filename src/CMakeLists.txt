@@ -30,5 +30,10 @@ endforeach()
 
 add_executable(towline app/main.cpp)
 target_link_libraries(towline PRIVATE towline_app)
+# Where an EC2 instance puts the libraries that it fetches. A RUNPATH would not reach their own.
+# It goes through a file, since versions of CMake differ in how they escape the dollar sign.
+set(rpath_flags ${CMAKE_CURRENT_BINARY_DIR}/rpath.flags)
+file(CONFIGURE OUTPUT ${rpath_flags} CONTENT "--disable-new-dtags -rpath $ORIGIN/towline-libs\n" @ONLY)
+target_link_options(towline PRIVATE LINKER:@${rpath_flags})
 add_custom_command(TARGET towline POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink towline $<TARGET_FILE_DIR:towline>/hq)

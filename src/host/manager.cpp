@@ -6,6 +6,7 @@
 #include "base/duration.hpp"
 #include "base/text.hpp"
 #include "host/batch/slurm.hpp"
+#include "host/ec2/metadata.hpp"
 #include "io/system.hpp"
 
 namespace towline::host {
@@ -67,6 +68,7 @@ Result<Duration> remainder(Duration limit, Duration used) {
 Result<Allocation> find_allocation(std::optional<Config::Manager> wanted) {
   if (!wanted) return find_pbs().value_or(find_slurm().value_or(Allocation{}));
   if (*wanted == Config::NO_MANAGER) return Allocation{};
+  if (*wanted == Config::EC2) return Allocation{Config::EC2, TRY(own_instance_id())};
   return *wanted == Config::PBS ? find_pbs() : find_slurm();
 }
 

@@ -1,4 +1,4 @@
-// The Slurm or PBS allocation that this process runs in.
+// The Slurm or PBS allocation, or the EC2 instance, that this process runs in.
 #pragma once
 
 #include <optional>
@@ -16,10 +16,11 @@ struct Allocation {
   std::string id;
 };
 
-// From the environment. Without a `wanted` manager, any or none will do.
+// From the environment. Without a `wanted` manager, any or none will do, but EC2 is never
+// tried: elsewhere its metadata address is not ours to call.
 Result<Allocation> find_allocation(std::optional<pb::WorkerConfig::Manager> wanted);
 
-// Asks the manager, which can take a while.
+// Asks Slurm or PBS, which can take a while.
 Result<Duration> time_left_in(const Allocation& allocation);
 
 Result<Duration> parse_scontrol_time_left(std::string_view output);

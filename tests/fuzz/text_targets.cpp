@@ -1,6 +1,7 @@
 // What people write, and what other programs print.
 #include <sys/mman.h>
 
+#include "app/boot/http_head.hpp"
 #include "app/cli/input/entries.hpp"
 #include "app/cli/input/host_file.hpp"
 #include "app/cli/input/job_file.hpp"
@@ -21,6 +22,7 @@
 #include "fuzz/targets.hpp"
 #include "host/batch/pbs.hpp"
 #include "host/batch/slurm.hpp"
+#include "host/boot/join_token.hpp"
 #include "host/ec2/credentials.hpp"
 #include "host/ec2/metadata.hpp"
 #include "host/hardware/overview.hpp"
@@ -161,6 +163,12 @@ void aws_settings(std::string_view text) {
   TOWLINE_CHECK(host::from_base64(host::to_base64(text)).value() == text);
 }
 
+void visitor(std::string_view text) {
+  const auto head = app::parse_http_head(text);
+  if (head) TOWLINE_CHECK(head->size <= text.size());
+  std::ignore = host::JoinToken::parse(text);
+}
+
 constexpr const char* kListing = R"(<DescribeInstancesResponse><reservationSet><item><instancesSet>
 <item><instanceId>i-1</instanceId><instanceState><name>running</name></instanceState><tagSet><item>
 <key>towline:order</key><value>ff</value></item></tagSet></item></instancesSet></item>
@@ -218,6 +226,10 @@ std::vector<Target> text_targets() {
        aws_settings,
        {"[profile a]\ns3 =\n  b = c\nregion=d\n", "http://[::1]:80/a", "YQ==",
         R"({"AccessKeyId": "a", "SecretAccessKey": "b", "time": "2026-01-31T12:00:00.5+01:00"})"}},
+      {"visitor",
+       visitor,
+       {"POST /00000000000000ff/log/i-1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
+        "00000000000000ff.1800000000." + std::string(64, 'a')}},
       {"gpu_output",
        gpu_output,
        {"0000:3B:00.0, 35 %, 512 MiB, 16384 MiB\n",

@@ -65,6 +65,7 @@ void add_notify_command(Commands& commands);
 void add_exec_command(Commands& commands);
 void add_worker_commands(Commands& commands);
 void add_deploy_ssh_command(Commands& commands);
+void add_join_command(Commands& commands);
 void add_alloc_commands(Commands& commands);
 void add_output_log_commands(Commands& commands);
 void add_server_commands(Commands& commands);

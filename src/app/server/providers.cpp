@@ -20,4 +20,14 @@ void Providers::start(const core::ProviderCall& call) {
               });
 }
 
+void Providers::start(const core::CloudCall& call) {
+  const auto thread = threads_.emplace(threads_.end(), loop_);
+  thread->run([call, provisioner = provisioner_,
+               timeout = timeout_] { return provisioner->call(call, timeout); },
+              [this, call, thread](const core::CloudAnswer& answer) {
+                server_.on_cloud_answer(io::now(), call, answer);
+                threads_.erase(thread);
+              });
+}
+
 }  // namespace towline::app

@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "app/boot/provisioner.hpp"
 #include "core/server/server.hpp"
 #include "host/batch/script.hpp"
 #include "io/background.hpp"
@@ -11,15 +12,23 @@ namespace towline::app {
 
 class Providers {
  public:
-  Providers(io::EventLoop& loop, core::Server& server, host::Homeland home, Duration timeout)
-      : loop_(loop), server_(server), home_(std::move(home)), timeout_(timeout) {}
+  Providers(io::EventLoop& loop, core::Server& server, host::Homeland home,
+            const host::Access& access, const std::shared_ptr<host::Bundler>& bundler,
+            Duration timeout)
+      : loop_(loop),
+        server_(server),
+        home_(std::move(home)),
+        provisioner_(std::make_shared<Provisioner>(access, bundler, home_.log_filter)),
+        timeout_(timeout) {}
 
   void start(const core::ProviderCall& call);
+  void start(const core::CloudCall& call);
 
  private:
   io::EventLoop& loop_;
   core::Server& server_;
   host::Homeland home_;
+  std::shared_ptr<Provisioner> provisioner_;
   Duration timeout_;
   std::list<io::Background> threads_;
 };

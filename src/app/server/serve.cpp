@@ -6,6 +6,7 @@
 #include <csignal>
 #include <list>
 
+#include "app/boot/porch.hpp"
 #include "app/client/locator.hpp"
 #include "app/client/wake.hpp"
 #include "app/server/chores.hpp"
@@ -76,13 +77,15 @@ class Caretaker {
 
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
                                 host::JournalFile& journal, Caretaker& caretaker, Chores& chores,
-                                Providers& providers, host::Porters& porters, Herald& herald) {
+                                Providers& providers, host::Porters& porters, Herald& herald,
+                                Porch& porch) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
     if (effects.exit) return *effects.exit;
     for (const core::Chore& chore : effects.chores) chores.start(chore);
     for (const core::ProviderCall& call : effects.calls) providers.start(call);
+    for (const core::CloudCall& call : effects.cloud_calls) providers.start(call);
     for (core::disk::Job& job : effects.disk) porters.start(std::move(job));
     if (effects.write) {
       io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
@@ -94,7 +97,7 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
     }
     herald.advertise(transport.endpoint().advertised());
     const Deadline next_round = caretaker.make_round(io::now());
-    transport.wait(earliest({server.next_deadline(), next_round}));
+    transport.wait(earliest({server.next_deadline(), next_round, porch.sweep(io::instant())}));
   }
 }
 
@@ -123,12 +126,15 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
   });
+  const auto bundler = std::make_shared<host::Bundler>();
+  Porch porch{loop, server.state().queues(), started.access(), bundler};
   link::Transport transport{loop, {.interfaces = settings.interfaces}};
   transport.favour(node::kClientRole);
   transport.listen(std::move(started.client_listener), node::kClientRole,
                    credential_for(node::kClientRole, started.client));
   transport.listen(std::move(started.worker_listener), node::kWorkerRole,
-                   credential_for(node::kWorkerRole, started.worker));
+                   credential_for(node::kWorkerRole, started.worker),
+                   std::bind_front(&Porch::receive, &porch));
   if (settings.sleep_after) TRY(announce_awake(dir));
   on_ready(info);
   const io::BackgroundLog log;
@@ -139,13 +145,15 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
       loop,
       server,
       {io::program_path(), started.run.path(), io::environment_variable("RUST_LOG")},
+      started.access(),
+      bundler,
       settings.tuning.call_timeout};
   host::Porters porters{loop, [&](std::uint64_t number, core::disk::Answer answer) {
                           server.on_disk_done(io::now(), number, std::move(answer));
                         }};
   Herald herald{loop, started.run.access_file(), started.access()};
-  const core::Shutdown how =
-      serve_until_exit(transport, server, journal, caretaker, chores, providers, porters, herald);
+  const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker, chores,
+                                              providers, porters, herald, porch);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

@@ -6,6 +6,7 @@
 
 #include "app/client/client.hpp"
 #include "app/worker/will.hpp"
+#include "host/ec2/spot_watch.hpp"
 #include "host/files/porters.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/machine.hpp"
@@ -98,6 +99,13 @@ host::TaskRunner::Listener listener_for(core::Guest& guest) {
                          const pb::Outcome& outcome) { guest.on_exit(io::instant(), outcome); }};
 }
 
+void heed_spot_notices(const io::EventLoop& loop, core::Worker& worker) {
+  if (worker.config().manager() != pb::WorkerConfig::EC2) return;
+  host::watch_for_spot_notice(loop, [&](Instant leave_at) {
+    worker.drain(leave_at, "EC2 is taking back this spot instance");
+  });
+}
+
 }  // namespace
 
 Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Networking& networking,
@@ -143,6 +151,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
                         }};
   notices->listen(loop, std::bind_front(&core::Worker::on_notice, &worker));
   host::start_sampling(loop, worker.config(), std::bind_front(&core::Worker::on_overview, &worker));
+  heed_spot_notices(loop, worker);
 
   const core::WorkerExit exit =
       drive(loop, dir, networking, worker, [&](core::WorkerEffects& effects) {

@@ -27,6 +27,20 @@ void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
   leaving_.value().is_signaled |= !is_failure;
 }
 
+void Worker::drain(Instant leave_at, std::string reason) {
+  effects_.notes.push_back({Level::warn, fmt::format("No more tasks will start: {}", reason)});
+  drain_ = {leave_at, std::move(reason)};
+}
+
+void Worker::settle_drain(Instant now) {
+  Drain& drain = drain_.value();
+  if (can_talk() && !std::exchange(drain.told_server, true)) {
+    effects_.send.emplace_back().mutable_draining();
+  }
+  const bool is_done = held_attempts().empty() && !guest_.is_running();
+  if (is_done || now >= drain.leave_at) shut_down(now, drain.reason, false);
+}
+
 void Worker::resign(Instant now, WorkerExit exit, pb::Departure departure) {
   const bool server_may_know_us = epoch_ > 0;
   exit.owes_notice = server_may_know_us;

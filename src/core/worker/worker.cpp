@@ -88,10 +88,17 @@ void Worker::send_registration(Instant now) {
   request.set_stamp(registration_stamp_ = stamp_of(now));
   if (ends_at_) request.set_time_left(std::max<Duration>(*ends_at_ - now, 0s).count());
   guest_.restate(request);
+  for (const Attempt& attempt : held_attempts()) write_to(*request.add_held(), attempt);
+  if (drain_) drain_->told_server = false;
+}
+
+std::vector<Attempt> Worker::held_attempts() const {
+  std::vector<Attempt> attempts;
   for (const auto& held : {pool_.attempts(), streamer_.results_held(), relay_.results_held(),
                            courier_->results_held(), reporter_.results_held()}) {
-    for (const Attempt& attempt : held) write_to(*request.add_held(), attempt);
+    attempts.insert(attempts.end(), held.begin(), held.end());
   }
+  return attempts;
 }
 
 void Worker::on_message(Instant now, const pb::ToWorker& message) {
@@ -233,6 +240,7 @@ WorkerEffects Worker::settle(Now now) {
     complained_ = true;
   }
   settle_tasks(now);
+  if (drain_ && !leaving_) settle_drain(now.instant);
   effects_.agent = guest_.settle(now.instant);
   if (can_talk()) send_news(now.instant);
   if (leaving_) settle_leaving(now.instant);
@@ -248,7 +256,7 @@ void Worker::settle_tasks(Now now) {
   const Instant instant = now.instant;
   if (instant >= obstacle_over_at_) obstacle_.clear();
   pool_.on_deadline(instant);
-  if (leaving_) pool_.clear_queue();
+  if (leaving_ || drain_) pool_.clear_queue();
   for (const Attempt& attempt : pool_.take_withdrawn()) courier_->abandon(attempt);
   while (auto result = pool_.take_result(instant)) {
     // It is still running as far as the server goes, so that our leaving counts against it.
@@ -358,6 +366,7 @@ Deadline Worker::next_deadline() const {
                    pool_.next_deadline(), guest_.next_deadline(), streamer_.next_write(),
                    last_words_.next(), obstacle_.empty() ? Deadline{} : obstacle_over_at_,
                    courier_->next_deadline(can_talk()), delivers_until(),
+                   drain_ && !leaving_ ? drain_->leave_at : Deadline{},
                    can_talk() ? news : Deadline{}});
 }
 

@@ -72,6 +72,9 @@ class Worker {
   bool on_notice(const Attempt& attempt, std::string message);
   void on_overview(pb::Overview overview) { overview_ = std::move(overview); }
   void shut_down(Instant now, std::string reason, bool is_failure);
+  // The machine is to be taken away. It starts no more tasks, and leaves when those that run have
+  // ended, or at `leave_at`, as if signaled.
+  void drain(Instant leave_at, std::string reason);
 
   WorkerEffects settle(Now now);
   [[nodiscard]] Deadline next_deadline() const;
@@ -93,6 +96,14 @@ class Worker {
     bool announced = false;
   };
 
+  struct Drain {
+    Instant leave_at;
+    std::string reason;
+    bool told_server = false;  // Since the last registration.
+  };
+
+  [[nodiscard]] std::vector<Attempt> held_attempts() const;
+  void settle_drain(Instant now);
   void send_registration(Instant now);
   void on_welcome(Instant now, const pb::ToWorker::Welcome& welcome);
   void on_assign(Instant now, const pb::ToWorker::Assign& assign);
@@ -141,6 +152,7 @@ class Worker {
   Reporter reporter_;
   std::deque<pb::Notice> notices_;
   std::optional<pb::Overview> overview_;
+  std::optional<Drain> drain_;
   std::optional<Leaving> leaving_;
   WorkerEffects effects_;
 };

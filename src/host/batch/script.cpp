@@ -71,17 +71,13 @@ std::vector<std::string> directives(const pb::Queue& queue, const pb::Allocation
 
 std::string command_for_node(const pb::Queue& queue, const Homeland& home) {
   const pb::QueueSpec& spec = queue.spec();
-  std::string command;
-  if (!spec.start_command().empty()) command += spec.start_command() + " && ";
-  if (home.log_filter) command += fmt::format("RUST_LOG={} ", quoted_for_shell(*home.log_filter));
-  if (!spec.wrap_command().empty()) command += spec.wrap_command() + " ";
-  command += fmt::format("{} worker start --idle-timeout {} --manager {} --server-dir {} {}",
-                         quoted_for_shell(home.program),
-                         for_shell(format_duration(Duration{spec.limits().idle_timeout()})),
-                         for_shell(is_pbs(queue) ? "pbs" : "slurm"), for_shell(home.run_dir),
-                         fmt::join(worker_args(spec), " "));
-  if (!spec.stop_command().empty()) command += "; " + spec.stop_command();
-  return command;
+  return with_users_commands(
+      spec, home.log_filter,
+      fmt::format("{} worker start --idle-timeout {} --manager {} --server-dir {} {}",
+                  quoted_for_shell(home.program),
+                  for_shell(format_duration(Duration{spec.limits().idle_timeout()})),
+                  for_shell(is_pbs(queue) ? "pbs" : "slurm"), for_shell(home.run_dir),
+                  fmt::join(worker_args(spec), " ")));
 }
 
 std::string launch_line(const pb::Queue& queue, std::uint32_t nodes, const Homeland& home) {
@@ -106,7 +102,19 @@ std::string make_script(const pb::Queue& queue, const pb::Allocation& allocation
   return fmt::format("{}\n{}\n", script, launch_line(queue, allocation.nodes(), home));
 }
 
-std::vector<std::string> worker_args(const pb::QueueSpec& spec) {
+std::string with_users_commands(const pb::QueueSpec& spec,
+                                const std::optional<std::string>& log_filter,
+                                const std::string& worker_start) {
+  std::string command;
+  if (!spec.start_command().empty()) command += spec.start_command() + " && ";
+  if (log_filter) command += fmt::format("RUST_LOG={} ", quoted_for_shell(*log_filter));
+  if (!spec.wrap_command().empty()) command += spec.wrap_command() + " ";
+  command += worker_start;
+  if (!spec.stop_command().empty()) command += "; " + spec.stop_command();
+  return command;
+}
+
+std::vector<std::string> worker_flag_words(const pb::QueueSpec& spec) {
   std::vector<std::string> words;
   for (const pb::Variable& flag : spec.worker_flags()) {
     words.push_back(quoted_for_shell(flag.name()));
@@ -115,6 +123,11 @@ std::vector<std::string> worker_args(const pb::QueueSpec& spec) {
                          flag.name() == "--min-utilization";
     words.push_back(is_bare ? quoted_for_shell(flag.value()) : for_shell(flag.value()));
   }
+  return words;
+}
+
+std::vector<std::string> worker_args(const pb::QueueSpec& spec) {
+  std::vector<std::string> words = worker_flag_words(spec);
   words.emplace_back("--time-limit");
   words.push_back(for_shell(format_duration(core::worker_life(spec.limits()))));
   return words;

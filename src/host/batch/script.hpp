@@ -21,6 +21,12 @@ std::string make_script(const pb::Queue& queue, const pb::Allocation& allocation
 
 // The flags that the queue passes on to `worker start`, as they stand in the script.
 std::vector<std::string> worker_args(const pb::QueueSpec& spec);
+// The same without the time limit.
+std::vector<std::string> worker_flag_words(const pb::QueueSpec& spec);
+// START && WRAP worker_start; STOP
+std::string with_users_commands(const pb::QueueSpec& spec,
+                                const std::optional<std::string>& log_filter,
+                                const std::string& worker_start);
 
 // What the job can be told by.
 std::string job_name(const pb::Queue& queue, const pb::Allocation& allocation);

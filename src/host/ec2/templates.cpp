@@ -4,6 +4,7 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "core/cloud/faults.hpp"
 #include "host/ec2/requests.hpp"
 
 namespace towline::host {
@@ -37,13 +38,6 @@ std::string as_mime_part(const std::string& data) {
            to_base64(data);
   }
   return "Content-Type: text/plain; charset=\"utf-8\"\n\n" + data;
-}
-
-// Whether EC2 may have launched something that the reply does not show.
-bool leaves_doubt(const core::CloudFault& fault) {
-  return fault.code == core::CloudFault::kNoReply ||
-         (fault.status >= 500 && fault.code != "RequestLimitExceeded" &&
-          !fault.code.starts_with("Insufficient"));
 }
 
 CloudResult<std::uint32_t> find_or_make_version(const AwsService& ec2, const pb::Recipe& recipe,
@@ -135,9 +129,10 @@ CloudResult<core::CloudAnswer> launch_fleet(const AwsService& ec2, const pb::Rec
   const Form form = create_fleet(recipe, order, std::to_string(version));
   const CloudResult<std::string> body = ec2.send(form);
   auto answer = body ? parse_answer(form.action(), *body) : std::unexpected(body.error());
+  const bool is_in_doubt = !answer && core::kind_of(answer.error()) == core::FaultKind::unknown;
   std::vector<std::string> spent;
   for (const TemplateVersion& draft : survey->drafts) {
-    const bool is_needed = draft.number == version && !answer && leaves_doubt(answer.error());
+    const bool is_needed = draft.number == version && is_in_doubt;
     if (!is_needed && spent.size() < kMostVersionsDeleted) {
       spent.push_back(std::to_string(draft.number));
     }

@@ -87,17 +87,20 @@ Result<Access> read_access_file(const std::string& path) {
                 std::move(worker), TRY(nics_at(file, path))};
 }
 
-Result<> write_access_file(const std::string& path, const Access& access) {
-  // Or else the error would name the draft that comes first.
-  const std::string directory = path.substr(0, path.rfind('/') + 1) + ".";
-  if (::access(directory.c_str(), W_OK) != 0) return io::fail_with_errno("cannot write {}", path);
+std::string format_access_file(const Access& access) {
   Json file{{"version", access.version}};
   if (!access.server_uid.empty()) file["server_uid"] = access.server_uid;
   if (access.client) file["client"] = to_json(*access.client);
   if (access.worker) file["worker"] = to_json(*access.worker);
   for (const Nic& nic : access.nics) file["addresses"].push_back(to_json(nic));
-  return io::replace_file(path, file.dump(2, ' ', false, Json::error_handler_t::replace) + "\n",
-                          0400);
+  return file.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Result<> write_access_file(const std::string& path, const Access& access) {
+  // Or else the error would name the draft that comes first.
+  const std::string directory = path.substr(0, path.rfind('/') + 1) + ".";
+  if (::access(directory.c_str(), W_OK) != 0) return io::fail_with_errno("cannot write {}", path);
+  return io::replace_file(path, format_access_file(access), 0400);
 }
 
 }  // namespace towline::host

@@ -36,6 +36,7 @@ std::string public_key();
 std::string make_server_uid();
 
 Result<Access> read_access_file(const std::string& path);
+std::string format_access_file(const Access& access);
 Result<> write_access_file(const std::string& path, const Access& access);
 
 }  // namespace towline::host

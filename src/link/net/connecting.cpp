@@ -1,4 +1,6 @@
 // How the transport comes by its connections: by dialing, and by accepting.
+#include <sys/socket.h>
+
 #include <algorithm>
 
 #include "base/ids.hpp"
@@ -69,11 +71,12 @@ void Transport::on_connected(ConnectionId id, const Action::Destination& to) {
   on_ready(id);
 }
 
-void Transport::listen(io::Fd listener, Role role, Credential credential) {
+void Transport::listen(io::Fd listener, Role role, Credential credential, SideDoor side_door) {
   Port& port = ports_.emplace_back();
   port.socket = std::move(listener);
   port.role = role;
   port.credential = std::move(credential);
+  port.side_door = std::move(side_door);
   port.watch.emplace(loop_, port.socket, io::Watch::For::reading,
                      [this, &port] { on_acceptable(port); });
   if (role == favoured_) port.watch->hurry();
@@ -98,10 +101,34 @@ void Transport::on_acceptable(const Port& port) {
     connection.is_favoured = port.role == favoured_;
     unproven_.insert(id);
     expiries_.set(id, io::instant() + kHandshakeTimeout);
-    const KeyFinder finder = std::bind_front(&Transport::find_key, this, id, std::cref(port));
-    secure(id, std::move(socket), std::make_unique<Tls>(finder, options_.plain));
-    if (connection.is_favoured) connection.socket->hurry();
+    if (port.side_door) {
+      connection.connecting = std::move(socket);
+      connection.connected.emplace(loop_, connection.connecting, io::Watch::For::reading,
+                                   [this, id, &port] { on_first_byte(id, port); });
+    } else {
+      begin_handshake(id, port, std::move(socket));
+    }
   }
+}
+
+void Transport::on_first_byte(ConnectionId id, const Port& port) {
+  Connection& connection = connections_.at(id);
+  char first = 0;
+  if (::recv(connection.connecting.get(), &first, 1, MSG_PEEK) < 0 && errno == EAGAIN) return;
+  connection.connected.reset();
+  io::Fd socket = std::move(connection.connecting);
+  if (first == 'G' || first == 'P') {
+    remove(id);
+    return port.side_door(std::move(socket));
+  }
+  begin_handshake(id, port, std::move(socket));
+  on_ready(id);
+}
+
+void Transport::begin_handshake(ConnectionId id, const Port& port, io::Fd socket) {
+  const KeyFinder finder = std::bind_front(&Transport::find_key, this, id, std::cref(port));
+  secure(id, std::move(socket), std::make_unique<Tls>(finder, options_.plain));
+  if (port.role == favoured_) connections_.at(id).socket->hurry();
 }
 
 // Where peers may knock, an identity only picks the key, and a stranger fails on ours.

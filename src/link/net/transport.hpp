@@ -32,7 +32,9 @@ class Transport {
 
   Endpoint& endpoint() { return endpoint_; }
 
-  void listen(io::Fd listener, Role role, Credential credential);
+  // Takes over a connection that begins like HTTP, with all its bytes still unread.
+  using SideDoor = std::function<void(io::Fd)>;
+  void listen(io::Fd listener, Role role, Credential credential, SideDoor side_door = {});
   // Before listening. The links of this role, which should be few, go first when the process cannot
   // keep up.
   void favour(Role role) { favoured_ = role; }
@@ -56,7 +58,7 @@ class Transport {
     std::optional<LaneId> lane;  // None while an accepted peer is unproven, and when finishing.
     std::optional<Role> unproven_role;
     Path path;
-    io::Fd connecting;
+    io::Fd connecting;  // Or accepted, and waiting for its first byte.
     std::optional<io::Watch> connected;
     std::unique_ptr<SecureSocket> socket;
     bool is_favoured = false;
@@ -67,6 +69,7 @@ class Transport {
     io::Fd socket;
     Role role{};
     Credential credential;
+    SideDoor side_door;
     std::optional<io::Watch> watch;
   };
 
@@ -86,6 +89,8 @@ class Transport {
   void connect(LaneId lane, const std::shared_ptr<const Action::Destination>& to);
   void on_connected(ConnectionId id, const Action::Destination& to);
   void on_acceptable(const Port& port);
+  void on_first_byte(ConnectionId id, const Port& port);
+  void begin_handshake(ConnectionId id, const Port& port, io::Fd socket);
   std::optional<std::string> find_key(ConnectionId id, const Port& port, std::string_view identity);
   void set_accepting(bool is_accepting);
 

@@ -192,6 +192,7 @@ void add_worker_commands(Commands& commands) {
   add<DetectHardware>(commands, "worker hwdetect", "Show what a worker would offer on this machine",
                       "worker hwdetect --no-hyper-threading");
   add_deploy_ssh_command(commands);
+  add_join_command(commands);
 }
 
 }  // namespace towline::app

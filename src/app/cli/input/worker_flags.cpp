@@ -50,7 +50,8 @@ Result<std::optional<Config::Manager>> parse_manager(std::string_view text) {
   return parse_choice<std::optional<Config::Manager>>(text, {{"detect", {}},
                                                              {"none", Config::NO_MANAGER},
                                                              {"pbs", Config::PBS},
-                                                             {"slurm", Config::SLURM}});
+                                                             {"slurm", Config::SLURM},
+                                                             {"ec2", Config::EC2}});
 }
 
 Result<Config::OnServerLost> parse_on_server_lost(std::string_view text) {
@@ -63,7 +64,9 @@ Result<Config::OnServerLost> parse_on_server_lost(std::string_view text) {
 std::optional<Duration> time_limit_in(const host::Allocation& allocation,
                                       std::optional<Duration> given) {
   const bool is_of_a_queue = io::environment_variable(host::kMarkVariable).has_value();
-  if (allocation.manager == Config::NO_MANAGER || (given && !is_of_a_queue)) return given;
+  const bool has_walltime =
+      allocation.manager == Config::PBS || allocation.manager == Config::SLURM;
+  if (!has_walltime || (given && !is_of_a_queue)) return given;
   const Result<Duration> left = host::time_left_in(allocation);
   if (left) return std::min(*left, given.value_or(*left));
   if (given) return given;
@@ -99,7 +102,7 @@ void WorkerFlags::declare(Syntax& syntax) {
                 "Unless it waits, the worker gives up after two silent ones [8s]");
   syntax.option("--time-limit", "TIME", time_limit_, parse_duration,
                 "Stop after this long [what is left of the allocation]");
-  syntax.option("--manager", "detect|none|pbs|slurm", manager_, parse_manager,
+  syntax.option("--manager", "detect|none|pbs|slurm|ec2", manager_, parse_manager,
                 "Whose allocation this is [detect]");
   syntax.option("--hostname", "NAME", hostname_, parse_path, "The name to go by [this machine's]");
   syntax.option("--on-server-lost", "wait|stop|finish-running", policy_, parse_on_server_lost,

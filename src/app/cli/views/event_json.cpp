@@ -45,8 +45,10 @@ Json configuration_of(const pb::WorkerConfig& config) {
   }
   Json extra{{"ProcessPid", std::to_string(config.pid())}};
   if (config.manager() != pb::WorkerConfig::NO_MANAGER) {
-    const Json manager{{"manager", config.manager() == pb::WorkerConfig::PBS ? "Pbs" : "Slurm"},
-                       {"allocation_id", config.manager_job()}};
+    const char* batch_system = config.manager() == pb::WorkerConfig::PBS ? "Pbs" : "Slurm";
+    const Json manager{
+        {"manager", config.manager() == pb::WorkerConfig::EC2 ? "Ec2" : batch_system},
+        {"allocation_id", config.manager_job()}};
     extra["JobManager"] = manager.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
   const Json overviews{

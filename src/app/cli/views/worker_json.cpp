@@ -1,6 +1,7 @@
 #include "app/cli/views/worker_json.hpp"
 
 #include "app/cli/views/worker_wording.hpp"
+#include "core/fleet/spec.hpp"
 #include "core/model/resources.hpp"
 
 namespace towline::app::json {
@@ -77,8 +78,7 @@ Json worker(const pb::WorkerInfo& worker, bool with_load) {
   const pb::WorkerConfig& config = worker.config();
   const pb::Progress& last = worker.last_started();
   const Json last_id{{"job_id", last.attempt().job()}, {"job_task_id", last.attempt().task()}};
-  const Json allocation{{"manager", config.manager() == pb::WorkerConfig::PBS ? "PBS" : "Slurm"},
-                        {"id", config.manager_job()}};
+  const Json allocation{{"manager", core::name_of(config.manager())}, {"id", config.manager_job()}};
   return {{"id", worker.id()},
           {"state", snake_case(state_of(worker))},
           {"started", time(worker.joined_at())},

@@ -24,6 +24,7 @@ Text state(const pb::WorkerInfo& worker) {
 
 std::string_view manager(const pb::WorkerConfig& config) {
   if (config.manager() == pb::WorkerConfig::NO_MANAGER) return "None";
+  if (config.manager() == pb::WorkerConfig::EC2) return "EC2";
   return config.manager() == pb::WorkerConfig::PBS ? "PBS" : "SLURM";
 }
 
