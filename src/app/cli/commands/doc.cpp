@@ -25,6 +25,9 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"autoalloc", kAllocations},
                                                {"pbs", kAllocations},
                                                {"slurm", kAllocations},
+                                               {"ec2", "docs/ec2.md"},
+                                               {"ec2-setup", "docs/ec2-setup.md"},
+                                               {"files", "docs/files.md"},
                                                {"python-api", kMissing},
                                                {"python", kMissing},
                                                {"cheatsheet", "docs/commands.md"},
@@ -46,7 +49,8 @@ class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.option("TOPIC", "TOPIC", page_, parse_topic,
-                  "job, taskarray, resources, worker, mpi, cheatsheet or faq [the first page]");
+                  "job, taskarray, resources, worker, files, slurm, ec2, ec2-setup, mpi, "
+                  "cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 
