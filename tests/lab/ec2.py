@@ -223,7 +223,10 @@ class Ec2(Front, Catalog):
             instance.machine = Machine(instance, home, self._unshare, self.hidden, env, self.tools)
         instance.machine.process.wait()
         ends = instance.settings.get("InstanceInitiatedShutdownBehavior") == "terminate"
-        self.take(instance, "Client.InstanceInitiatedShutdown", "terminated" if ends else "stopped")
+        state = "terminated" if ends else "stopped"
+        with self.lock:
+            if instance.state == "running":  # One that a test has stopped stays so.
+                self.take(instance, "Client.InstanceInitiatedShutdown", state)
 
     def _named(self, params, most):
         ids, now = params["InstanceIds"], time.monotonic()
