@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "app/boot/http_head.hpp"
+#include "app/cli/input/cloud_file.hpp"
 #include "app/cli/input/entries.hpp"
 #include "app/cli/input/host_file.hpp"
 #include "app/cli/input/job_file.hpp"
@@ -27,6 +28,7 @@
 #include "host/ec2/metadata.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/manager.hpp"
+#include "host/slurm/cloud_dir.hpp"
 #include "host/store/access_file.hpp"
 #include "io/fd.hpp"
 
@@ -178,6 +180,27 @@ constexpr const char* kFleet = R"(<CreateFleetResponse><errorSet><item><errorCod
 </item></errorSet><fleetInstanceSet><item><instanceIds><item>i-1</item></instanceIds></item>
 </fleetInstanceSet></CreateFleetResponse>)";
 
+void cloud_file(std::string_view text) { std::ignore = app::parse_cloud_file(text, "f"); }
+
+void slurm_nodes(std::string_view text) {
+  std::ignore = core::binding_of(text);
+  std::ignore = core::expand_hostlist(text);
+  std::ignore = host::parse_resume_file(text);
+  std::ignore = core::parse_nodes(text, core::Binding::through_extra);
+  std::ignore = core::parse_nodes(text, core::Binding::singly);
+}
+
+constexpr const char* kCloudFile = R"(cluster = "a"
+region = "b-1"
+state_dir = "/c"
+poll_interval = "9s"
+[group.d]
+nodes = "e[1-2]"
+launch_template = "f:3"
+subnets = ["g"]
+tags = { h = "i" }
+)";
+
 constexpr const char* kGraph = R"(name = "g"
 [[task]]
 id = 4
@@ -226,6 +249,11 @@ std::vector<Target> text_targets() {
        aws_settings,
        {"[profile a]\ns3 =\n  b = c\nregion=d\n", "http://[::1]:80/a", "YQ==",
         R"({"AccessKeyId": "a", "SecretAccessKey": "b", "time": "2026-01-31T12:00:00.5+01:00"})"}},
+      {"cloud_file", cloud_file, {kCloudFile}},
+      {"slurm_nodes",
+       slurm_nodes,
+       {"slurm-wlm 22.05.8", "a[01-3,7]b[1-2],c", R"({"jobs": [{"nodes": "c[1-2]"}]})",
+        "NodeName=a\n State=IDLE+CLOUD NodeAddr=b InstanceId=i-1\n Extra=i-2\n Reason=c=d\n"}},
       {"visitor",
        visitor,
        {"POST /00000000000000ff/log/i-1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",

@@ -67,6 +67,7 @@ void add_worker_commands(Commands& commands);
 void add_deploy_ssh_command(Commands& commands);
 void add_join_command(Commands& commands);
 void add_alloc_commands(Commands& commands);
+void add_slurm_cloud_commands(Commands& commands);
 void add_output_log_commands(Commands& commands);
 void add_server_commands(Commands& commands);
 void add_journal_commands(Commands& commands);

@@ -68,7 +68,8 @@ void Pool::on_health(Now now, const HealthReport& report) {
 
 void Pool::check_boots(Now now) {
   for (const auto& [number, watch] : watches_) {
-    if (record_.open.at(number).has_booted()) continue;
+    const pb::Allocation& instance = record_.open.at(number);
+    if (instance.has_booted() || tenant_.presence_on(instance) != Presence::none) continue;
     if (now.instant < watch.known_at + tuning_.boot_timeout) continue;
     release(now, number,
             fmt::format("it did not come up within {}", format_duration(tuning_.boot_timeout)),

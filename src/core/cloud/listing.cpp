@@ -30,7 +30,7 @@ void Pool::on_listed(Now now, const CloudAnswer& answer) {
     const pb::Allocation* instance = find(report.id);
     if (instance == nullptr) continue;
     Watch& watch = watches_.at(instance->number());
-    watch.listed_at = std::max(watch.listed_at, listing_began_at_);
+    watch.listed_at = now.instant;
     watch.absences = 0;
     observe(now, *instance, report);
   }

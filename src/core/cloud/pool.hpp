@@ -106,7 +106,7 @@ class Pool {
   // Of one open instance.
   struct Watch {
     Instant known_at;
-    Instant listed_at;           // When the last listing that had it began, or else `known_at`.
+    Instant listed_at;           // When a listing last had it, or else `known_at`.
     std::uint32_t absences = 0;  // From whole listings, since then.
     bool is_inherited = false;   // It may have found nobody to join.
     Deadline impaired_since;

@@ -86,6 +86,7 @@ Prospect prospect_of(const QueueRecord& record, const Shapes& shapes) {
   prospect.min_utilization = record.spec().min_utilization();
   prospect.most_nodes =
       std::min(record.limits().max_workers_per_alloc(), worker_cap(record.limits()));
+  prospect.has_shared_disk = !record.is_in_cloud() || record.spec().recipe().has_shared_disk();
   return prospect;
 }
 

@@ -26,7 +26,7 @@ Duration Prospect::longest_task() const { return life - std::min(kTimeToRegister
 
 bool Prospect::suits(const Variant& variant) const {
   return variant.min_time <= longest_task() && variant.nodes <= most_nodes &&
-         times_fitting(variant.needs, stock, stock) > 0;
+         (variant.nodes <= 1 || has_shared_disk) && times_fitting(variant.needs, stock, stock) > 0;
 }
 
 std::optional<std::string> Prospect::objection(const Shape& shape, const Shapes& shapes) const {
@@ -42,6 +42,9 @@ std::optional<std::string> Prospect::objection(const Shape& shape, const Shapes&
     if (stock[need.resource] >= need.amount) continue;
     return fmt::format("asks for {} {}, and its workers have {}", format_amount(need.amount), name,
                        format_amount(stock[need.resource]));
+  }
+  if (variant.nodes > 1 && !has_shared_disk) {
+    return fmt::format("asks for {} nodes, which takes a queue with --shared-disk", variant.nodes);
   }
   if (variant.nodes > most_nodes) {
     return fmt::format("asks for {}, and its allocations have at most {}",

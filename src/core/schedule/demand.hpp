@@ -27,6 +27,7 @@ struct Prospect {
   Duration life{};
   double min_utilization = 0;
   std::uint32_t most_nodes = 1;
+  bool has_shared_disk = true;
 };
 
 class Demand {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,10 +48,20 @@ struct Birth {
   ::_exit(127);
 }
 
+// A file, since a pipe would have to be fed.
+Result<io::Fd> open_input(const std::string& input) {
+  if (input.empty()) return io::open_file("/dev/null", O_RDONLY);
+  io::Fd file{::memfd_create("input", MFD_CLOEXEC)};
+  if (!file || !io::write_all(file.get(), input) || ::lseek(file.get(), 0, SEEK_SET) != 0) {
+    return io::fail_with_errno("cannot hold a program's input");
+  }
+  return file;
+}
+
 Result<pid_t> start(const Tool& tool, const io::Fd& out, const io::Fd& err) {
-  const io::Fd null = TRY(io::open_file("/dev/null", O_RDONLY));
+  const io::Fd in = TRY(open_input(tool.input));
   std::vector<std::string> args = tool.args;
-  Birth birth{c_strings(args), {}, tool.directory.c_str(), {null.get(), out.get(), err.get()}};
+  Birth birth{c_strings(args), {}, tool.directory.c_str(), {in.get(), out.get(), err.get()}};
   std::string added = tool.variable;
   const std::string added_name = added.substr(0, added.find('=') + 1);
   if (!added.empty()) birth.variables.push_back(added.data());

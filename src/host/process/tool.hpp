@@ -16,6 +16,7 @@ struct Tool {
   std::string directory;      // To run in, if it exists.
   std::string hidden_prefix;  // Variables that begin with it are withheld.
   std::string variable;       // One more, as NAME=VALUE.
+  std::string input;
 };
 
 struct ToolRun {

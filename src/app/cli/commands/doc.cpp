@@ -25,6 +25,7 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"autoalloc", kAllocations},
                                                {"pbs", kAllocations},
                                                {"slurm", kAllocations},
+                                               {"slurm-cloud", "docs/slurm-cloud.md"},
                                                {"ec2", "docs/ec2.md"},
                                                {"ec2-setup", "docs/ec2-setup.md"},
                                                {"files", "docs/files.md"},
@@ -48,9 +49,10 @@ std::string url_of(std::string_view path) {
 class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
-    syntax.option("TOPIC", "TOPIC", page_, parse_topic,
-                  "job, taskarray, resources, worker, files, slurm, ec2, ec2-setup, mpi, "
-                  "cheatsheet or faq [the first page]");
+    syntax.option(
+        "TOPIC", "TOPIC", page_, parse_topic,
+        "job, taskarray, resources, worker, files, slurm, slurm-cloud, ec2, ec2-setup, mpi, "
+        "cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 

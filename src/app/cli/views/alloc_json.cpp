@@ -49,6 +49,23 @@ Json recipe_of(const pb::Recipe& recipe) {
           {"owner_tag", recipe.owner()}};
 }
 
+Json instance_of(const pb::Allocation& allocation) {
+  const pb::Instance& instance = allocation.instance();
+  return {{"state", core::phase_of(allocation)},
+          {"type", text_or_null(instance.market().instance_type())},
+          {"subnet", text_or_null(instance.market().subnet())},
+          {"address", text_or_null(instance.address())},
+          {"draining_because", text_or_null(instance.event())}};
+}
+
+Json standing_of(const pb::QueueInfo& info) {
+  return {{"is_protected", info.is_protected()},
+          {"status", info.status()},
+          {"last_error", text_or_null(info.last_error())},
+          {"last_error_at", json::time(info.last_error_at())},
+          {"next_try_at", json::time(info.next_try_at())}};
+}
+
 }  // namespace
 
 Json json::queue(const pb::QueueInfo& info) {
@@ -59,12 +76,8 @@ Json json::queue(const pb::QueueInfo& info) {
                    {"manager", core::name_of(queue.spec().manager())},
                    {"timelimit", seconds(queue.spec().limits().walltime())},
                    {"known_worker_resources", or_null(queue.has_seen(), hardware(queue.seen()))},
-                   {"idle_timeout", to_seconds(Duration{queue.spec().limits().idle_timeout()})},
-                   {"is_protected", info.is_protected()},
-                   {"status", info.status()},
-                   {"last_error", text_or_null(info.last_error())},
-                   {"last_error_at", time(info.last_error_at())},
-                   {"next_try_at", time(info.next_try_at())}});
+                   {"idle_timeout", to_seconds(Duration{queue.spec().limits().idle_timeout()})}});
+  document.update(standing_of(info));
   if (queue.spec().has_recipe()) {
     document.update({{"ec2", recipe_of(queue.spec().recipe())},
                      {"instances", info.instances()},
@@ -82,14 +95,31 @@ Json json::allocation(const pb::Allocation& allocation) {
                 {"started_at", time(allocation.started_at())},
                 {"ended_at", time(allocation.ended_at())},
                 {"remark", text_or_null(allocation.remark())}};
-  if (!allocation.has_instance()) return document;
-  const pb::Instance& instance = allocation.instance();
-  document["instance"] = {{"state", core::phase_of(allocation)},
-                          {"type", text_or_null(instance.market().instance_type())},
-                          {"subnet", text_or_null(instance.market().subnet())},
-                          {"address", text_or_null(instance.address())},
-                          {"draining_because", text_or_null(instance.event())}};
+  if (allocation.has_instance()) document["instance"] = instance_of(allocation);
   return document;
+}
+
+Json json::node_groups(const pb::FleetReply& status) {
+  Json groups = Json::array();
+  for (const pb::QueueInfo& info : status.queues()) {
+    Json instances = Json::array();
+    for (const pb::Allocation& each : status.allocations()) {
+      if (each.queue() != info.queue().id()) continue;
+      Json instance{{"id", each.id()},
+                    {"node", text_or_null(each.instance().node())},
+                    {"status", snake_case(pb::Allocation::State_Name(each.state()))},
+                    {"remark", text_or_null(each.remark())}};
+      instance.update(instance_of(each));
+      instances.push_back(std::move(instance));
+    }
+    Json group{{"name", info.queue().spec().name()}};
+    group.update(standing_of(info));
+    group.update({{"ec2", recipe_of(info.queue().spec().recipe())},
+                  {"instance_hours", info.instance_hours()},
+                  {"instances", std::move(instances)}});
+    groups.push_back(std::move(group));
+  }
+  return groups;
 }
 
 std::vector<Json> events::queue_changed(const pb::Queue& queue, const core::Queues& before) {

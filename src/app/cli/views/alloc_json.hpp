@@ -10,6 +10,7 @@ namespace towline::app {
 
 namespace json {
 Json queue(const pb::QueueInfo& info);
+Json node_groups(const pb::FleetReply& status);
 Json allocation(const pb::Allocation& allocation);
 }  // namespace json
 

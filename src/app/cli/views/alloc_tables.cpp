@@ -61,6 +61,15 @@ void print_batch_jobs(View::Allocations allocations, Console& console) {
   print_remarks(allocations, console);
 }
 
+std::string remark_on(const pb::Allocation& instance) {
+  return instance.is_unwanted() ? instance.remark() : instance.instance().event();
+}
+
+std::string usage_of(const pb::QueueInfo& queue) {
+  return fmt::format("It has {} now, and has used {:.2f} instance-hours.",
+                     counted(queue.instances(), "instance"), queue.instance_hours());
+}
+
 void print_instances(const pb::QueueInfo& queue, View::Allocations instances, Console& console) {
   Table table{
       {">ID", "State", "In EC2", "Type", "Address", "Launch time", "Finish time", "Remark"}};
@@ -68,12 +77,19 @@ void print_instances(const pb::QueueInfo& queue, View::Allocations instances, Co
     const pb::Instance& instance = each.instance();
     table.add({each.id(), state_cell(each), core::phase_of(each), instance.market().instance_type(),
                instance.address(), cells::local_date(each.queued_at()),
-               cells::local_date(each.ended_at()),
-               each.is_unwanted() ? each.remark() : instance.event()});
+               cells::local_date(each.ended_at()), remark_on(each)});
   }
   table.print(console);
-  console.line(fmt::format("It has {} now, and has used {:.2f} instance-hours.",
-                           counted(queue.instances(), "instance"), queue.instance_hours()));
+  console.line(usage_of(queue));
+}
+
+void print_troubles(const pb::QueueInfo& queue, Console& console) {
+  if (!queue.last_error().empty()) {
+    const std::string when = cells::local_date(queue.last_error_at());
+    console.line(
+        fmt::format("Last error{}{}: {}", when.empty() ? "" : ", at ", when, queue.last_error()));
+  }
+  if (queue.next_try_at() != 0) console.line("Next try: " + cells::local_date(queue.next_try_at()));
 }
 
 }  // namespace
@@ -108,12 +124,26 @@ void print_queue_info(const pb::QueueInfo& queue, View::Allocations allocations,
     print_batch_jobs(allocations, console);
   }
   console.line(fmt::format("Queue {} {}.", queue.queue().id(), queue.status()));
-  if (!queue.last_error().empty()) {
-    const std::string when = cells::local_date(queue.last_error_at());
-    console.line(
-        fmt::format("Last error{}{}: {}", when.empty() ? "" : ", at ", when, queue.last_error()));
+  print_troubles(queue, console);
+}
+
+void print_node_groups(const pb::FleetReply& status, Console& console) {
+  Table table{{"Group", "Node", "Instance", "State", "In EC2", "Type", "Address", "Remark"}};
+  for (const pb::QueueInfo& group : status.queues()) {
+    for (const pb::Allocation& each : status.allocations()) {
+      if (each.queue() != group.queue().id()) continue;
+      const pb::Instance& instance = each.instance();
+      table.add({group.queue().spec().name(), instance.node(), each.id(), state_cell(each),
+                 core::phase_of(each), instance.market().instance_type(), instance.address(),
+                 remark_on(each)});
+    }
   }
-  if (queue.next_try_at() != 0) console.line("Next try: " + cells::local_date(queue.next_try_at()));
+  table.print(console);
+  for (const pb::QueueInfo& group : status.queues()) {
+    console.line(fmt::format("Group {} {}. {}", group.queue().spec().name(), group.status(),
+                             usage_of(group)));
+    print_troubles(group, console);
+  }
 }
 
 }  // namespace towline::app

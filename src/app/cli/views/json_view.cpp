@@ -168,6 +168,8 @@ class JsonView : public View {
     out_.close();
   }
 
+  void node_groups(const pb::FleetReply& status) override { out_.value(json::node_groups(status)); }
+
   void hardware(const pb::Hardware& hardware) override { out_.value(json::hardware(hardware)); }
 
   void stream_summary(const std::string& path, const core::StreamSummary& summary) override {

@@ -141,6 +141,8 @@ class TableView : public View {
     print_queue_info(queue, allocations, console_);
   }
 
+  void node_groups(const pb::FleetReply& status) override { print_node_groups(status, console_); }
+
   void hardware(const pb::Hardware& hardware) override { print_hardware(console_, hardware); }
 
   void stream_summary(const std::string& path, const core::StreamSummary& summary) override {

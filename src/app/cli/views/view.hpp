@@ -49,6 +49,7 @@ class View {
   virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}
   virtual void queue_list(Queues /*queues*/) {}
   virtual void queue_info(const pb::QueueInfo& /*queue*/, Allocations /*allocations*/) {}
+  virtual void node_groups(const pb::FleetReply& /*status*/) {}
   virtual void hardware(const pb::Hardware& /*hardware*/) {}
   virtual void stream_summary(const std::string& /*path*/, const core::StreamSummary& /*summary*/) {
   }
