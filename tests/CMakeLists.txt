@@ -12,11 +12,9 @@ add_executable(link_peer lab/link_peer/load.cpp lab/link_peer/main.cpp lab/link_
 target_compile_options(link_peer PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(link_peer PRIVATE towline::link fmt::fmt)
 
-add_library(towline_sim STATIC
-  sim/agents.cpp sim/client_process.cpp sim/cluster.cpp sim/fleet_ordeal.cpp sim/ledger.cpp
-  sim/manager.cpp sim/network.cpp sim/ordeal.cpp sim/peer_ordeal.cpp sim/peer_process.cpp
-  sim/process.cpp sim/referee.cpp
-  sim/server_process.cpp sim/task_files.cpp sim/tree.cpp sim/worker_process.cpp sim/workload.cpp)
+file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)
+list(FILTER sim_sources EXCLUDE REGEX "(_test|/main)\\.cpp$")
+add_library(towline_sim STATIC ${sim_sources})
 target_include_directories(towline_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(towline_sim PUBLIC towline_node)
 towline_precompile(towline_sim MESSAGES)
@@ -33,10 +31,8 @@ if(TOWLINE_FUZZ)
   target_link_libraries(fuzzer PRIVATE fuzz_entry -fsanitize=fuzzer)
 endif()
 
-file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit_tests ${unit_tests} sim/agent_scenarios_test.cpp sim/file_scenarios_test.cpp
-  sim/scenarios_test.cpp
-  sim/fleet_scenarios_test.cpp fuzz/targets_test.cpp)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cpp sim/*_test.cpp)
+add_executable(unit_tests ${unit_tests} fuzz/targets_test.cpp)
 target_link_libraries(unit_tests PRIVATE towline_sim fuzz_targets GTest::gtest_main rapidcheck ZLIB::ZLIB)
 # They take longer to optimize than to run. With sanitizers, -O0 compiles more slowly than -Og.
 if(NOT TOWLINE_SANITIZE)
@@ -100,3 +96,12 @@ mutant(launching_before_the_intent_is_synced core/server/provisioning.cpp
 mutant(trusting_a_fresh_list core/fleet/batch/tracking.cpp
   "began_at - tuning_.lag" "began_at"
   "promise [35]")
+mutant(taking_absence_for_death core/cloud/listing.cpp
+  "watch.absences >= 2 && as_of >= watch.listed_at + info_timeout()" "watch.absences >= 2"
+  "a healthy instance")
+mutant(dropping_an_order_in_doubt core/cloud/ordering.cpp
+  "has(FaultKind::unknown) || has(FaultKind::repeated)" "has(FaultKind::repeated)"
+  "(promise 5|queue . is over its cap)")
+mutant(counting_only_booted_instances core/fleet/cloud_desk.cpp
+  "worker_cap(record_.limits()), pool_.size()" "worker_cap(record_.limits()), instances.idle"
+  "queue . is over its cap")

@@ -62,7 +62,14 @@ void Cluster::start_server() {
     manager.serve(what, std::move(reply));
     if (on_next_call) std::exchange(on_next_call, {})();
   };
-  servers_.push_back(std::make_unique<ServerProcess>(network, disk, referee, call));
+  const auto call_cloud = [this](const core::CloudCall& what, Cloud::Reply reply) {
+    cloud.serve(what, std::move(reply));
+    if (on_next_call && what.kind == core::CloudCall::Kind::launch) {
+      std::exchange(on_next_call, {})();
+    }
+  };
+  servers_.push_back(std::make_unique<ServerProcess>(network, disk, referee,
+                                                     ServerProcess::Providers{call, call_cloud}));
 }
 
 void Cluster::run_for(Duration span) {

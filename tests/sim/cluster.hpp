@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/client_process.hpp"
+#include "sim/cloud_workers.hpp"
 #include "sim/manager.hpp"
 #include "sim/server_process.hpp"
 #include "sim/worker_process.hpp"
@@ -39,7 +40,9 @@ class Cluster {
   std::vector<std::unique_ptr<WorkerProcess>> workers;
   std::vector<std::unique_ptr<ClientProcess>> clients;
   Manager manager{timeline, referee, std::bind_front(&Cluster::add_worker, this)};
-  std::function<void()> on_next_call;  // Of the manager.
+  CloudWorkers cloud_workers{*this};
+  Cloud cloud{timeline, cloud_workers};
+  std::function<void()> on_next_call;  // Of the manager, or a launch in the cloud.
 
  private:
   [[nodiscard]] bool is_at_rest();

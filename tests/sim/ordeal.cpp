@@ -6,6 +6,7 @@
 #include "sim/cluster.hpp"
 #include "sim/fleet_ordeal.hpp"
 #include "sim/peer_ordeal.hpp"
+#include "sim/site.hpp"
 #include "sim/task_files.hpp"
 #include "sim/workload.hpp"
 
@@ -224,20 +225,24 @@ class Ordeal {
 Verdict run_ordeal(std::uint64_t seed, bool is_traced) {
   Ordeal ordeal{seed, is_traced};
   Timeline peers{seed, is_traced};
-  Cluster fleet{seed, is_traced};
+  Cluster batch{seed, is_traced};
+  Cluster cloud{seed, is_traced};
+  Site site{seed, is_traced};
   Verdict verdict;
   try {
     ordeal.run();
     run_peer_ordeal(peers);
-    run_fleet_ordeal(fleet);
+    run_batch_ordeal(batch);
+    run_cloud_ordeal(cloud);
+    run_site_ordeal(site);
   } catch (const Violation& violation) {
     verdict.violation = violation.what();
   }
-  verdict.digest = ordeal.timeline().digest ^ ordeal.timeline().random.next() ^ peers.digest ^
-                   (fleet.timeline.digest * 3);
-  verdict.probes = std::move(ordeal.timeline().probes);
-  verdict.probes.merge(peers.probes);
-  verdict.probes.merge(fleet.timeline.probes);
+  for (Timeline* timeline :
+       {&ordeal.timeline(), &peers, &batch.timeline, &cloud.timeline, &site.timeline}) {
+    verdict.digest = (verdict.digest * 3) ^ timeline->digest ^ timeline->random.next();
+    verdict.probes.merge(timeline->probes);
+  }
   return verdict;
 }
 

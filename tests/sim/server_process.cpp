@@ -53,11 +53,11 @@ void Disk::compact() {
   timeline_.probe("journal compacted");
 }
 
-ServerProcess::ServerProcess(Network& network, Disk& disk, Referee& referee, Provider provider)
+ServerProcess::ServerProcess(Network& network, Disk& disk, Referee& referee, Providers providers)
     : Process(network, {}, &network.server_machine()),
       disk_(disk),
       referee_(referee),
-      provider_(std::move(provider)),
+      providers_(std::move(providers)),
       server_(now(), replay(disk.synced()), options(timeline.random)) {
   machine.listener = this;
   referee_.on_server_start();
@@ -86,8 +86,13 @@ void ServerProcess::step() {
   for (const core::Outgoing& outgoing : effects.send) referee_.on_server_sends(outgoing);
   if (effects.exit) return exit();
   for (const core::ProviderCall& call : effects.calls) {
-    provider_(call, [this, call](const core::ProviderAnswer& answer) {
+    providers_.batch(call, [this, call](const core::ProviderAnswer& answer) {
       post([this, call, answer] { server_.on_provider_answer(now(), call, answer); });
+    });
+  }
+  for (const core::CloudCall& call : effects.cloud_calls) {
+    providers_.cloud(call, [this, call](const core::CloudAnswer& answer) {
+      post([this, call, answer] { server_.on_cloud_answer(now(), call, answer); });
     });
   }
   for (core::disk::Job& job : effects.disk) {

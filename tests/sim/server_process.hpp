@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/server/server.hpp"
+#include "sim/cloud.hpp"
 #include "sim/manager.hpp"
 #include "sim/network.hpp"
 #include "sim/referee.hpp"
@@ -41,9 +42,12 @@ class Disk {
 
 class ServerProcess : public Process {
  public:
-  using Provider = std::function<void(const core::ProviderCall&, Manager::Reply)>;
+  struct Providers {
+    std::function<void(const core::ProviderCall&, Manager::Reply)> batch;
+    std::function<void(const core::CloudCall&, Cloud::Reply)> cloud;
+  };
 
-  ServerProcess(Network& network, Disk& disk, Referee& referee, Provider provider);
+  ServerProcess(Network& network, Disk& disk, Referee& referee, Providers providers);
 
   // As a client that does not wait for the answer.
   void ask(const pb::Request& request);
@@ -58,7 +62,7 @@ class ServerProcess : public Process {
 
   Disk& disk_;
   Referee& referee_;
-  Provider provider_;
+  Providers providers_;
   core::Server server_;
 };
 

@@ -69,6 +69,12 @@ void WorkerProcess::signal_node(Duration moment) {
   timeline.after(moment, [this] { interrupt(); });
 }
 
+void WorkerProcess::drain(Duration notice) {
+  timeline.probe("spot notice heeded");
+  excuse();
+  post([this, notice] { worker_.drain(now().instant + notice, "a spot notice"); });
+}
+
 void WorkerProcess::on_fault() {
   const Duration lease = core::lease_of(worker_.config());
   if (lease != 0s && lease < core::kDefaultReconnectTimeout) excuse();
@@ -79,6 +85,7 @@ void WorkerProcess::step() {
   for (const pb::FromWorker& message : effects.send) {
     referee_.on_worker_sends(token_, message);
     if (message.has_leave()) referee_.on_worker_gone(token_);
+    has_left_ = has_left_ || message.has_leave();
     if (!message.report().returned().empty()) timeline.probe("tasks given back");
     if (message.has_parked()) timeline.probe("results parked");
     if (message.registration().held_size() > 0) timeline.probe("tasks adopted");

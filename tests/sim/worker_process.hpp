@@ -23,6 +23,7 @@ class WorkerProcess : public Process {
   void interrupt();
   // As at a manager's time limit: its tasks are signalled, and a moment later so is it.
   void signal_node(Duration moment);
+  void drain(Duration notice);
   // A worker with a lease shorter than the default may give up, but only once something has failed.
   void on_fault();
   // For a while, the machine has no room for new processes.
@@ -32,6 +33,7 @@ class WorkerProcess : public Process {
   void fill_disk(Duration span) { own_files_.fill(timeline, span); }
   void check_tidiness() const;
   [[nodiscard]] bool has_tasks() const { return !tasks_.empty(); }
+  [[nodiscard]] bool has_left() const { return has_left_ || is_exiting(); }
   [[nodiscard]] WorkerId id() const { return id_; }
 
  private:
@@ -74,6 +76,7 @@ class WorkerProcess : public Process {
   Instant watchdog_ = Instant::max();
   Instant exhausted_until_;
   bool has_failed_a_write_ = false;
+  bool has_left_ = false;
   bool is_excused_ = false;
   bool owes_notice_ = true;
   std::unique_ptr<WorkerProcess> keeper_;
