@@ -113,6 +113,58 @@ def test_missing_files_fail_the_task_alike(either):
     assert "'../secret' is not a path down from the submit directory" in error_of(either, job)
 
 
+def test_a_missing_output_fails_the_task_and_spares_the_others(either):
+    outputs = [f"--output={name}" for name in ("typo", "big", "folder/", "typo2")]
+    job = either.submit(*outputs, "sh", "-c", "echo result | tee big folder/a")
+    cause = f"it exited with 0, but did not make its output '{either.work}/typo' or 1 more"
+    assert error_of(either, job) == cause
+    assert either.lines("big") == either.lines("folder/a") == ["result"]
+    assert either.run("job", "cat", job, "stdout").stdout == "result\n"
+
+
+@pytest.mark.parametrize("also", [[], ["--output=typo"]])
+def test_only_what_cannot_travel_is_left_out(served, distant, also):
+    distant()
+    script = """mkdir res/sub; echo result | tee res/a res/sub/z; ln -s a res/near
+        ln -s $PWD/res/a res/latest; mkfifo res/sub/pipe pipe"""
+    job = served.submit("--output=res/", "--output=pipe", *also, "sh", "-c", script)
+    error = error_of(served, job)
+    assert "res/latest may lead out" in error and error.endswith("(and 2 more)")
+    assert ("did not make its output" in error) == bool(also)
+    found = sorted(str(path.relative_to(served.work)) for path in served.work.glob("res/**/*"))
+    assert found == ["res/a", "res/near", "res/sub", "res/sub/z"]
+    assert served.lines("res/near") == served.lines("res/sub/z") == ["result"]
+    assert not (served.work / "pipe").exists() and not parts(served)
+
+
+def test_a_submit_warns_of_what_a_distant_worker_will_lack(served):
+    for name in ("a.py", "run.sh", "data/x", "data/y", "sub/b.py", "out/old", "in/1"):
+        write(served, name, "#!/bin/sh\n", 0o755)
+    write(served, "names", "data/x\n")
+    here = served.work
+    for words, warning in [
+        (["python3", "a.py"], "add --input a.py"),
+        (["bash", "./run.sh", "a.py"], "'run.sh' (and 1 more)"),
+        (["--input=data/x", "tool", "--from=data/y"], "add --input data/y"),
+        (["--cwd=sub", "python3", "b.py"], "add --input sub/b.py"),
+        (["--output=.", "python3", "a.py"], "add --input a.py"),
+        (["--input=data", "cat", here / "data/x"], "has an absolute path"),
+        (["sh", "-c", f"wc <{here}/a.py"], "has an absolute path"),
+        (["--cwd=/", "true"], "outside the submit directory"),
+        ([here / "run.sh", "absent", ".", "out/old", f"{here}2/a.py", "/etc/passwd"], None),
+        (["--input=a.py", "python3", "./a.py"], None),
+        (["--input=.", "python3", "a.py"], None),
+        (["--input=data/x", "ls", "data"], None),
+        (["--array=1", "--input=in/%{TASK_ID}", "cat", "in/1"], None),
+        (["--each-line=names", "--input=%{ENTRY}", "cat", "data/x"], None),
+    ]:
+        said = served.run("submit", "--output=out", *words).stderr
+        assert said.count("without a shared disk") == (warning is not None), (words, said)
+        assert (warning or "") in said
+    plain = served.run("submit", "--cwd=/", "cat", "a.py", here / "a.py")
+    assert "shared disk" not in plain.stderr
+
+
 def test_a_graph_passes_files_along(either):
     write(either, "upper", "#!/bin/sh\ntr a-z A-Z < ../one > ../two", 0o755)
     job = either.submit_file("""
@@ -214,7 +266,6 @@ def test_links_lead_nowhere_else(served, distant):
     assert "out/link may lead out" in error_of(served, job)
     assert served.run("job", "cat", job, "stdout").stdout == "said\n"
 
-    (served.work / "out").mkdir()
     (served.work / "out/sub").symlink_to(outside)
     job = served.submit("--output=out", "sh", "-c", "mkdir out/sub; touch out/a out/sub/b")
     assert "out/sub is in the way" in error_of(served, job)

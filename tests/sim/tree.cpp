@@ -46,8 +46,9 @@ void Tree::start(Timeline& timeline, disk::Work work, std::function<bool()> is_a
 }
 
 disk::Answer Tree::carry_out(Timeline& timeline, const disk::Work& work) {
-  if (on_next_write && std::holds_alternative<disk::Write>(work))
+  if (on_next_write && std::holds_alternative<disk::Write>(work)) {
     std::exchange(on_next_write, {})();
+  }
   const bool needs_room =
       std::holds_alternative<disk::Write>(work) || std::holds_alternative<disk::Furnish>(work);
   if (needs_room && timeline.now() < full_until_) {

@@ -24,6 +24,8 @@ using Files = std::shared_ptr<const Layout>;
 // Gives the `manifest`. A root that lies in another is listed only as itself.
 struct List {
   std::vector<Root> roots;
+  bool omits_bad = false;       // What cannot travel is left out, and `omissions` says why.
+  bool may_lack_roots = false;  // Even declared ones.
 };
 
 // Gives the `data`, or CHANGED if a file no longer has its stamp.
@@ -88,6 +90,7 @@ struct Yield {
   std::string data;
   Paths paths;
   std::uint64_t bytes = 0;
+  std::string omissions;
 };
 
 using Answer = std::expected<Yield, pb::FileTrouble>;

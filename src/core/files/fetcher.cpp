@@ -22,8 +22,9 @@ void Fetcher::fetch(const Attempt& attempt, Workspace workspace) {
 
 void Fetcher::abandon(const Attempt& attempt) {
   std::erase_if(arrivals_, [&](const Arrival& arrival) {
-    if (arrival.attempt == attempt)
+    if (arrival.attempt == attempt) {
       dock_.disk.add(attempt.job, disk::Remove{arrival.workspace.folder});
+    }
     return arrival.attempt == attempt;
   });
   const auto fetch = fetches_.extract(attempt);

@@ -157,7 +157,7 @@ void Receiver::run(const Attempt& attempt, disk::Work work, Step next) {
                    same.is_busy = same.is_renaming = false;
                    overdue_.erase(attempt);
                    if (next && same.offer == offer && !same.is_over) {
-                     if (!done) return on_trouble(now, attempt, std::move(done).error());
+                     if (!done) return on_trouble(now, attempt, done.error());
                      next(same, *std::move(done));
                    }
                    advance(attempt);
@@ -165,7 +165,7 @@ void Receiver::run(const Attempt& attempt, disk::Work work, Step next) {
 }
 
 // With a full disk the outputs are safe on the worker, and somebody may make room.
-void Receiver::on_trouble(Instant now, const Attempt& attempt, pb::FileTrouble trouble) {
+void Receiver::on_trouble(Instant now, const Attempt& attempt, const pb::FileTrouble& trouble) {
   Intake& intake = intakes_.at(attempt);
   if (trouble.kind() == pb::FileTrouble::FULL) {
     enter(attempt, Stage::opening);

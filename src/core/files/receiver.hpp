@@ -63,7 +63,7 @@ class Receiver {
   void advance(const Attempt& attempt);
   void write(const Attempt& attempt, Intake& intake);
   void run(const Attempt& attempt, disk::Work work, Step next);
-  void on_trouble(Instant now, const Attempt& attempt, pb::FileTrouble trouble);
+  void on_trouble(Instant now, const Attempt& attempt, const pb::FileTrouble& trouble);
   void enter(const Attempt& attempt, Stage stage);
   void answer(const Attempt& attempt, const Intake& intake);
   void pull(WorkerId worker);

@@ -27,6 +27,17 @@ pb::Manifest without_untouched(pb::Manifest outputs, const Workspace& workspace)
   return changed;
 }
 
+// A task is said to have lost files only if its own exit was good.
+bool has_exited_well(const pb::Outcome& outcome) {
+  return is_success(outcome) || outcome.kind() == pb::Outcome::FILES_LOST;
+}
+
+void add_loss(pb::Outcome& outcome, std::string_view what, std::string_view why) {
+  const std::string earlier = is_success(outcome) ? "" : explain(outcome) + ", and ";
+  outcome = make_outcome(pb::Outcome::FILES_LOST, 0,
+                         fmt::format("{}{} could not be brought back: {}", earlier, what, why));
+}
+
 }  // namespace
 
 void Sender::send(pb::Progress result, Workspace workspace) {
@@ -51,10 +62,12 @@ Sender::Parcel* Sender::find(const Attempt& attempt, std::uint64_t offer) {
 
 void Sender::pack(const Attempt& attempt) {
   const Parcel& parcel = parcels_.at(attempt);
-  const bool has_succeeded = is_success(parcel.result.outcome());
-  disk::List list{parcel.workspace.plan.outputs};
+  const bool gives_outputs = parcel.offer == 1 && has_exited_well(parcel.result.outcome());
+  disk::List list{.roots = parcel.workspace.plan.outputs,
+                  .omits_bad = gives_outputs,
+                  .may_lack_roots = !is_success(parcel.result.outcome())};
   for (Root& root : list.roots) {
-    root.path = has_succeeded || root.is_log ? path_below(parcel.workspace.folder, root.local) : "";
+    root.path = gives_outputs || root.is_log ? path_below(parcel.workspace.folder, root.local) : "";
     root.is_declared = root.is_declared && !root.is_log;
   }
   dock_.disk.add(attempt.job, std::move(list),
@@ -62,6 +75,10 @@ void Sender::pack(const Attempt& attempt) {
                    Parcel* same = find(attempt, offer);
                    if (same == nullptr) return;
                    if (!done) return on_trouble(attempt, done.error());
+                   if (!done->omissions.empty()) {
+                     add_loss(*same->result.mutable_outcome(), "some of its outputs",
+                              done->omissions);
+                   }
                    same->files = std::make_shared<const Layout>(
                        without_untouched(std::move(done->manifest), same->workspace));
                    if (same->files->manifest().entries().empty()) return finish(attempt);
@@ -127,13 +144,9 @@ void Sender::on_trouble(const Attempt& attempt, const pb::FileTrouble& trouble) 
   Parcel& parcel = parcels_.at(attempt);
   if (parcel.offer > 1) return finish(attempt);
   pb::Outcome& outcome = *parcel.result.mutable_outcome();
-  const bool had_succeeded = is_success(outcome);
-  outcome =
-      make_outcome(pb::Outcome::FILES_LOST, 0,
-                   fmt::format("{}its {} could not be brought back: {}",
-                               had_succeeded ? "" : explain(outcome) + ", and ",
-                               had_succeeded ? "outputs" : "stdout and stderr", trouble.message()));
-  if (!had_succeeded) return finish(attempt);
+  const bool had_outputs = has_exited_well(outcome);
+  add_loss(outcome, had_outputs ? "its outputs" : "its stdout and stderr", trouble.message());
+  if (!had_outputs) return finish(attempt);
   parcel = {std::move(parcel.result), std::move(parcel.workspace), parcel.offer + 1};
   pack(attempt);
 }

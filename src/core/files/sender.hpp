@@ -1,6 +1,7 @@
 // Holds an attempt's result until the server has its outputs in place.
 //
-// A task that has failed gives only its logs. So does one whose outputs cannot be delivered, in a
+// A task that exited with 0 gives all the outputs that can travel, and has failed if any is missing
+// or cannot. Any other task gives only its logs. So does one whose offer comes to nothing, in a
 // second offer, and it has then failed.
 #pragma once
 

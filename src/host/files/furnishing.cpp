@@ -35,8 +35,9 @@ Carried<> copy_contents(const std::string& source, std::uint64_t size, const io:
 Carried<> furnish_file(const core::disk::Furnish& work, const pb::FileEntry& entry,
                        const std::string& path) {
   const io::Fd copy = TRY(open_below(path, "", O_WRONLY | O_CREAT | O_TRUNC));
-  if (entry.size() > 0)
+  if (entry.size() > 0) {
     TRY(copy_contents(work.sources.at(entry.digest()), entry.size(), copy, path));
+  }
   const Duration modified{entry.modified_at()};
   const auto seconds = std::chrono::floor<std::chrono::seconds>(modified);
   const timespec time{seconds.count(), (modified - seconds).count()};
@@ -62,8 +63,9 @@ Carried<> furnish(const core::disk::Furnish& work) {
     if (entry.kind() == pb::FileEntry::LINK) links.emplace_back(path, entry.link_to());
   }
   for (const auto& [path, target] : links) {
-    if (::symlink(target.c_str(), path.c_str()) != 0 && errno != EEXIST)
+    if (::symlink(target.c_str(), path.c_str()) != 0 && errno != EEXIST) {
       return cannot("make", path);
+    }
   }
   return {};
 }

@@ -26,29 +26,47 @@ std::unexpected<pb::FileTrouble> refuse(fmt::format_string<Args...> text, Args&&
 
 class Lister {
  public:
-  Lister(const std::vector<core::Root>& roots, Digests& digests)
-      : roots_(roots), digests_(digests) {
-    for (const core::Root& root : roots) root_paths_.insert(root.path);
+  Lister(const core::disk::List& work, Digests& digests)
+      : work_(work), roots_(work.roots), digests_(digests) {
+    for (const core::Root& root : roots_) root_paths_.insert(root.path);
   }
 
-  Carried<pb::Manifest> list() && {
+  core::disk::Answer list() && {
     for (; root_ < roots_.size(); ++root_) {
-      const core::Root& root = roots_[root_];
-      if (root.path.empty()) continue;
-      struct stat status{};
-      if (::stat(root.path.c_str(), &status) == 0) {
-        if (root.is_declared || root.is_folder || S_ISREG(status.st_mode)) TRY(add("", status));
-      } else if (root.is_declared || (errno != ENOENT && errno != ENOTDIR)) {
-        return refuse("cannot find '{}': {}", root.path, io::error_text());
-      }
+      if (roots_[root_].path.empty()) continue;
+      const int kept = manifest_.entries_size();
+      is_full_ = false;
+      TRY(omit_if_bad(add_root(roots_[root_]), kept));
     }
-    return std::move(manifest_);
+    if (omitted_ > 1) first_omission_ += fmt::format(" (and {} more)", omitted_ - 1);
+    return core::disk::Yield{.manifest = std::move(manifest_),
+                             .omissions = std::move(first_omission_)};
   }
 
  private:
+  // The entries after the first `kept` are those of what was `added`.
+  Carried<> omit_if_bad(Carried<> added, int kept) {
+    if (added || !work_.omits_bad) return added;
+    manifest_.mutable_entries()->DeleteSubrange(kept, manifest_.entries_size() - kept);
+    if (omitted_++ == 0) first_omission_ = added.error().message();
+    return {};
+  }
+
+  Carried<> add_root(const core::Root& root) {
+    struct stat status{};
+    if (::stat(root.path.c_str(), &status) == 0) {
+      if (root.is_declared || root.is_folder || S_ISREG(status.st_mode)) TRY(add("", status));
+    } else if ((root.is_declared && !work_.may_lack_roots) ||
+               (errno != ENOENT && errno != ENOTDIR)) {
+      return refuse("cannot find '{}': {}", root.path, io::error_text());
+    }
+    return {};
+  }
+
   Carried<> add(const std::string& below, const struct stat& status) {
     const std::string path = core::path_below(roots_[root_].path, below);
     if (std::cmp_equal(manifest_.entries_size(), limits::kFilesPerTask)) {
+      is_full_ = true;
       return refuse("with {}, the task is over the limit of {} files; pack them into an archive",
                     roots_[root_].path, limits::kFilesPerTask);
     }
@@ -85,18 +103,26 @@ class Lister {
     for (const std::string& name : TRY(sorted_names_in(folder))) {
       const std::string path = core::path_below(folder, name);
       if (name.starts_with(core::kPartPrefix) || root_paths_.contains(path)) continue;
+      const int kept = manifest_.entries_size();
       struct stat status{};
-      if (::lstat(path.c_str(), &status) != 0) return cannot("read", path);
-      TRY(add(below.empty() ? name : core::path_below(below, name), status));
+      Carried<> added = ::lstat(path.c_str(), &status) == 0
+                            ? add(below.empty() ? name : core::path_below(below, name), status)
+                            : Carried<>{cannot("read", path)};
+      if (is_full_) return added;  // No one file is to blame, so the whole root is bad.
+      TRY(omit_if_bad(std::move(added), kept));
     }
     return {};
   }
 
+  const core::disk::List& work_;
   const std::vector<core::Root>& roots_;
   Digests& digests_;
   std::set<std::string_view> root_paths_;
   std::uint32_t root_ = 0;
   pb::Manifest manifest_;
+  bool is_full_ = false;
+  std::uint64_t omitted_ = 0;
+  std::string first_omission_;
 };
 
 }  // namespace
@@ -119,7 +145,7 @@ Carried<std::string> Digests::of(const std::string& path, const struct stat& sta
 }
 
 core::disk::Answer carry_out(const core::disk::List& work, Digests& digests) {
-  return core::disk::Yield{.manifest = TRY(Lister{work.roots, digests}.list())};
+  return Lister{work, digests}.list();
 }
 
 }  // namespace towline::host

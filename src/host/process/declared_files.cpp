@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <vector>
 
 #include "io/files.hpp"
 
@@ -23,11 +24,13 @@ Result<> prepare_declared_files(const pb::Launch& launch) {
 }
 
 Result<> check_outputs(const pb::Launch& launch) {
+  std::vector<std::string_view> missing;
   for (const pb::Launch::Declared& output : launch.outputs()) {
-    if (io::exists(output.path())) continue;
-    return fail("it exited with 0, but did not make its output '{}'", output.name());
+    if (!io::exists(output.path())) missing.emplace_back(output.name());
   }
-  return {};
+  if (missing.empty()) return {};
+  return fail("it exited with 0, but did not make its output '{}'{}", missing.front(),
+              missing.size() > 1 ? fmt::format(" or {} more", missing.size() - 1) : "");
 }
 
 }  // namespace towline::host

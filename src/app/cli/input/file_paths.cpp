@@ -6,14 +6,19 @@
 
 namespace towline::app {
 
+std::vector<std::string> names_of_current_directory(const std::string& here) {
+  const std::string in_shell = io::environment_variable("PWD").value_or(here);
+  if (in_shell == here || io::resolved(in_shell) != here) return {here};
+  return {here, in_shell};
+}
+
 Result<std::string> parse_input_path(std::string_view text) {
   std::string path{text};
   if (text.starts_with('/')) {
-    // The shell's name for this directory may lead through a link.
-    const std::string here = TRY(io::current_directory());
-    const std::string in_shell = io::environment_variable("PWD").value_or(here);
-    auto way = core::path_within(here, text);
-    if (!way && io::resolved(in_shell) == here) way = core::path_within(in_shell, text);
+    std::optional<std::string> way;
+    for (const std::string& here : names_of_current_directory(TRY(io::current_directory()))) {
+      if (!way) way = core::path_within(here, text);
+    }
     if (way) path = (way->empty() ? "." : *way) + (text.ends_with('/') ? "/" : "");
   }
   TRY(core::check_declared(path));

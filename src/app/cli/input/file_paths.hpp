@@ -3,10 +3,14 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.hpp"
 
 namespace towline::app {
+
+// `here`, the current directory, and the shell's name for it if that leads through a link.
+std::vector<std::string> names_of_current_directory(const std::string& here);
 
 // Both take an absolute path under the current directory for the relative one.
 Result<std::string> parse_input_path(std::string_view text);
