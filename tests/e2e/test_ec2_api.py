@@ -6,7 +6,7 @@ import ssl
 import subprocess
 
 import pytest
-from lab.cluster import ROOT, eventually
+from lab.cluster import PROGRAM, ROOT, eventually
 from lab.ec2 import IMAGE, SUBNETS, TEMPLATE, TYPES
 from lab.ec2_catalog import ALIEN_IMAGE, ALIEN_TYPE
 from lab.ec2_server import aws_time
@@ -134,6 +134,70 @@ def test_a_version_that_was_left_behind_goes_with_the_next_launch(cluster, ec2):
     cluster.submit_script("true")
     eventually(lambda: len(cluster.json("alloc", "info", 1)) == 2)
     assert list(ec2.templates[TEMPLATE]) == [1]
+
+
+def test_a_version_that_ec2_does_not_see_yet_is_kept_for_the_repeat(cluster, ec2):
+    cluster.start_server(env=FAST)
+    add(cluster, *BY_TEMPLATE)
+    ec2.fail("CreateFleet", "InvalidLaunchTemplateId.VersionNotFound", times=2)
+    ec2.throttle("CreateFleet")
+    cluster.submit_script("true")
+    eventually(lambda: cluster.json("alloc", "info", 1))
+    first, *repeats = ec2.calls_of("CreateFleet")
+    assert repeats == [first] * 3
+    assert list(ec2.templates[TEMPLATE]) == [1]
+
+
+def test_flags_that_no_instance_could_use_are_refused(cluster, ec2):
+    cluster.start_server()
+    for flag, remedy in [
+        ("--server-host=http://x", "give only HOST or HOST:PORT"),
+        ("--server-host=x:http", "a port from 1 to 65535"),
+        ("--server-host=x:65536", "a port from 1 to 65535"),
+        ("--server-host=x:0", "a port from 1 to 65535"),
+        ("--server-host=:6790", "give one name or address"),
+        ("--server-host=6790", "give one name or address"),
+        ("--server-host=a,b", "give one name or address"),
+        ("--server-host=me@x", "give one name or address"),
+        ("--server-host=10.0.0.256", "give one name or address"),
+        ("--server-host=0.0.0.0", "an address that the instances can dial"),
+        ("--server-host=[::]:1", "an address that the instances can dial"),
+        ("--program=./towline", "absolute path of a program in the image"),
+        ("--program=~/towline", "absolute path of a program in the image"),
+        ("--program=/opt/towline/", "absolute path of a program in the image"),
+    ]:
+        assert remedy in add(cluster, *BY_IMAGE, flag, status=2).stderr
+    assert "must be absolute" in refusal(cluster, *BY_IMAGE, "--work-dir=scratch")
+    for flag in ("--work-dir=/mnt", "--input-cache=1GiB"):
+        slurm = cluster.run("alloc", "add", "slurm", "--no-dry-run", "-t", "1h", flag, status=1)
+        assert "is only for `ec2`" in slurm.stderr
+
+
+def test_adding_a_queue_tells_what_its_instances_need(cluster, ec2):
+    cluster.start_server()
+    door = cluster.access()["worker"]
+    said = add(cluster, *BY_IMAGE).stderr
+    assert f"must reach TCP port {door['port']} of {door['host']}" in said
+
+    def output_of(*command):
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    libraries = re.findall(r"lib(?!c\.|m\.)\S+ => (\S+)", output_of("ldd", PROGRAM))
+    needs = re.findall(r"GLIBC_2\.(\d+)", output_of("objdump", "-p", PROGRAM, *libraries))
+    assert f"needs glibc 2.{max(map(int, needs))} or later" in said
+    assert "glibc" not in add(cluster, *BY_IMAGE, "--program=towline").stderr
+
+    for given, way, is_loopback in [
+        ("head.invalid", f"{door['port']} of head.invalid", False),
+        ("head.invalid:7", "7 of head.invalid", False),
+        ("2001:db8::1", f"{door['port']} of [2001:db8::1]", False),
+        ("[::1]:7", "7 of [::1]", True),
+        ("127.0.1.1:7", "7 of 127.0.1.1", True),
+        ("LocalHost:7", "7 of LocalHost", True),
+    ]:
+        said = add(cluster, *BY_IMAGE, f"--server-host={given}", verb="dry-run").stderr
+        assert f"must reach TCP port {way}\n" in said
+        assert ("the instance itself" in said) == is_loopback
 
 
 def test_a_wrong_recipe_fails_with_its_reason(cluster, ec2):

@@ -209,6 +209,47 @@ def test_the_time_limit_ends_an_instance_that_hangs(cloud, ec2):
     assert "The time limit is reached" in log_of(cloud, instance)
 
 
+@pytest.mark.parametrize(
+    ("limit", "seconds"), [("1s", (1, 3)), ("4s", (2, 4)), ("12s", (7, 12)), ("1m", (55, 60))]
+)
+def test_the_worker_is_due_to_leave_before_its_instance(cloud, ec2, limit, seconds):
+    ec2.boots = False
+    add(cloud, INSTALLED, f"--time-limit={limit}")
+    cloud.submit_script("true")
+    instance = first_instance(ec2)
+    assert (int(setting(instance, "worktime")), int(setting(instance, "walltime"))) == seconds
+
+
+def test_tasks_work_beside_the_program_unless_told_otherwise(cloud, ec2):
+    add_queue(cloud, "ec2", *BY_IMAGE, INSTALLED, "--max-worker-count=1")
+    where = cloud.output(cloud.submit("pwd"))
+    (work,) = first_instance(ec2).machine.home.glob("tmp/towline.*/work")
+    assert where.startswith(f"{work}/")
+    assert work.stat().st_mode & 0o7777 == 0o1777  # For a worker that runs as another user.
+
+
+def test_a_queue_sets_the_work_directory_and_the_cache(cloud, ec2):
+    disk = cloud.base / "other $disk"
+    flags = [f"--work-dir={disk}", "--input-cache=0", "--idle-timeout=10m"]
+    add_queue(cloud, "ec2", *BY_IMAGE, INSTALLED, "--max-worker-count=1", *flags)
+    (cloud.work / "input").write_text("more than the cache holds")
+    assert cloud.output(cloud.submit("--input=input", "pwd")).startswith(f"{disk}/")
+    eventually(lambda: not list(disk.glob("*/input.*")))
+
+
+def test_an_instance_comes_through_a_tunnel(cloud, ec2, relay_to):
+    tunnel = relay_to("worker")
+    add(cloud, INSTALLED, f"--server-host=127.0.0.1:{tunnel.port}")
+    job = cloud.submit_script("sleep 600")
+    instance = first_instance(ec2)
+    eventually(lambda: cloud.counts(job) == {"running": 1})
+    (path,) = instance.machine.home.glob("tmp/towline.*/server/access.json")
+    granted = json.loads(path.read_text())
+    assert (granted["worker"]["host"], granted["worker"]["port"]) == ("127.0.0.1", tunnel.port)
+    assert "addresses" not in granted
+    assert setting(instance, "port") == str(tunnel.port)
+
+
 @pytest.mark.parametrize("when", ["fetching", "joining", "working"])
 def test_an_instance_ends_when_the_server_stays_out_of_reach(cloud, ec2, when):
     is_down = threading.Event()

@@ -32,7 +32,7 @@ Result<std::string> ask_to_join(const JoinTarget& target, const std::string& hos
     }
     if (reply.contains('\0')) return reply.substr(0, reply.find('\0'));
     if (tls.is_established() && !was_established) {
-      tls.encrypt(fmt::format("{}\n{}{}", instance, host, '\0'));
+      tls.encrypt(fmt::format("{}\n{}\n{}{}", instance, host, target.port, '\0'));
     }
     tls.take_for_wire(unsent);
     TRY(talk.send(std::exchange(unsent, {})));
@@ -50,7 +50,7 @@ Result<std::string> join_server(const JoinTarget& target, const std::string& ins
     std::string obstacles;
     for (const std::string& host : target.hosts) {
       const Result<std::string> reply = ask_to_join(target, host, instance);
-      const std::string rest = reply ? reply->substr(reply->find('\n') + 1) : reply.error().message;
+      std::string rest = reply ? reply->substr(reply->find('\n') + 1) : reply.error().message;
       if (reply && reply->starts_with("granted\n")) return rest;
       if (reply && reply->starts_with("refused\n")) return fail("the server refuses: {}", rest);
       obstacles += "; " + rest;
@@ -95,7 +95,14 @@ std::string JoinDesk::answer(std::string_view request) const {
     return "refused\n" + admission.reason;
   }
   host::Access access = access_;
-  access.worker.value().host = lines[1];
+  host::Door& door = access.worker.value();
+  door.host = lines[1];
+  const std::uint32_t port = lines.size() > 2 ? parse_uint(lines[2]).value_or(0) : 0;
+  if (port != 0 && port <= UINT16_MAX && port != door.port) {
+    // It has come through a tunnel, whose port means nothing at our own addresses.
+    door.port = static_cast<std::uint16_t>(port);
+    access.nics.clear();
+  }
   return "granted\n" + host::format_access_file(access);
 }
 

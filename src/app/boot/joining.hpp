@@ -3,7 +3,7 @@
 // It sends kJoinRequest to the worker port, and TLS follows with the token as the pre-shared key.
 // That key never opens a link. One message goes each way, and each ends with a zero byte:
 //
-//     INSTANCE-ID \n THE-HOST-THAT-IT-DIALED
+//     INSTANCE-ID \n THE-HOST-THAT-IT-DIALED \n THE-PORT
 //     granted \n ACCESS-FILE      or      later \n REASON      or      refused \n REASON
 #pragma once
 

@@ -19,6 +19,9 @@ struct BundledFile {
 
 using Bundle = std::vector<BundledFile>;
 
+// The oldest glibc that this program and its libraries work with: "2.36". Empty if they name none.
+std::string least_glibc();
+
 // Thread-safe.
 class Bundler {
  public:

@@ -10,12 +10,15 @@
 #include "core/model/lease.hpp"
 #include "host/batch/script.hpp"
 #include "host/boot/join_token.hpp"
+#include "host/boot/server_host.hpp"
 
 namespace towline::host {
 namespace {
 
-constexpr std::size_t kMostServerHosts = 16;
-constexpr Duration kTimeToLeave = 5s;  // For the worker, before the walltime ends the instance.
+// For the worker, before the walltime ends the instance. The script counts whole seconds, which can
+// cost it one.
+constexpr std::int64_t kSecondsToLeave = 5;
+constexpr std::int64_t kFewestSecondsToLeave = 2;
 
 // It follows the variables that make_user_data() sets. The user's commands run in a shell of their
 // own, so that no mistake in them can keep the instance alive.
@@ -69,8 +72,9 @@ trap leave EXIT
 set -f
 (sleep "$walltime" && echo 'The time limit is reached' >>"$home/log" && leave) &
 export PATH="$PATH:$home/bin" TOWLINE_SERVER_DIR="$home/server" TOWLINE_DEADLINE=$((began + worktime))
+export TOWLINE_WORK_DIR="$home/work"
 {
-  chmod 755 "$home" && cd "$home" && get_program &&
+  chmod 755 "$home" && cd "$home" && mkdir -m 1777 work && get_program &&
     "$TOWLINE_PROGRAM" worker join --hosts "$found $hosts" --port "$port" --token "$token" \
       --timeout "${patience}s" &&
     bash -c "$work"
@@ -94,21 +98,6 @@ Duration patience_for(const pb::QueueSpec& spec) {
       .value_or(core::kDefaultReconnectTimeout);
 }
 
-// As they stand in URLs.
-std::vector<std::string> hosts_of(const pb::Recipe& recipe, const Access& server) {
-  std::vector<std::string> hosts;
-  const auto add = [&](std::string host) {
-    if (host.contains(':') && !host.starts_with('[')) host = fmt::format("[{}]", host);
-    if (hosts.size() < kMostServerHosts && std::ranges::count(hosts, host) == 0) {
-      hosts.push_back(std::move(host));
-    }
-  };
-  add(recipe.server_host().empty() ? server.worker.value().host : recipe.server_host());
-  if (!recipe.server_host().empty()) return hosts;
-  for (const Nic& nic : server.nics) add(nic.address.ip.text());
-  return hosts;
-}
-
 std::string define_get_program(const pb::Recipe& recipe, const Bundle& bundle) {
   if (!recipe.program().empty()) {
     return fmt::format("get_program() {{ export TOWLINE_PROGRAM={}; }}\n",
@@ -127,8 +116,13 @@ std::string make_worker_command(const pb::Queue& queue,
                                 const std::optional<std::string>& log_filter) {
   const pb::QueueSpec& spec = queue.spec();
   std::vector<std::string> words = worker_flag_words(spec);
-  if (find_flag(spec, "--group") == nullptr)
+  if (find_flag(spec, "--group") == nullptr) {
     words.push_back(fmt::format("--group ec2-{}", queue.id()));
+  }
+  // The worker's own choice is in /tmp, which many images keep in memory.
+  if (find_flag(spec, "--work-dir") == nullptr) {
+    words.emplace_back(R"(--work-dir "$TOWLINE_WORK_DIR")");
+  }
   if (!spec.recipe().has_shared_disk()) words.emplace_back("--no-shared-disk");
   // Booting and the start command may have left it less than its whole life.
   const std::string life = fmt::format(
@@ -146,20 +140,22 @@ std::string make_user_data(const pb::Queue& queue, const Access& server, const B
                            const std::optional<std::string>& log_filter) {
   const pb::Recipe& recipe = queue.spec().recipe();
   const Door& door = server.worker.value();
-  const Duration walltime{queue.order().walltime()};
+  const ServerHosts way = server_hosts_for(recipe, server);
+  const std::int64_t walltime =
+      std::max(whole_seconds(Duration{queue.order().walltime()}), kFewestSecondsToLeave + 1);
   std::string script =
       "#!/bin/sh\n# Makes a Towline worker of this instance, and shuts it down when that ends.\n"
       "# shellcheck disable=SC2016\n";
   const auto set = [&](std::string_view name, const auto& value) {
     script += fmt::format("{}={}\n", name, quoted_for_shell(fmt::format("{}", value)));
   };
-  set("hosts", fmt::format("{}", fmt::join(hosts_of(recipe, server), " ")));
-  set("port", door.port);
+  set("hosts", fmt::format("{}", fmt::join(way.hosts, " ")));
+  set("port", way.port);
   set("order", fmt::format("{:016x}", queue.order().token()));
   set("token", JoinToken::make(core::JoinClaim::of(queue.order()), door.key).text());
   set("patience", whole_seconds(patience_for(queue.spec())));
-  set("walltime", whole_seconds(walltime));
-  set("worktime", whole_seconds(walltime - std::min(kTimeToLeave, walltime / 20)));
+  set("walltime", walltime);
+  set("worktime", walltime - std::clamp(walltime / 2, kFewestSecondsToLeave, kSecondsToLeave));
   set("log_bytes", limits::kBootLogBytes);
   set("work", make_worker_command(queue, log_filter));
   return script + define_get_program(recipe, bundle) + std::string{kBootScript};

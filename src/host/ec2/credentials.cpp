@@ -33,8 +33,9 @@ Found keys_in_variables() {
   AwsCredentials keys{aws_variable("AWS_ACCESS_KEY_ID"), aws_variable("AWS_SECRET_ACCESS_KEY"),
                       aws_variable("AWS_SESSION_TOKEN")};
   if (keys.key_id.empty()) return std::nullopt;
-  if (keys.secret.empty())
+  if (keys.secret.empty()) {
     return fail("AWS_ACCESS_KEY_ID is set, and AWS_SECRET_ACCESS_KEY is not");
+  }
   return keys;
 }
 
@@ -117,8 +118,9 @@ Found keys_written_in(const Profile& profile) {
   AwsCredentials keys{profile["aws_access_key_id"], profile["aws_secret_access_key"],
                       profile["aws_session_token"]};
   if (keys.key_id.empty()) return std::nullopt;
-  if (keys.secret.empty())
+  if (keys.secret.empty()) {
     return fail("the profile '{}' lacks aws_secret_access_key", profile.name);
+  }
   return keys;
 }
 

@@ -20,8 +20,9 @@ class Form {
 
   template <class Values>
   Form& add_list(std::string_view name, const Values& values) {
-    for (int number = 0; const auto& value : values)
+    for (int number = 0; const auto& value : values) {
       add(fmt::format("{}.{}", name, ++number), value);
+    }
     return *this;
   }
 

@@ -99,8 +99,9 @@ Result<WallTime> parse_spot_notice(std::string_view json) {
 std::optional<WallTime> parse_aws_time(const std::string& text) {
   std::tm parts{};
   const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  if (rest == nullptr || parts.tm_year < 70 || parts.tm_year > kLastYear - 1900)
+  if (rest == nullptr || parts.tm_year < 70 || parts.tm_year > kLastYear - 1900) {
     return std::nullopt;
+  }
   while (*rest == '.' || (*rest >= '0' && *rest <= '9')) ++rest;
   std::tm zone{};
   if (*rest != '\0' && ::strptime(rest, "%z", &zone) == nullptr) return std::nullopt;

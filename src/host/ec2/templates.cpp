@@ -1,6 +1,7 @@
 #include "host/ec2/templates.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -51,6 +52,22 @@ CloudResult<std::uint32_t> find_or_make_version(const AwsService& ec2, const pb:
   const TemplateVersions made = TRY(parse_versions(form->action(), TRY(ec2.send(*form))));
   if (made.versions.empty()) return std::unexpected(not_sent("EC2 made no template version"));
   return survey.drafts.emplace_back(made.versions.front()).number;
+}
+
+// EC2 can take a moment to see a version that it has just made. It has then launched nothing.
+void excuse_if_too_early(core::CloudFault& fault, std::uint32_t draft) {
+  if (!fault.code.ends_with(".VersionNotFound")) return;
+  fault = not_sent(fmt::format("EC2 does not see the template's new version {} yet", draft));
+}
+
+// Whether the pool will send the same order again.
+bool is_unsettled(const CloudResult<core::CloudAnswer>& answer) {
+  const auto is_worth_a_repeat = [](const core::CloudFault& fault) {
+    const core::FaultKind kind = core::kind_of(fault);
+    return kind == core::FaultKind::unknown || kind == core::FaultKind::transient;
+  };
+  if (!answer) return is_worth_a_repeat(answer.error());
+  return answer->instances.empty() && std::ranges::any_of(answer->faults, is_worth_a_repeat);
 }
 
 }  // namespace
@@ -129,10 +146,15 @@ CloudResult<core::CloudAnswer> launch_fleet(const AwsService& ec2, const pb::Rec
   const Form form = create_fleet(recipe, order, std::to_string(version));
   const CloudResult<std::string> body = ec2.send(form);
   auto answer = body ? parse_answer(form.action(), *body) : std::unexpected(body.error());
-  const bool is_in_doubt = !answer && core::kind_of(answer.error()) == core::FaultKind::unknown;
+  if (version != survey->source.number) {
+    for (core::CloudFault& fault :
+         answer ? std::span{answer->faults} : std::span{&answer.error(), 1}) {
+      excuse_if_too_early(fault, version);
+    }
+  }
   std::vector<std::string> spent;
   for (const TemplateVersion& draft : survey->drafts) {
-    const bool is_needed = draft.number == version && is_in_doubt;
+    const bool is_needed = draft.number == version && is_unsettled(answer);
     if (!is_needed && spent.size() < kMostVersionsDeleted) {
       spent.push_back(std::to_string(draft.number));
     }

@@ -1,5 +1,5 @@
 // Launches from a template. CreateFleet takes user data only from there, so a launch makes a
-// version of its own, and deletes it once the outcome is known.
+// version of its own, and deletes it once the order needs no repeat.
 //
 // Such a version names its queue and its order in its description. That is how a repeat finds it
 // and makes the same request, and how the queue's next launch finds one that a crash left behind.

@@ -1,5 +1,6 @@
 // towline alloc ...
 #include <fcntl.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -7,6 +8,8 @@
 #include "app/cli/input/queue_flags.hpp"
 #include "app/cli/input/values.hpp"
 #include "core/fleet/spec.hpp"
+#include "host/boot/bundle.hpp"
+#include "host/boot/server_host.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
 
@@ -22,6 +25,32 @@ Result<pb::FleetReply> ask_fleet(Context& context, Verb::Verb verb, pb::FleetReq
   return TRY(context.client().call(std::move(request))).fleet();
 }
 
+// What EC2's check cannot see, and what would otherwise show only as instances that never join.
+Result<> tell_what_instances_need(Context& context, const pb::Recipe& recipe) {
+  const pb::ServerInfo info = TRY(context.client().describe_server());
+  // A client's copy of the file may lack the worker's door.
+  host::Access server =
+      host::read_access_file(context.dir.run_to_join().access_file()).value_or(host::Access{});
+  server.worker = {.host = info.worker_host(),
+                   .port = static_cast<std::uint16_t>(info.worker_port())};
+  const host::ServerHosts way = host::server_hosts_for(recipe, server);
+  io::log(Level::info, "Instances must reach TCP port {} of {}", way.port,
+          fmt::join(way.hosts, " or "));
+  if (way.are_all_loopback()) {
+    io::log(Level::warn,
+            "To an instance, {} is the instance itself; unless a tunnel begins there, give the "
+            "server's name or address with --server-host",
+            way.hosts.front());
+  }
+  if (const std::string glibc = host::least_glibc(); recipe.program().empty() && !glibc.empty()) {
+    io::log(Level::info,
+            "The image needs glibc {} or later to run this program; for an older one, install "
+            "Towline in it and give --program",
+            glibc);
+  }
+  return {};
+}
+
 class DryRun : public Command {
  public:
   void declare(Syntax& syntax) override { flags_.declare(syntax); }
@@ -31,6 +60,7 @@ class DryRun : public Command {
     *request.mutable_spec() = TRY(flags_.make_spec());
     TRY(ask_fleet(context, Verb::TRY, request));
     if (request.spec().has_recipe()) {
+      TRY(tell_what_instances_need(context, request.spec().recipe()));
       io::log(Level::info, "EC2 would launch such instances; none was launched");
       return {};
     }
@@ -56,6 +86,9 @@ class AddQueue : public Command {
     if (!skips_trial_) {
       const auto tried = ask_fleet(context, Verb::TRY, request);
       if (!tried) return fail("no queue was added: {}", tried.error().message);
+    }
+    if (request.spec().has_recipe()) {
+      TRY(tell_what_instances_need(context, request.spec().recipe()));
     }
     const pb::FleetReply reply = TRY(ask_fleet(context, Verb::ADD, request));
     for (const pb::QueueInfo& added : reply.queues()) {

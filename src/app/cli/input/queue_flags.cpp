@@ -28,7 +28,9 @@ constexpr std::array kForwarded{"--cpus",
                                 "--overview-interval",
                                 "--min-utilization",
                                 "--reconnect-timeout",
-                                "--on-server-lost"};
+                                "--on-server-lost",
+                                "--work-dir",
+                                "--input-cache"};
 
 // An option whose value goes to a setter.
 template <class Parse, class Set>
@@ -130,6 +132,11 @@ void QueueFlags::declare_forwarded(Syntax& syntax) {
   worker_.declare(of_worker);
   for (Parameter& parameter : of_worker.parameters) {
     if (std::ranges::count(kForwarded, parameter.name) == 0) continue;
+    if (parameter.name == "--work-dir") {
+      parameter.help = "EC2: Where tasks and inputs go on an instance [on its root disk]";
+    } else if (parameter.name == "--input-cache") {
+      parameter.help = "EC2: How much an instance keeps of inputs that no task uses [10GiB]";
+    }
     parameter.accept = [check = parameter.accept, &typed = typed_[parameter.name],
                         is_switch = parameter.value_name.empty()](std::string_view text) {
       typed.emplace_back(is_switch ? "" : text);
@@ -143,6 +150,9 @@ Result<> QueueFlags::fit_to_provider(pb::QueueSpec& spec) const {
   pb::QueueLimits& limits = *spec.mutable_limits();
   if (spec.manager() != pb::WorkerConfig::EC2) {
     if (!recipe_.any_given().empty()) return fail("{} is only for `ec2`", recipe_.any_given());
+    for (const char* name : {"--work-dir", "--input-cache"}) {
+      if (!typed_.at(name).empty()) return fail("{} is only for `ec2`", name);
+    }
     if (!limits.has_max_workers_per_alloc()) limits.set_max_workers_per_alloc(1);
     return {};
   }
@@ -150,6 +160,14 @@ Result<> QueueFlags::fit_to_provider(pb::QueueSpec& spec) const {
     return fail("EC2 takes no arguments after `--`; put other settings in a --launch-template");
   }
   *spec.mutable_recipe() = TRY(recipe_.make_recipe());
+  for (const std::string& path : typed_.at("--work-dir")) {
+    if (!path.starts_with('/')) {
+      return fail("--work-dir is a path on the instances, so it must be absolute");
+    }
+  }
+  if (spec.recipe().has_shared_disk() && !typed_.at("--input-cache").empty()) {
+    io::log(Level::warn, "--input-cache does nothing with --shared-disk, since no inputs are sent");
+  }
   if (!limits.has_max_workers_per_alloc()) limits.set_max_workers_per_alloc(kDefaultLaunchSize);
   if (!limits.has_max_worker_count()) {
     limits.set_max_worker_count(kDefaultInstanceCap);

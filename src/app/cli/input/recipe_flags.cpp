@@ -3,6 +3,7 @@
 #include "app/cli/input/values.hpp"
 #include "base/text.hpp"
 #include "core/cloud/recipe.hpp"
+#include "host/boot/server_host.hpp"
 #include "host/ec2/client.hpp"
 
 namespace towline::app {
@@ -19,6 +20,20 @@ void add_name_list(Syntax& syntax, std::string name, std::string value_name,
                                  return {};
                                },
                                true});
+}
+
+Result<std::string> parse_host_and_port(std::string_view text) {
+  TRY(host::parse_server_host(text));
+  return std::string{text};
+}
+
+Result<std::string> parse_installed_program(std::string_view text) {
+  const bool is_relative = text.contains('/') && !text.starts_with('/');
+  if (!is_relative && !text.ends_with('/')) return parse_path(text);
+  return fail(
+      "'{}' is not the absolute path of a program in the image, such as /usr/local/bin/towline; "
+      "without --program, instances fetch it from the server",
+      text);
 }
 
 template <class Set>
@@ -60,10 +75,10 @@ void RecipeFlags::declare(Syntax& syntax) {
         return {};
       },
       "How long a new instance may be missing from EC2's lists [90s]"));
-  own.option("--program", "PATH", *recipe_.mutable_program(), parse_path,
+  own.option("--program", "PATH", *recipe_.mutable_program(), parse_installed_program,
              "Where the image has Towline [it is fetched from the server]");
-  own.option("--server-host", "HOST", *recipe_.mutable_server_host(), parse_path,
-             "By which instances reach the server [its own name and addresses]");
+  own.option("--server-host", "HOST[:PORT]", *recipe_.mutable_server_host(), parse_host_and_port,
+             "By which instances reach the server [its own name, addresses and port]");
   own.parameters.push_back(parameter_for(
       "--shared-disk", "",
       [this](std::string_view) {
@@ -100,8 +115,9 @@ Result<pb::Recipe> RecipeFlags::make_recipe() const {
 void set_launch_template(pb::Recipe& recipe, std::string_view text) {
   const std::size_t colon = text.find(':');
   recipe.set_launch_template(std::string{text.substr(0, colon)});
-  if (colon != std::string_view::npos)
+  if (colon != std::string_view::npos) {
     recipe.set_template_version(std::string{text.substr(colon + 1)});
+  }
 }
 
 }  // namespace towline::app
