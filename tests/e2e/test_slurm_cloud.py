@@ -146,6 +146,7 @@ def test_a_job_brings_up_an_instance_whose_address_comes_late(real, ec2):
 
 def test_a_static_node_is_replaced_and_outlives_its_manager(real, ec2):
     real.start(static_nodes="c3")
+    real.run("check")
     real.await_state("c3", "IDLE+CLOUD")
     (first,) = ec2.alive()
     real.kill_manager()
@@ -158,12 +159,16 @@ def test_a_static_node_is_replaced_and_outlives_its_manager(real, ec2):
     real.await_state("c3", "IDLE+CLOUD")
     assert real.node("c3")["Extra"] == second.id
     assert len(ec2.instances) == 2
+    log = real.manager.log.read_text()
+    assert f"{first.id} of c3: EC2 took the spot instance back" in log
+    assert f"gives {second.id} to c3" in log
 
 
 def test_a_job_gets_all_its_nodes_or_none(real, ec2):
     ec2.capacity[TYPES[0]] = 1
     real.start()
-    job = real.submit("--nodelist=c[1-2]")
+    step = f"hostname h1; srun printenv SLURMD_NODENAME >>{real.cluster.work}/step"
+    job = real.submit("--nodelist=c[1-2]", then=step)
     for name in ("c1", "c2"):
         eventually(lambda n=name: "InsufficientInstanceCapacity" in real.node(n).get("Reason", ""))
     assert ec2.instances == {}
@@ -174,6 +179,7 @@ def test_a_job_gets_all_its_nodes_or_none(real, ec2):
         real.await_state(name, OFF)
     real.slurm.run("scontrol", "update", f"jobid={job}", "starttime=now")
     assert real.await_runs(1) == ["c[1-2]"]
+    assert sorted(real.cluster.await_lines("step", 2)) == ["c1", "c2"]
     assert len(ec2.instances) == 2
 
 
@@ -269,11 +275,18 @@ def test_settings_that_lose_sight_of_an_instance_are_refused(site, ec2):
     assert len(ec2.alive()) == 2
 
 
-def test_check_gives_the_reason_of_ec2_and_launches_nothing(site, ec2):
-    site.configure()
-    site.run("check")
-    site.configure(image="ami-00000000")
-    assert "InvalidAMIID.NotFound" in site.run("check", status=1).stderr
+def test_check_asks_ec2_and_slurm_and_launches_nothing(site, ec2):
+    slurm, _ = with_fake_slurm(site, "25.11.6")
+    top = {"scontrol": str(slurm.program)}
+    site.configure(top, nodes="c1")
+    assert "c2: in Slurm's cloud, but in no group" in site.run("check").stderr
+    for group, complaint in [
+        ({"image": "ami-00000000"}, "InvalidAMIID.NotFound"),
+        ({"nodes": "c[1-9]"}, "c3 and 6 more: not shown by Slurm"),
+        ({"nodes": "c1", "static_nodes": "c2"}, "add to SuspendExcNodes"),
+    ]:
+        site.configure(top, **group)
+        assert complaint in site.run("check", status=1).stderr
     assert ec2.instances == {}
 
 

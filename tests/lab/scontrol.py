@@ -84,6 +84,8 @@ def main(directory, *args):
                 update(slurm, words)
             elif verb == "--version":
                 print("slurm", slurm["version"])
+            elif words == ["config"]:
+                print("SuspendExcNodes         = (null)")
             else:
                 assert [verb, *words] == ["--all", "show", "nodes"]
                 show(slurm)

@@ -70,6 +70,15 @@ core::CloudAnswer Cloud::carry_out(const core::CloudCall& call, bool is_heard) {
 core::CloudAnswer Cloud::launch(const core::CloudCall& call) {
   const pb::Order& order = call.queue.order();
   if (orders_.contains(order.token())) return repeat_launch(order);
+  const std::string& type = order.markets(0).instance_type();
+  const auto is_counted = [&](const Instance& each) {
+    return each.is_alive() && each.facts.market.instance_type() == type;
+  };
+  if (quotas.contains(type) &&
+      std::cmp_greater(std::ranges::count_if(instances, is_counted) + order.count(),
+                       quotas[type])) {
+    return error_of("VcpuLimitExceeded", 400);
+  }
   core::CloudAnswer answer;
   std::uint32_t wanted = order.count();
   for (const pb::Market& market : order.markets()) {
@@ -179,7 +188,7 @@ std::optional<core::CloudFault> Cloud::find_bad_id(const std::vector<std::string
     const Instance& instance = instances.at(index_of(id));
     if (timeline_.now() >= instance.listed_at && !is_forgotten(instance)) continue;
     timeline_.probe("id denied");
-    return core::CloudFault{"InvalidInstanceID.NotFound", names_bad_ids ? id : "one of them", 400};
+    return core::CloudFault{bad_id_code, names_bad_ids ? id : "one of them", 400};
   }
   return std::nullopt;
 }

@@ -78,6 +78,8 @@ class Cloud {
   std::function<void(Instance&)> on_launch = [](Instance&) {};
   // How many more fit, by instance type. Other types have no end.
   std::map<std::string, std::uint32_t> room;
+  // How many can live at once, likewise.
+  std::map<std::string, std::size_t> quotas;
   Span boot_time{100ms, 2s};
   Span unlisted_for;
   Span addressless_for;
@@ -86,6 +88,7 @@ class Cloud {
   std::size_t page_size = 1000;
   bool ignores_filters = false;
   bool names_bad_ids = true;
+  std::string bad_id_code = "InvalidInstanceID.NotFound";
   Instant throttles_until;
   Instant refuses_until;
   Instant loses_replies_until;

@@ -28,6 +28,14 @@ class CloudScenario : public testing::Test {
     cluster.run_for(1s);
   }
 
+  static pb::JobSpec two_node_job() {
+    pb::JobSpec job = array_job(1, 1s);
+    pb::Variant whole = core::make_variant({});
+    whole.set_nodes(2);
+    core::set_variants(*job.mutable_task(), {whole});
+    return job;
+  }
+
   void await_running(std::uint64_t tasks, Duration limit = 1min) {
     cluster.run_until([&] { return job().count(pb::RUNNING) == tasks; }, limit);
   }
@@ -136,6 +144,35 @@ TEST_F(CloudScenario, ACapacityErrorHoldsItsMarketAndTriesAnother) {
   EXPECT_EQ(queue().queue.boot_failures(), 0U);
 }
 
+TEST_F(CloudScenario, AQuotaIsUsedUpAndThenTheNextTypeIsTried) {
+  cloud.quotas["small"] = 3;
+  open_queue(8, make_recipe({"small", "large"}));
+  submit_long_tasks(8);
+  await_running(8, 30s);
+  EXPECT_EQ(cloud.instances.at(2).facts.market.instance_type(), "small");
+  EXPECT_EQ(cloud.instances.at(3).facts.market.instance_type(), "large");
+}
+
+TEST_F(CloudScenario, ATaskThatOutlastsItsInstancesBuysOnlyAsManyAsItsCrashLimit) {
+  cluster.server().ask(add_cloud_queue(make_recipe({"small"}), 1, 1, 1min, 2s));
+  pb::JobSpec spec = array_job(1, 100000h);
+  spec.mutable_task()->set_crash_limit(3);
+  cluster.add_client({{spec}});
+  cluster.run_for(10min);
+  EXPECT_EQ(cloud.instances.size(), 3U);
+  EXPECT_TRUE(job().describe({}).failure().message().contains("--time-limit"));
+}
+
+TEST_F(CloudScenario, TheFirstNodeOfATaskWaitsForTheSecond) {
+  cloud.on_launch = [&](Cloud::Instance&) {
+    cloud.boot_time.least = cloud.boot_time.most = 20s * std::ssize(cloud.instances);
+  };
+  open_queue(2);
+  cluster.add_client({{two_node_job()}});
+  cluster.settle();
+  EXPECT_EQ(cloud.instances.size(), 2U);
+}
+
 TEST_F(CloudScenario, ABrokenImageCostsTenInstancesAndSparesThoseThatWork) {
   open_queue(5);
   submit_long_tasks(1);
@@ -154,6 +191,7 @@ TEST_F(CloudScenario, ABrokenImageCostsTenInstancesAndSparesThoseThatWork) {
 }
 
 TEST_F(CloudScenario, AYoungIdThatIsDeniedHoldsUpNoOtherAndIsSeenToItsEnd) {
+  cloud.bad_id_code = "UnauthorizedOperation";
   cloud.names_bad_ids = cluster.cloud_workers.shuts_down = false;
   cloud.on_launch = [&](Cloud::Instance& instance) {
     if (cloud.instances.size() == 3) instance.listed_at = in(50s);
@@ -232,13 +270,9 @@ TEST_F(CloudScenario, NothingIsBoughtForAMultiNodeTaskWithoutASharedDisk) {
   pb::Recipe recipe = make_recipe({"small"});
   recipe.clear_has_shared_disk();
   open_queue(2, recipe);
-  pb::JobSpec job = array_job(1, 1s);
-  pb::Variant whole = core::make_variant({});
-  whole.set_nodes(2);
-  core::set_variants(*job.mutable_task(), {whole});
-  cluster.add_client({{job}});
+  cluster.add_client({{two_node_job()}});
   cluster.run_for(1min);
-  EXPECT_EQ(this->job().count(pb::WAITING), 1U);
+  EXPECT_EQ(job().count(pb::WAITING), 1U);
   EXPECT_EQ(cloud.instances.size(), 0U);
 }
 
@@ -272,8 +306,11 @@ TEST_F(CloudScenario, AThousandInstancesOfWhichAThirdLagAreAllKept) {
   EXPECT_EQ(cloud.instances.size(), 1000U);
   EXPECT_EQ(cloud.calls_of(Call::terminate), 0U);
   EXPECT_EQ(cluster.referee.durable().jobs().at(JobId{2}).count(pb::RUNNING), 999U);
-  EXPECT_FALSE(queue().queue.is_paused());
   EXPECT_EQ(queue().queue.boot_failures(), 0U);
+
+  // It is still active.
+  cloud.end(cloud.instances.front(), "Server.SpotInstanceTermination", false);
+  cluster.run_until([&] { return cloud.instances.size() == 1001; }, 30s);
 }
 
 }  // namespace

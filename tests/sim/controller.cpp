@@ -34,12 +34,14 @@ Result<std::string> Controller::run(const core::Scontrol& command) {
     for (const auto& [name, node] : nodes) shown += show(name);
     return shown;
   }
+  ++runs_that_update;
   if (!command.args.empty()) update(command.args);
   for (const std::string_view line : split(command.input, '\n')) {
     if (!line.empty()) update(parts_of(line, ' '));
   }
-  if (timeline_.now() < botches_updates_until && timeline_.random.one_in(2))
+  if (timeline_.now() < botches_updates_until && timeline_.random.one_in(2)) {
     return fail("it broke");
+  }
   return "";
 }
 
@@ -158,8 +160,9 @@ void Controller::advance(const std::string& name, Node& node, core::NodeRequest&
   if (node.power == Power::wanted_up || (node.power == Power::off && node.job != nullptr)) {
     set_power(node, Power::going_up);
     resume.nodes.push_back(name);
-    if (node.job != nullptr && node.job->nodes.front() == name)
+    if (node.job != nullptr && node.job->nodes.front() == name) {
       resume.jobs.push_back(node.job->nodes);
+    }
   } else if (node.power == Power::going_up && age >= kResumeTimeout) {
     set_down(node, "ResumeTimeout reached");
     set_power(node, Power::off);

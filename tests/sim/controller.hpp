@@ -61,7 +61,8 @@ class Controller {
   Duration idle_time = 5s;
   Instant down_until;
   Instant botches_updates_until;
-  std::uint64_t runs = 0;
+  std::uint64_t runs = 0;  // Of scontrol.
+  std::uint64_t runs_that_update = 0;
 
  private:
   void tick();

@@ -164,6 +164,7 @@ class CloudOrdeal final : public FleetOrdeal {
   void draw_habits() override {
     cloud_.draw_habits();
     cloud_.room["small"] = random_.below(4);
+    if (random_.one_in(3)) cloud_.quotas["small"] = random_.below(3);
     cluster_.cloud_workers.node = largest_worker();
     cluster_.cloud_workers.shuts_down = random_.one_in(2);
   }

@@ -40,8 +40,9 @@ void Cloud::start(Instance& instance) {
 }
 
 void Cloud::end(Instance& instance, std::string reason, bool with_warning, bool only_stops) {
-  if (instance.phase() >= (only_stops ? pb::Instance::STOPPED : pb::Instance::SHUTTING_DOWN))
+  if (instance.phase() >= (only_stops ? pb::Instance::STOPPED : pb::Instance::SHUTTING_DOWN)) {
     return;
+  }
   timeline_.trace("{} begins to end: {}", instance.facts.id, reason);
   instance.facts.reason = std::move(reason);
   instance.history.emplace(timeline_.now(),
@@ -79,6 +80,7 @@ void Cloud::draw_habits() {
   page_size = any_of<std::size_t>(random, {3, 1000});
   ignores_filters = random.one_in(2);
   names_bad_ids = random.one_in(2);
+  if (random.one_in(3)) bad_id_code = "UnauthorizedOperation";
   add_stray("somebody-else", true);
 }
 

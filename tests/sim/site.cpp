@@ -10,10 +10,14 @@ Site::Site(std::uint64_t seed, bool is_traced) : timeline(seed, is_traced) {
   slurm.on_program = [this](core::NodeRequest request) {
     if (!manager_ || timeline.now() < loses_requests_until) return;
     request.made_at = now().wall;
-    timeline.after(timeline.random.between(0s, 1s),
-                   for_manager([this, request] { manager_->on_request(now(), request); }));
+    send(request);
   };
   keep_vigils();
+}
+
+void Site::send(const core::NodeRequest& request) {
+  timeline.after(timeline.random.between(0s, 1s),
+                 for_manager([this, request] { manager_->on_request(now(), request); }));
 }
 
 void Site::add_group(const std::string& name, std::size_t nodes, std::size_t statics) {
@@ -117,8 +121,11 @@ void Site::keep_vigils() {
       slurm.on_registration(guest.node, id, guest.instance->facts.address);
     }
     if (!guest.vigil.is_over(timeline.now())) continue;
-    require(!slurm.is_reachable() || !is_needed(*guest.instance),
-            "a healthy instance, {}, shut itself down", id);
+    const bool is_abandoned =
+        !slurm.is_reachable() &&
+        (manager_life_ > 0 || disk.full_until != Instant{} || disk.hung_until != Instant{});
+    require(is_abandoned || !is_needed(*guest.instance), "a healthy instance, {}, shut itself down",
+            id);
     cloud.end(*guest.instance, "Client.InstanceInitiatedShutdown", true);
   }
 }

@@ -20,6 +20,8 @@ class Site final : Cloud::Guests {
   // Unless one is alive.
   void start_manager();
   void kill_manager();
+  void send(const core::NodeRequest& request);
+  [[nodiscard]] Now now() const;
 
   void run_for(Duration span);
   void run_until(const std::function<bool()>& holds, Duration limit = 2h);
@@ -47,7 +49,6 @@ class Site final : Cloud::Guests {
   [[nodiscard]] bool is_needed(const Cloud::Instance& instance) const override;
   [[nodiscard]] const core::Queues& durable() const override { return referee.durable().queues(); }
 
-  [[nodiscard]] Now now() const;
   // Runs `event` and then a step, unless the manager has died since this was called.
   std::function<void()> for_manager(std::function<void()> event);
   void step();

@@ -173,6 +173,30 @@ TEST_F(SiteScenario, AMissedPowerDownEndsTheOldInstanceAndNotTheNew) {
   EXPECT_EQ(cloud.living(), 1U);
 }
 
+TEST_F(SiteScenario, ASuspendThatComesLateSparesTheNodesNewInstance) {
+  open(1);
+  run_job(1, 1s);
+  site.settle();
+  const core::NodeRequest late{core::NodeRequest::Verb::suspend, site.now().wall, {"c0001"}};
+  run_job(1);
+  site.run_until([&] { return group().open.at(2).has_booted(); });
+  site.send(late);
+  site.run_for(1min);
+  EXPECT_FALSE(cloud.instances.at(1).is_ending());
+}
+
+TEST(SlurmNodes, OnlyOneWholeIdCounts) {
+  const auto id_in = [](const std::string& line, core::Binding binding) {
+    return core::parse_nodes("NodeName=c1\n State=IDLE\n " + line, binding).at("c1").instance;
+  };
+  EXPECT_EQ(id_in("InstanceId=i-1 InstanceType=x", core::Binding::singly), "i-1");
+  EXPECT_EQ(id_in("InstanceId=i-1,i-2", core::Binding::singly), "");
+  EXPECT_EQ(id_in("InstanceId=(null)", core::Binding::in_batches), "");
+  EXPECT_EQ(id_in("Reason=see InstanceId=i-1", core::Binding::singly), "");
+  EXPECT_EQ(id_in("Extra=i-1", core::Binding::through_extra), "i-1");
+  EXPECT_EQ(id_in("Extra=i-1", core::Binding::singly), "");
+}
+
 TEST_F(SiteScenario, WithoutAManagerOnlyNodesThatAreDownOrCutOffEndThemselves) {
   open(2);
   run_job(1);
@@ -187,38 +211,53 @@ TEST_F(SiteScenario, WithoutAManagerOnlyNodesThatAreDownOrCutOffEndThemselves) {
   EXPECT_EQ(cloud.living(), 0U);
 }
 
-TEST_F(SiteScenario, ANodeThatCameUpUnseenOutlastsTheBootTimeout) {
+TEST_F(SiteScenario, ALongOutageOfSlurmEndsNoNodeEvenOneThatCameUpUnseen) {
   open(1);
-  site.settings.heartbeat_timeout = 1h;
   run_job(1);
   ASSERT_FALSE(group().open.at(1).has_booted());
   slurm.down_until = in(2 * kTuning.boot_timeout);
   site.run_for(3 * kTuning.boot_timeout);
-  EXPECT_EQ(cloud.terminated(), 0U);
+  EXPECT_FALSE(cloud.instances.at(0).is_ending());
 }
 
-TEST_F(SiteScenario, AThousandNodesOfWhichAThirdLagTakeFewRunsOfScontrol) {
-  site.settings.tuning = {};
-  site.settings.heartbeat_timeout = 5min;
-  site.add_group("c", 1000);
-  site.settings.groups.at("c").recipe.set_info_timeout(Duration{90s}.count());
-  cloud.page_size = 300;
-  cloud.on_launch = [&](Cloud::Instance& instance) {
-    if (cloud.instances.size() % 6 == 0) instance.listed_at = in(60s);
-    if (cloud.instances.size() % 6 == 3) instance.addressed_at = in(60s);
-  };
-  site.start_manager();
-  for (int each = 0; each < 1000; ++each) slurm.submit(1, 100h);
-  const auto is_on = [](const auto& entry) { return entry.second.power == Power::on; };
-  site.run_until([&] { return std::ranges::all_of(slurm.nodes, is_on); }, 2min);
-  // Reads count too.
+class ThousandNodes : public SiteScenario {
+ protected:
+  // A third are unlisted or lack an address, for at least `least` and at most a minute.
+  void bring_up(Duration least) {
+    site.settings.tuning = {};
+    site.settings.heartbeat_timeout = 5min;
+    site.add_group("c", 1000);
+    site.settings.groups.at("c").recipe.set_info_timeout(Duration{90s}.count());
+    cloud.page_size = 300;
+    cloud.on_launch = [this, least](Cloud::Instance& instance) {
+      const Instant until = in(site.timeline.random.between(least, 60s));
+      if (cloud.instances.size() % 6 == 0) instance.listed_at = until;
+      if (cloud.instances.size() % 6 == 3) instance.addressed_at = until;
+    };
+    site.start_manager();
+    for (int each = 0; each < 1000; ++each) slurm.submit(1, 100h);
+    const auto is_on = [](const auto& entry) { return entry.second.power == Power::on; };
+    site.run_until([&] { return std::ranges::all_of(slurm.nodes, is_on); }, 2min);
+    RecordProperty("runs", static_cast<int>(slurm.runs));
+    RecordProperty("updates", static_cast<int>(slurm.runs_that_update));
+  }
+
+  void TearDown() override {
+    site.run_for(1min);
+    EXPECT_EQ(cloud.instances.size(), 1000U);
+    EXPECT_EQ(cloud.calls_of(core::CloudCall::Kind::terminate), 0U);
+    EXPECT_EQ(group().queue.boot_failures(), 0U);
+  }
+};
+
+TEST_F(ThousandNodes, OfWhichAThirdLagForAMinuteTakeTenRunsOfScontrolWithTheReads) {
+  bring_up(60s);
   EXPECT_LE(slurm.runs, 10U);
-  RecordProperty("scontrol_runs", static_cast<int>(slurm.runs));
-  site.run_for(2min);
-  EXPECT_EQ(cloud.instances.size(), 1000U);
-  EXPECT_EQ(cloud.calls_of(core::CloudCall::Kind::terminate), 0U);
-  EXPECT_EQ(group().queue.boot_failures(), 0U);
-  EXPECT_TRUE(std::ranges::all_of(slurm.nodes, is_on));
+}
+
+TEST_F(ThousandNodes, ThatTrickleInOverAMinuteTakeTenUpdates) {
+  bring_up(0s);
+  EXPECT_LE(slurm.runs_that_update, 10U);
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "app/slurm/manage.hpp"
 
+#include <fmt/ranges.h>
+
 #include <csignal>
 #include <list>
 
 #include "base/text.hpp"
+#include "core/slurm/doubts.hpp"
 #include "host/ec2/client.hpp"
 #include "host/slurm/cloud_dir.hpp"
 #include "host/slurm/scontrol.hpp"
@@ -94,6 +97,14 @@ class ManagerShell {
   bool is_status_stale_ = false;
 };
 
+Result<core::SlurmDoubts> ask_slurm(const core::SlurmCloudSettings& settings) {
+  const core::SlurmNodes nodes = TRY(host::read_nodes(settings.scontrol, std::nullopt));
+  const std::string config = TRY(host::run_scontrol(settings.scontrol, {{"show", "config"}}));
+  core::SlurmDoubts doubts = core::compare_with_slurm(settings, nodes, config);
+  for (const std::string& warning : doubts.warnings) io::log(Level::warn, "{}", warning);
+  return doubts;
+}
+
 }  // namespace
 
 Result<> manage_cloud_nodes(const core::SlurmCloudSettings& settings) {
@@ -108,6 +119,9 @@ Result<> manage_cloud_nodes(const core::SlurmCloudSettings& settings) {
   }
   if (!lock) return std::unexpected(lock.error());
   TRY(core::binding_of(TRY(host::run_scontrol(settings.scontrol, {{"--version"}}))));
+  // Slurm may be away just now, and instances need their manager all the same.
+  const core::SlurmDoubts doubts = ask_slurm(settings).value_or(core::SlurmDoubts{});
+  for (const std::string& fault : doubts.faults) io::log(Level::warn, "{}", fault);
 
   io::EventLoop loop;
   host::JournalFile journal{loop};
@@ -118,7 +132,8 @@ Result<> manage_cloud_nodes(const core::SlurmCloudSettings& settings) {
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int) { is_ending = true; });
   io::log(Level::info, "Managing {} of cloud nodes", counted(settings.groups.size(), "group"));
   const io::BackgroundLog log;
-  for (ManagerShell shell{loop, journal, manager, settings}; !is_ending;) shell.step();
+  ManagerShell shell{loop, journal, manager, settings};
+  while (!std::exchange(is_ending, false)) shell.step();
   io::log(Level::info, "The manager has stopped; its instances run on");
   return {};
 }
@@ -131,7 +146,8 @@ Result<> check_node_groups(const core::SlurmCloudSettings& settings) {
     const auto answer = ec2.call(call, group.recipe.user_data(), settings.tuning.call_timeout);
     if (!answer.faults.empty()) return fail("group {}: {}", name, core::describe(answer.faults[0]));
   }
-  return {};
+  const core::SlurmDoubts doubts = TRY(ask_slurm(settings));
+  return doubts.faults.empty() ? Result<>{} : fail("{}", fmt::join(doubts.faults, "\n"));
 }
 
 }  // namespace towline::app

@@ -15,14 +15,6 @@ namespace {
 
 constexpr Duration kSlurmdStartTimeout = 5min;
 
-Result<core::SlurmNodes> read_nodes(const std::string& scontrol,
-                                    const std::optional<std::string>& only) {
-  const auto binding = TRY(core::binding_of(TRY(host::run_scontrol(scontrol, {{"--version"}}))));
-  core::Scontrol show{{"--all", "show", "nodes"}};
-  if (only) show.args.push_back(*only);
-  return core::parse_nodes(TRY(host::run_scontrol(scontrol, show)), binding);
-}
-
 }  // namespace
 
 Result<> serve_as_cloud_node(const core::SlurmCloudSettings& settings,
@@ -44,7 +36,7 @@ Result<> serve_as_cloud_node(const core::SlurmCloudSettings& settings,
                  is_reading = false;
                });
     }
-    const auto nodes = read_nodes(settings.scontrol, name);
+    const auto nodes = host::read_nodes(settings.scontrol, name);
     if (!nodes && std::exchange(trouble, nodes.error().message) != nodes.error().message) {
       io::log(Level::warn, "{}", trouble);
     }
@@ -54,6 +46,10 @@ Result<> serve_as_cloud_node(const core::SlurmCloudSettings& settings,
     if (served && !name) {
       name = served;
       io::log(Level::info, "Instance {} is the node {}", instance, *name);
+      if (!heartbeat) {
+        io::log(Level::warn, "No heartbeat is seen in {}, so a long outage of Slurm ends this node",
+                settings.state_dir);
+      }
       start_slurmd.push_back(*name);
       TRY(host::output_of({start_slurmd, kSlurmdStartTimeout}));
     }

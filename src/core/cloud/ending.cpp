@@ -15,7 +15,8 @@ bool needs_terminating(const pb::Allocation& instance) {
 }  // namespace
 
 // The first reason stands, so no instance is counted twice.
-void Pool::release(Now now, std::uint32_t number, std::string why, Ending ending, Duration delay) {
+void Pool::release(Now now, std::uint32_t number, std::string_view why, Ending ending,
+                   Duration delay) {
   pb::Allocation instance = record_.open.at(number);
   if (instance.is_unwanted()) return;
   instance.set_is_unwanted(true);
@@ -72,7 +73,7 @@ void Pool::on_terminated(Now now, const CloudCall& call, const CloudAnswer& answ
     return;
   }
   const CloudFault& fault = answer.faults.front();
-  if (kind_of(fault) != FaultKind::bad_id) return;
+  if (!may_be_about_one_id(fault)) return;
   bool is_named = false;
   for (const std::string& id : call.ids) {
     if (call.ids.size() > 1 && !fault.message.contains(id)) continue;
@@ -88,7 +89,7 @@ void Pool::on_denied(Now now, const std::string& id, const CloudFault& fault) {
   if (found == nullptr) return;
   Watch& watch = watches_.at(found->number());
   watch.terminate_at = now.instant + std::min(tuning_.backoff(++watch.denials), tuning_.lag);
-  if (!fault.code.starts_with("InvalidInstanceID")) return tenant_.complain(now, describe(fault));
+  if (!fault.code.starts_with("InvalidInstanceID")) tenant_.complain(now, describe(fault));
   const Instant forgotten_at = watch.listed_at + info_timeout() + tuning_.orphan_grace();
   if (watch.absences < 2 || now.instant < forgotten_at) return;
   pb::Allocation instance = *found;

@@ -54,8 +54,12 @@ FaultKind kind_of(const CloudFault& fault) {
   return fault.status >= kServerError ? FaultKind::unknown : FaultKind::refusal;
 }
 
+bool may_be_about_one_id(const CloudFault& fault) {
+  return kind_of(fault) == FaultKind::bad_id || fault.code == "UnauthorizedOperation";
+}
+
 std::string describe(const CloudFault& fault) {
-  const std::string message = printable(head(trim(fault.message), kFaultBytes));
+  std::string message = printable(head(trim(fault.message), kFaultBytes));
   if (fault.code == CloudFault::kNotSent || fault.code == CloudFault::kNoReply) return message;
   return fmt::format("EC2 says {}: {}", printable(head(fault.code, kFaultBytes)), message);
 }

@@ -20,6 +20,8 @@ enum class FaultKind : std::uint8_t {
 
 FaultKind kind_of(const CloudFault& fault);
 
+// A policy that looks at an instance's tags also refuses an id that has none, being unknown.
+bool may_be_about_one_id(const CloudFault& fault);
 std::string describe(const CloudFault& fault);
 
 }  // namespace towline::core

@@ -38,8 +38,9 @@ Admission judge_join(const Queues& queues, const JoinClaim& claim, std::string_v
   const pb::Allocation* found =
       instance.empty() ? nullptr : find_instance(queues, claim.order, instance);
   if (found == nullptr) {
-    if (is_pending_order(queues, claim.order))
+    if (is_pending_order(queues, claim.order)) {
       return {too_early, "its launch is not confirmed yet"};
+    }
     return {refused, "the token is not for this instance"};
   }
   if (found->has_booted()) return {refused, "this instance has joined already"};

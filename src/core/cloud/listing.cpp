@@ -84,8 +84,9 @@ void Pool::observe(Now now, pb::Allocation instance, const InstanceReport& repor
 }
 
 void Pool::on_whole_listing(Now now, Instant began_at) {
-  for (const std::uint32_t number : numbers())
+  for (const std::uint32_t number : numbers()) {
     judge_absence(now, record_.open.at(number), began_at);
+  }
   std::erase_if(orphans_, [&](const auto& entry) {
     return entry.second.listed_at + tuning_.orphan_grace() < began_at;
   });

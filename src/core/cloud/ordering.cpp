@@ -14,6 +14,9 @@ namespace towline::core {
 
 void Pool::order(Now now, pb::Order wish) {
   wish.set_token(random_.nonzero());
+  if (now.instant < quota_.until) {
+    wish.set_count(std::min(wish.count(), std::max(wish.least(), quota_.instances)));
+  }
   wish.set_count(std::min(wish.count(), limits::kInstancesPerLaunch));
   wish.set_least(std::clamp(wish.least(), 1U, wish.count()));
   wish.set_asked_at(to_unix_ns(now.wall));
@@ -58,7 +61,7 @@ void Pool::on_order_failed(Now now, const std::vector<CloudFault>& faults) {
   if (has(FaultKind::transient)) return;
 
   const Instant until = now.instant + tuning_.capacity_hold();
-  if (has(FaultKind::quota)) line(Kind::launch).not_before = until;
+  if (has(FaultKind::quota)) on_quota(now, *find(FaultKind::quota));
   if (faults.empty() || has(FaultKind::capacity)) {
     bool is_located = false;
     for (const CloudFault& fault : faults) {
@@ -73,6 +76,20 @@ void Pool::on_order_failed(Now now, const std::vector<CloudFault>& faults) {
   // This refusal does not undo what an earlier call may have done.
   pursuit_.may_repeat = false;
   if (!pursuit_.in_doubt_since) end_order(now);
+}
+
+// Fewer instances may fit, and another type may have a quota of its own.
+void Pool::on_quota(Now now, const CloudFault& fault) {
+  tenant_.complain(now, describe(fault));
+  const pb::Order& order = record_.queue.order();
+  const Instant until = now.instant + tuning_.capacity_hold();
+  quota_ = {order.count() / 2, until};
+  if (order.count() > order.least()) return;
+  quota_ = {};
+  for (pb::Market market : order.markets()) {
+    market.clear_subnet();
+    markets_.hold(market, until);
+  }
 }
 
 // It takes two listings, both of which should have had every instance of the order.

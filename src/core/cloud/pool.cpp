@@ -61,8 +61,10 @@ void Pool::on_answer(Now now, const CloudCall& call, const CloudAnswer& answer) 
   Line& used = line(call.kind);
   used.is_busy = false;
   wake_by(now.instant);
-  const auto is_answer = [](const CloudFault& fault) {
-    return kind_of(fault) == FaultKind::capacity || kind_of(fault) == FaultKind::bad_id;
+  const auto is_answer = [&](const CloudFault& fault) {
+    if (call.kind == Kind::terminate) return may_be_about_one_id(fault);
+    const FaultKind kind = kind_of(fault);
+    return kind == FaultKind::capacity || kind == FaultKind::quota || kind == FaultKind::bad_id;
   };
   const auto fault = std::ranges::find_if_not(answer.faults, is_answer);
   if (fault != answer.faults.end() && answer.instances.empty()) {
@@ -95,6 +97,7 @@ void Pool::look_soon(Instant now) {
 void Pool::forgive(Now now) {
   markets_.lift_holds();
   vanished_ = 0;
+  quota_ = {};
   for (Line& each : lines_) each = {.is_busy = each.is_busy};
   wake_by(now.instant);
   pb::Queue queue = record_.queue;

@@ -31,7 +31,7 @@ class Pool {
   enum class Ending : std::uint8_t {
     routine,  // Also when EC2 or a person takes it back.
     unlucky,  // It failed, and the image is not to blame.
-    broken,
+    broken,   // If it never came up, that counts towards protected mode.
   };
 
   class Tenant {
@@ -68,7 +68,8 @@ class Pool {
   void order(Now now, pb::Order wish);
   void on_booted(Now now, std::uint32_t number);
   // It is terminated, after `delay` if it has not ended by itself.
-  void release(Now now, std::uint32_t number, std::string why, Ending ending, Duration delay = {});
+  void release(Now now, std::uint32_t number, std::string_view why, Ending ending,
+               Duration delay = {});
   // Releases all instances, and those that turn up later.
   void close_down(Now now, const std::string& why);
   // Takes in an orphan that turns out to be in use. Gives it, if there is one with this id.
@@ -135,6 +136,12 @@ class Pool {
     std::set<std::string> found;  // Those that are gone too.
   };
 
+  // How large an order may be, after a quota has refused a larger one.
+  struct Quota {
+    std::uint32_t instances = 0;
+    Instant until;
+  };
+
   // pool.cpp: calls and time.
   Line& line(Kind kind) { return lines_.at(raw(kind)); }
   [[nodiscard]] const Line& line(Kind kind) const { return lines_.at(raw(kind)); }
@@ -151,6 +158,7 @@ class Pool {
   void pursue_order(Now now);
   void on_launched(Now now, const CloudAnswer& answer);
   void on_order_failed(Now now, const std::vector<CloudFault>& faults);
+  void on_quota(Now now, const CloudFault& fault);
   void conclude_search(Now now, Instant began_at);
   void end_order(Now now);
   void take_in(Now now, const InstanceReport& report);
@@ -187,6 +195,7 @@ class Pool {
   std::map<std::string, Orphan> orphans_;
   std::array<Line, 4> lines_;
   Pursuit pursuit_;
+  Quota quota_;
   std::string last_launch_code_;
   std::uint32_t vanished_ = 0;  // Listings in a row that made us give up on new instances.
   Instant protected_until_;

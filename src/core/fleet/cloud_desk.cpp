@@ -145,6 +145,16 @@ void CloudDesk::direct_crew(Now now, const pb::Allocation& instance) {
   }
 }
 
+// Unlike the nodes of a batch job, instances can come up minutes apart.
+bool CloudDesk::is_gathering() const {
+  const auto is_booting = [](const auto& entry) {
+    return !entry.second.has_booted() && !entry.second.is_unwanted();
+  };
+  const auto is_gang = [](const auto& entry) { return entry.second.shape->is_multi_node(); };
+  return is_needed_ && std::ranges::any_of(office_.state.ready().lines(), is_gang) &&
+         (record_.queue.has_order() || std::ranges::any_of(record_.open, is_booting));
+}
+
 void CloudDesk::on_resumed(Now now) {
   held_until_ = now.instant;
   fruitless_ = 0;
@@ -158,6 +168,11 @@ bool CloudDesk::is_clear() const {
 std::vector<std::string> CloudDesk::leftovers() const {
   std::vector<std::string> left = pool_.leftovers();
   for (std::string& each : left) each += " in EC2's " + record_.spec().recipe().region();
+  if (left.empty()) return left;
+  left.back() += fmt::format(
+      " ({}one that has not booted cannot end itself, so see that they go, or use `aws ec2 "
+      "terminate-instances`)",
+      last_error().empty() ? "" : last_error() + "; ");
   return left;
 }
 
@@ -232,13 +247,15 @@ std::string CloudDesk::explain_hold(Instant now) const {
   if (pool_.is_protected()) {
     return fmt::format(
         "it is protected: {} in a row never came up, and `towline alloc log INSTANCE stderr` may "
-        "say why. It tries one at a time, once in {}; after a fix, run `towline alloc resume {}`",
+        "say why; without a log, they could not reach the server's worker port. It tries one at a "
+        "time, once in {}; after a fix, run `towline alloc resume {}`",
         counted(record_.queue.boot_failures(), "instance"),
         format_duration(tuning_.probe_interval()), raw(record_.id()));
   }
   if (const auto hold = pool_.hold(now)) {
     return hold->cause == Pool::Hold::Cause::capacity
-               ? "EC2 has no capacity for any of its instance types and subnets"
+               ? "EC2 has no capacity for any of its instance types and subnets, or you have no "
+                 "quota"
                : fmt::format("its last launch failed ({})", hold->code);
   }
   return now < held_until_ ? "its last instances ran none of the tasks that wait" : "";

@@ -18,6 +18,7 @@ class CloudDesk final : public Desk, Pool::Tenant {
   void make_calls(Now now) override;
   void on_worker(Now now, WorkerId worker, const pb::Allocation& allocation) override;
   void on_resumed(Now now) override;
+  [[nodiscard]] bool is_gathering() const override;
   void wind_down(Now now) override { pool_.close_down(now, "the server was stopped"); }
   [[nodiscard]] bool is_clear() const override;
   [[nodiscard]] bool is_busy() const override { return pool_.is_busy(); }

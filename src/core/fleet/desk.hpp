@@ -63,6 +63,8 @@ class Desk {
   virtual void on_worker(Now now, WorkerId worker, const pb::Allocation& allocation) = 0;
   virtual void on_edited(Instant /*now*/) {}
   virtual void on_resumed(Now now) = 0;
+  // Whether its idle workers are waiting for the other nodes of a task.
+  [[nodiscard]] virtual bool is_gathering() const { return false; }
   virtual void wind_down(Now now) = 0;
 
   // Whether nothing is left to wait for, if the queue is not listed.
@@ -83,6 +85,7 @@ class Desk {
 
   void update(Now now, pb::Queue queue);
   void record_complaint(Now now, std::string error);
+  [[nodiscard]] const std::string& last_error() const { return last_error_; }
   void answer_trial(const std::optional<std::string>& error);
   void learn_hardware(Now now, const WorkerRecord& worker);
   void judge_yield(Instant now, const Crew& crew);

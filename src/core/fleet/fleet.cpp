@@ -32,8 +32,9 @@ Fleet::Fleet(Instant now, const State& state, FleetOwner& owner, FleetOptions op
 Desk& Fleet::open_desk(Instant now, QueueId id) {
   const QueueRecord& record = state_.queues().all().at(id);
   office_.call_by(now);
-  if (record.is_in_cloud())
+  if (record.is_in_cloud()) {
     return *(desks_[id] = std::make_unique<CloudDesk>(now, office_, record));
+  }
   return *(desks_[id] = std::make_unique<BatchDesk>(now, office_, record));
 }
 
@@ -63,8 +64,9 @@ void Fleet::hear_workers(Now now) {
 void Fleet::settle(Now now) {
   if (desks_.empty()) return;
   const std::uint64_t tasks = state_.ready().tasks_arrived();
-  if (std::exchange(tasks_seen_, tasks) != tasks)
+  if (std::exchange(tasks_seen_, tasks) != tasks) {
     office_.plan_by(now.instant + office_.tuning.tick);
+  }
 
   if (is_due(office_.plan_at, now.instant)) {
     office_.plan_at = now.instant + office_.tuning.longest_delay;
@@ -96,6 +98,11 @@ void Fleet::wind_down(Now now) {
   if (std::exchange(office_.is_winding_down, true)) return;
   for (auto& [id, desk] : desks_) desk->wind_down(now);
   office_.call_by(now.instant);
+}
+
+bool Fleet::awaits_others(WorkerId worker) const {
+  const pb::Allocation* allocation = allocation_of(worker);
+  return allocation != nullptr && desks_.at(QueueId{allocation->queue()})->is_gathering();
 }
 
 bool Fleet::is_busy() const {

@@ -40,6 +40,8 @@ class Fleet {
 
   // Whether the worker runs in one of our allocations.
   [[nodiscard]] bool owns(WorkerId worker) const { return allocation_of(worker) != nullptr; }
+  // Whether it is to stay although it is idle.
+  [[nodiscard]] bool awaits_others(WorkerId worker) const;
   // While winding down: whether there is a call that is worth waiting for.
   [[nodiscard]] bool is_busy() const;
   // The allocations that winding down has not been able to cancel.

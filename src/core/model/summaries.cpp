@@ -55,6 +55,7 @@ std::string explain(const pb::Outcome& failure) {
     case pb::Outcome::TIMED_OUT:
       return "time limit reached";
     case pb::Outcome::CRASH_LIMIT:
+      if (!failure.message().empty()) return failure.message();
       return fmt::format("lost {} while running, which is its --crash-limit",
                          counted(static_cast<std::uint64_t>(failure.code()), "worker"));
     case pb::Outcome::NOT_RESTARTED:

@@ -25,6 +25,13 @@ TaskRecord interrupted(Job& job, Place place, TaskRecord record, WallTime time) 
   return record;
 }
 
+// Each further try would be paid for, and end the same way.
+bool has_outlasted(const TaskRecord& record, const WorkerRecord& worker) {
+  return worker.departure == pb::TIME_LIMIT && worker.config.manager() == pb::WorkerConfig::EC2 &&
+         record.state == pb::RUNNING &&
+         record.started_at < worker.joined_at + ((worker.left_at - worker.joined_at) / 2);
+}
+
 // False if the task has no such variant.
 template <class Message>
 bool take_placement(const Message& message, Job& job, Place place, TaskRecord& record) {
@@ -131,11 +138,19 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
     auto record = find_active({key.job, key.task, worker->held.at(key).instance});
     release(*worker, key);
     if (!record || record->worker != worker->id) continue;
-    const bool has_crashed = worker->has_crashed() && record->state == pb::RUNNING;
+    const bool is_too_long = has_outlasted(*record, *worker);
+    const bool has_crashed = (worker->has_crashed() || is_too_long) && record->state == pb::RUNNING;
     if (has_crashed && record->crashes < UINT16_MAX) ++record->crashes;
     Job& job = jobs_.at(key.job);
     const Place place = job.find(key.task).value();
-    update(job, place, interrupted(job, place, *record, time));
+    TaskRecord after = interrupted(job, place, *record, time);
+    if (is_too_long && after.state == pb::FAILED) {
+      after.failure = job.intern(make_outcome(
+          pb::Outcome::CRASH_LIMIT, record->crashes,
+          "it outlasts its instances; raise the queue's --time-limit, or the task's --crash-limit "
+          "if it resumes from checkpoints"));
+    }
+    update(job, place, after);
     if (job.at(place).state == pb::FAILED) with_failures.insert(job.id);
   }
   for (const JobId job : with_failures) enforce_max_fails(jobs_.at(job), time);

@@ -157,7 +157,7 @@ void Server::on_deadlines(Now now) {
   while (const auto draft = drafts_.take_due(now.instant)) abandon(now, *draft);
   while (const auto worker = idle_.take_due(now.instant)) {
     // It may wait for the other nodes of a task, or for a disk that lets none be assigned.
-    if (planner_.is_reserved(*worker) || !may_dispatch()) {
+    if (planner_.is_reserved(*worker) || fleet_.awaits_others(*worker) || !may_dispatch()) {
       watch_idleness(now.instant + kIdleRecheck, *worker);
     } else {
       stop_worker(now, *worker, true);

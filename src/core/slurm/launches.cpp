@@ -53,6 +53,7 @@ std::vector<NodeManager::Party> NodeManager::form_parties(Now now, NodeUpdates& 
   }
   unannounced_ = std::move(unannounced);
   std::vector<Party> parties;
+  parties.reserve(by_job.size() + singles.size());
   for (auto& [job, party] : by_job) parties.push_back(std::move(party));
   std::ranges::move(singles, std::back_inserter(parties));
   return parties;

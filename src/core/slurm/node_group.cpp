@@ -166,12 +166,21 @@ void NodeGroup::fail_node(const std::string& node, const Pool::Hold& hold,
 }
 
 std::string NodeGroup::explain(const Pool::Hold& hold) const {
-  if (hold.cause == Pool::Hold::Cause::capacity) return "EC2 has no capacity";
+  if (hold.cause == Pool::Hold::Cause::capacity) return "EC2 has no capacity or quota";
   if (hold.cause == Pool::Hold::Cause::refusal) return "the last launch failed";
   return counted(record_.queue.boot_failures(), "instance") + " in a row never came up";
 }
 
 void NodeGroup::store(Now now, pb::Allocation instance) {
+  const pb::Allocation* before = find_in(record_.open, instance.number());
+  const std::string& node = instance.instance().node();
+  if (before != nullptr && instance.is_unwanted() && !before->is_unwanted()) {
+    note(instance.state() == pb::Allocation::FAILED ? Level::warn : Level::info,
+         fmt::format("is done with {}{}: {}", instance.id(), node.empty() ? "" : " of " + node,
+                     instance.remark()));
+  } else if (before != nullptr && before->instance().node() != node) {
+    note(Level::info, fmt::format("gives {} to {}", instance.id(), node));
+  }
   index(now.instant, instance);
   owner_.store(now, std::move(instance));
 }

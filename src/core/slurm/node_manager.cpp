@@ -111,6 +111,9 @@ void NodeManager::on_scontrol(Now now, const Result<std::string>& output) {
   if (awaited == Awaiting::nodes && output) {
     nodes_ = parse_nodes(*output, binding_.value());
     is_review_due_ = true;
+  }
+  // Also while Slurm is away, or its outage would end every node and their jobs.
+  if (awaited != Awaiting::update && (awaited == Awaiting::nodes || !trouble.empty())) {
     is_heartbeat_due_ = !commits_.trouble();
   }
   if (awaited == Awaiting::update) read_by(now.instant + tuning_.tick);
@@ -162,6 +165,11 @@ Deadline NodeManager::next_deadline() const {
 pb::FleetReply NodeManager::describe(Now now) const {
   pb::FleetReply reply;
   for (const auto& [id, group] : groups_) group.describe(now, reply);
+  for (pb::QueueInfo& info : *reply.mutable_queues()) {
+    if (hears_slurm_ || slurm_trouble_.empty()) break;
+    info.set_status("is waiting for Slurm: " + printable(slurm_trouble_));
+    info.set_is_in_trouble(true);
+  }
   return reply;
 }
 

@@ -104,8 +104,9 @@ SlurmNodes parse_nodes(std::string_view output, Binding binding) {
     const std::string_view key = text.substr(0, text.find('='));
     const std::string_view rest = text.substr(std::min(key.size() + 1, text.size()));
     if (key == "Reason") node->second.reason = rest;
-    if (key == "Extra" && binding == Binding::through_extra)
+    if (key == "Extra" && binding == Binding::through_extra) {
       node->second.instance = one_instance(rest);
+    }
     if (key == "Reason" || key == "Extra" || key == "Comment" || key == "OS") continue;
     for (const std::string_view word : split(text, ' ')) {
       const std::size_t equals = word.find('=');

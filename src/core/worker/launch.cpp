@@ -135,7 +135,7 @@ class LaunchBuilder {
   }
 
   // A program that is named by its whole path has come along too.
-  [[nodiscard]] std::string relocated(std::string program) const {
+  [[nodiscard]] std::string relocated(const std::string& program) const {
     const bool may_have_moved = !task_.folder.empty() && program.starts_with('/');
     const auto way = may_have_moved && !program.starts_with(task_.folder)
                          ? path_within(spec_.submit_dir(), program)
@@ -152,7 +152,7 @@ class LaunchBuilder {
     const std::string* entry = task_.entry ? &*task_.entry : nullptr;
     for (std::uint32_t at = 0; const std::string& written : spec_.args()) {
       std::string arg = spec_.expand_args() ? text.argument(written, entry) : written;
-      launch_.add_args(at++ == spec_.program_arg() ? relocated(std::move(arg)) : std::move(arg));
+      launch_.add_args(at++ == spec_.program_arg() ? relocated(arg) : std::move(arg));
     }
     if (spec_.has_submitter_env()) launch_.set_submitter_env(spec_.submitter_env());
     if (spec_.has_umask()) launch_.set_umask(spec_.umask());

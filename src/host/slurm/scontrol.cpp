@@ -13,4 +13,12 @@ Result<std::string> run_scontrol(const std::string& program, const core::Scontro
   return fail("{}", ran.account);
 }
 
+Result<core::SlurmNodes> read_nodes(const std::string& scontrol,
+                                    const std::optional<std::string>& only) {
+  const auto binding = TRY(core::binding_of(TRY(run_scontrol(scontrol, {{"--version"}}))));
+  core::Scontrol show{{"--all", "show", "nodes"}};
+  if (only) show.args.push_back(*only);
+  return core::parse_nodes(TRY(run_scontrol(scontrol, show)), binding);
+}
+
 }  // namespace towline::host

@@ -60,8 +60,9 @@ class NodesCommand : public CloudCommand {
   [[nodiscard]] Result<core::NodeRequest> request_for(core::NodeRequest::Verb verb,
                                                       const CloudSettings& settings) const {
     std::set<std::string_view> ours;
-    for (const auto& [name, group] : settings.groups)
+    for (const auto& [name, group] : settings.groups) {
       ours.insert(group.nodes.begin(), group.nodes.end());
+    }
     core::NodeRequest request{verb, io::now().wall, nodes_};
     std::erase_if(request.nodes, [&](const std::string& node) { return !ours.contains(node); });
     if (request.nodes.empty()) return fail("none of these nodes is in a group of the settings");
@@ -172,7 +173,7 @@ void add_slurm_cloud_commands(Commands& commands) {
                     "slurm-cloud suspend c1,c2");
   add<ShowGroups>(commands, "slurm-cloud status", "Show each group's instances and troubles",
                   "slurm-cloud status");
-  add<CheckGroups>(commands, "slurm-cloud check", "Check the settings with EC2, launching nothing",
+  add<CheckGroups>(commands, "slurm-cloud check", "Check the settings with EC2 and Slurm",
                    "slurm-cloud check");
   add<RetryGroups>(commands, "slurm-cloud retry", "End protected mode and other holds at once",
                    "slurm-cloud retry");

@@ -54,8 +54,9 @@ Read<> read_recipe_field(const Field& field, pb::Recipe& recipe) {
   if (field.key == "instance_types") {
     return read_names(field, R"(["c7i.large"])", *recipe.mutable_instance_types());
   }
-  if (field.key == "subnets")
+  if (field.key == "subnets") {
     return read_names(field, R"(["subnet-0a1b"])", *recipe.mutable_subnets());
+  }
   if (field.key == "security_groups") {
     return read_names(field, R"(["sg-0a1b"])", *recipe.mutable_security_groups());
   }

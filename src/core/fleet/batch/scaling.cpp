@@ -16,8 +16,9 @@ constexpr int kLeastTicksAsSurplus = 3;
 Supply BatchDesk::supply(Instant now) const {
   Supply coming{&record_};
   for (const auto& [number, allocation] : record_.open) {
-    if (!record_.wants(allocation) || has_ended(allocation) || is_overdue(now, allocation))
+    if (!record_.wants(allocation) || has_ended(allocation) || is_overdue(now, allocation)) {
       continue;
+    }
     const Crew crew = crew_of(allocation);
     if (!crew.departed.empty() || crew.size() >= allocation.nodes()) continue;
     const bool is_late =
