@@ -86,10 +86,9 @@ void Pool::on_quota(Now now, const CloudFault& fault) {
   quota_ = {order.count() / 2, until};
   if (order.count() > order.least()) return;
   quota_ = {};
-  for (pb::Market market : order.markets()) {
-    market.clear_subnet();
-    markets_.hold(market, until);
-  }
+  pb::Market market = fault.market.value_or(order.markets(0));
+  market.clear_subnet();
+  if (!markets_.hold(market, until)) markets_.hold(order.markets(0), until);
 }
 
 // It takes two listings, both of which should have had every instance of the order.

@@ -116,7 +116,8 @@ void NodeManager::on_scontrol(Now now, const Result<std::string>& output) {
   if (awaited != Awaiting::update && (awaited == Awaiting::nodes || !trouble.empty())) {
     is_heartbeat_due_ = !commits_.trouble();
   }
-  if (awaited == Awaiting::update) read_by(now.instant + tuning_.tick);
+  // Not at once, so that instances which trickle in are bound in few updates.
+  if (awaited == Awaiting::update) read_by(now.instant + (2 * tuning_.tick));
   if (trouble.empty()) return;
   if (awaited != Awaiting::update) read_at_ = now.instant + tuning_.eager_list_gap();
   if (std::exchange(slurm_trouble_, trouble) != trouble) note(Level::warn, printable(trouble));
