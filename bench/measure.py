@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lanes import lanes
+from leases import leases
 from mpi import mpi
 from packing import packing
 from report import Row, seconds_for, spread
@@ -126,6 +127,7 @@ def main() -> int:
         "array": waiting_array(args.program),
         "failover": failover(args.program, args.rounds),
         "key": wrong_key(args.program, args.rounds),
+        "leases": leases(args.program, args.rounds),
         "graph": large_graph(args.program),
         "cluster": large_cluster(args.program, args.seconds, 5),
         "overload": overloaded_cluster(args.program, args.seconds),

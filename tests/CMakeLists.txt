@@ -1,6 +1,8 @@
 include(GoogleTest)
 
 add_library(hanging_sync MODULE lab/hanging_sync.cpp)
+add_library(nvidia-ml MODULE lab/fake_nvml.cpp)
+set_target_properties(nvidia-ml PROPERTIES SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY fake_driver)
 add_library(no_threads MODULE lab/no_threads.cpp)
 target_link_libraries(no_threads PRIVATE ${CMAKE_DL_LIBS})
 if(TARGET open_mpi::mpi)
@@ -105,3 +107,9 @@ mutant(dropping_an_order_in_doubt core/cloud/ordering.cpp
 mutant(counting_only_booted_instances core/fleet/cloud_desk.cpp
   "worker_cap(record_.limits()), pool_.size()" "worker_cap(record_.limits()), instances.idle"
   "queue . is over its cap")
+mutant(charging_only_what_is_allocated core/cards/fit.cpp
+  "std::max(holder.declared(), holder.measured())" "holder.measured()"
+  "card . of .* is overcommitted")
+mutant(draining_what_is_pinned core/schedule/card_choice.cpp
+  "!holder.is_pinned()" "!holder.is_expected()"
+  "a pinned holder was drained")

@@ -55,6 +55,10 @@ inline constexpr std::uint64_t kFileBytes = std::uint64_t{64} << 40U;
 inline constexpr std::uint64_t kChunkBytes = 256 * kKiB;
 inline constexpr std::uint64_t kChunksPerWorker = 16;  // Under way, each way.
 inline constexpr std::uint64_t kChunksInAll = 1024;
+inline constexpr std::uint32_t kCards = 1024;   // Of one worker.
+inline constexpr std::size_t kLeases = 10'000;  // That wait or hold.
+inline constexpr std::size_t kLeaseBytes = 64 * kKiB;
+inline constexpr std::size_t kZoneShifts = 100;
 inline constexpr Duration kDuration = 100 * 8766h;
 
 }  // namespace towline::limits

@@ -7,5 +7,6 @@ namespace towline::node {
 
 inline constexpr link::Role kClientRole{1};
 inline constexpr link::Role kWorkerRole{2};
+inline constexpr link::Role kLeaseRole{3};  // On the clients' port.
 
 }  // namespace towline::node

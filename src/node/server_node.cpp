@@ -13,6 +13,8 @@ void receive_all(Now now, link::Endpoint& endpoint, core::Server& server,
     pb::FromWorker message;
     if (event.role == kClientRole && request.ParseFromString(*bytes)) {
       server.on_request(now, peer, std::move(request));
+    } else if (event.role == kLeaseRole && request.ParseFromString(*bytes)) {
+      server.on_limited_request(now, peer, std::move(request));
     } else if (event.role == kWorkerRole && message.ParseFromString(*bytes)) {
       server.on_message(now, peer, std::move(message));
     } else {

@@ -15,6 +15,7 @@
 #include "app/cli/parser.hpp"
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "core/cards/window.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
 #include "core/model/spec.hpp"
@@ -180,6 +181,14 @@ constexpr const char* kFleet = R"(<CreateFleetResponse><errorSet><item><errorCod
 </item></errorSet><fleetInstanceSet><item><instanceIds><item>i-1</item></instanceIds></item>
 </fleetInstanceSet></CreateFleetResponse>)";
 
+void window(std::string_view text) {
+  const auto parsed = core::parse_window(text);
+  if (!parsed) return;
+  const WallTime now{500'000h};
+  TOWLINE_CHECK(core::is_open(*parsed, now) !=
+                core::is_open(*parsed, core::next_change(*parsed, now)));
+}
+
 void cloud_file(std::string_view text) { std::ignore = app::parse_cloud_file(text, "f"); }
 
 void slurm_nodes(std::string_view text) {
@@ -249,6 +258,7 @@ std::vector<Target> text_targets() {
        aws_settings,
        {"[profile a]\ns3 =\n  b = c\nregion=d\n", "http://[::1]:80/a", "YQ==",
         R"({"AccessKeyId": "a", "SecretAccessKey": "b", "time": "2026-01-31T12:00:00.5+01:00"})"}},
+      {"window", window, {"mon-wed,sat 23:00-07:00 Europe/Oslo"}},
       {"cloud_file", cloud_file, {kCloudFile}},
       {"slurm_nodes",
        slurm_nodes,

@@ -30,7 +30,7 @@ void Cloud::serve(const core::CloudCall& call, Reply reply) {
   ++calls_by_kind_[call.kind];
   if (call.page.empty()) check_for_leaks();
   Random& random = timeline_.random;
-  const auto answer_with = [&](core::CloudAnswer answer, Duration longest) {
+  const auto answer_with = [&](const core::CloudAnswer& answer, Duration longest) {
     timeline_.after(random.between(0s, longest), [=] { reply(answer); });
   };
   const Instant now = timeline_.now();

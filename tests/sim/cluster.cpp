@@ -55,6 +55,20 @@ ClientProcess& Cluster::add_client(Errand errand) {
       std::make_unique<ClientProcess>(network, referee, std::move(errand)));
 }
 
+GpuBox& Cluster::add_box(std::uint32_t cards) {
+  return *boxes.emplace_back(
+      std::make_unique<GpuBox>(timeline, referee, fmt::format("box{}", boxes.size()), cards));
+}
+
+WorkerProcess& Cluster::add_worker_on(GpuBox& box) {
+  return *workers.emplace_back(
+      std::make_unique<WorkerProcess>(network, referee, box.config(), &box));
+}
+
+LeaseProcess& Cluster::add_lease(pb::LeaseRequest request) {
+  return *leases.emplace_back(std::make_unique<LeaseProcess>(network, std::move(request)));
+}
+
 void Cluster::start_server() {
   if (!servers_.empty() && server().is_alive()) return;
   timeline.trace("the server starts");

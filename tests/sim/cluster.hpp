@@ -7,6 +7,7 @@
 
 #include "sim/client_process.hpp"
 #include "sim/cloud_workers.hpp"
+#include "sim/lease_process.hpp"
 #include "sim/manager.hpp"
 #include "sim/server_process.hpp"
 #include "sim/worker_process.hpp"
@@ -23,6 +24,9 @@ class Cluster {
 
   WorkerProcess& add_worker(pb::WorkerConfig config);
   ClientProcess& add_client(Errand errand);
+  GpuBox& add_box(std::uint32_t cards);
+  WorkerProcess& add_worker_on(GpuBox& box);
+  LeaseProcess& add_lease(pb::LeaseRequest request);
   // Unless one is alive.
   void start_server();
   ServerProcess& server() { return *servers_.back(); }
@@ -39,6 +43,8 @@ class Cluster {
   Disk disk{timeline, referee};
   std::vector<std::unique_ptr<WorkerProcess>> workers;
   std::vector<std::unique_ptr<ClientProcess>> clients;
+  std::vector<std::unique_ptr<GpuBox>> boxes;
+  std::vector<std::unique_ptr<LeaseProcess>> leases;
   Manager manager{timeline, referee, std::bind_front(&Cluster::add_worker, this)};
   CloudWorkers cloud_workers{*this};
   Cloud cloud{timeline, cloud_workers};

@@ -41,7 +41,8 @@ void Ledger::take(const Attempt& attempt, const pb::WorkerConfig& worker, const 
     }
     require(left == 0, "a task got too few {}", resource.name());
   }
-  require(taking.nodes.empty() != taking.amounts.empty(), "a task got nothing to run on");
+  require(launch.lease_secret() != 0 || taking.nodes.empty() != taking.amounts.empty(),
+          "a task got nothing to run on");
   check(taking, hardware);
   takings_[attempt] = std::move(taking);
 }

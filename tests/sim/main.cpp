@@ -60,7 +60,13 @@ constexpr std::array kProbes{"crash during a write",
                              "orphan terminated",
                              "instance never came up",
                              "spot notice heeded",
-                             "update botched"};
+                             "update botched",
+                             "several cards granted",
+                             "card shared",
+                             "holder drained",
+                             "window closed",
+                             "grace ran out",
+                             "lease not granted"};
 constexpr std::uint32_t kReplayEvery = 20;
 
 int run_campaign(std::uint64_t first, std::uint32_t count) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/card_ordeal.hpp"
 #include "sim/cluster.hpp"
 #include "sim/fleet_ordeal.hpp"
 #include "sim/peer_ordeal.hpp"
@@ -227,6 +228,7 @@ Verdict run_ordeal(std::uint64_t seed, bool is_traced) {
   Timeline peers{seed, is_traced};
   Cluster batch{seed, is_traced};
   Cluster cloud{seed, is_traced};
+  Cluster cards{seed, is_traced};
   Site site{seed, is_traced};
   Verdict verdict;
   try {
@@ -235,11 +237,12 @@ Verdict run_ordeal(std::uint64_t seed, bool is_traced) {
     run_batch_ordeal(batch);
     run_cloud_ordeal(cloud);
     run_site_ordeal(site);
+    run_card_ordeal(cards);
   } catch (const Violation& violation) {
     verdict.violation = violation.what();
   }
-  for (Timeline* timeline :
-       {&ordeal.timeline(), &peers, &batch.timeline, &cloud.timeline, &site.timeline}) {
+  for (Timeline* timeline : {&ordeal.timeline(), &peers, &batch.timeline, &cloud.timeline,
+                             &site.timeline, &cards.timeline}) {
     verdict.digest = (verdict.digest * 3) ^ timeline->digest ^ timeline->random.next();
     verdict.probes.merge(timeline->probes);
   }

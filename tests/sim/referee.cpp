@@ -184,7 +184,8 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
     // A cancel that a full disk and a crash have undone has stopped the task in vain.
     const bool may_have_lost_a_node =
         earlier.has_other_nodes && earlier.outcome && !core::is_success(*earlier.outcome);
-    require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node,
+    require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node ||
+                earlier.is_drained,
             "promise 2: {} ran again, though its worker lives", name);
   }
   truth.runs[attempt.instance] = {.worker = worker, .has_other_nodes = launch.files_size() > 0};
@@ -206,7 +207,7 @@ void Referee::on_agent_stop(const Attempt& attempt, bool is_excused) const {
 void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome) {
   Run& run = tasks_.at(attempt.key()).runs.at(attempt.instance);
   run.is_alive = false;
-  run.outcome = std::move(outcome);
+  if (!run.is_drained) run.outcome = std::move(outcome);
   --alive_;
   ledger_.give_back(attempt);
 }

@@ -44,6 +44,9 @@ class Referee {
                  const pb::Launch& launch);
   void on_no_room(const Attempt& attempt) { tasks_[attempt.key()].assignments_allowed += 2; }
   void on_stop(const Attempt& attempt, bool is_excused) const;
+  void on_drained(const Attempt& attempt) {
+    tasks_.at(attempt.key()).runs.at(attempt.instance).is_drained = true;
+  }
   // With an outcome if it ran to its own end.
   void on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome);
   // Gives its contact.
@@ -67,6 +70,7 @@ class Referee {
     Token worker{};
     bool is_alive = true;
     bool has_other_nodes = false;
+    bool is_drained = false;
     std::optional<pb::Outcome> outcome;
   };
 

@@ -24,7 +24,9 @@ class SiteScenario : public testing::Test {
   }
 
   Controller::Node& node(int number) { return slurm.nodes.at(fmt::format("c{:04}", number)); }
-  const core::QueueRecord& group() { return site.referee.durable().queues().all().at(QueueId{1}); }
+  [[nodiscard]] const core::QueueRecord& group() const {
+    return site.referee.durable().queues().all().at(QueueId{1});
+  }
   [[nodiscard]] Instant in(Duration span) const { return site.timeline.now() + span; }
 
   Site site{7};

@@ -31,10 +31,12 @@ std::string output_of(const Attempt& attempt) {
          std::string(is_verbose ? 2 * kBytesPerRead : 0, 'x');
 }
 
-WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config)
+WorkerProcess::WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config,
+                             GpuBox* box)
     : Process(network, node::kWorkerRole),
       network_(network),
       referee_(referee),
+      box_(box),
       token_(Token{timeline.random.nonzero()}),
       worker_(now().instant, token_, config, "towline",
               {.folder = config.no_shared_disk() ? fmt::format("{}/", kPrivateFolder) : ""}),
@@ -103,6 +105,8 @@ void WorkerProcess::step() {
       end_task(attempt, core::make_outcome(pb::Outcome::SIGNALED, 2));
     });
   }
+  for (const core::DrainOrder& order : effects.drain) drain(order);
+  if (effects.polls_cards) poll_cards();
   for (const Attempt& attempt : effects.resume_output) {
     timeline.probe("output paused");
     if (Task* task = find_in(tasks_, attempt)) task->is_paused = false;
@@ -136,7 +140,26 @@ void WorkerProcess::check_tidiness() const {
   if (is_alive()) sim::check_tidiness(own_files_, worker_.config().input_cache_bytes());
 }
 
-void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
+void WorkerProcess::drain(const core::DrainOrder& order) {
+  if (!tasks_.contains(order.attempt)) return;
+  timeline.trace("{} is drained: {}", core::name_of(order.attempt),
+                 order.kills ? "killed" : order.why);
+  box_->on_drain(now().wall, order);
+  referee_.on_drained(order.attempt);
+  if (order.kills) return end_task(order.attempt, core::make_outcome(pb::Outcome::SIGNALED, 9));
+  timeline.after(box_->drain_time.value_or(timeline.random.between(0s, 3s)),
+                 [this, attempt = order.attempt] { end_task(attempt, {}); });
+}
+
+// A driver that hangs gives what was true before.
+void WorkerProcess::poll_cards() {
+  const Instant answers_at = std::max(timeline.now(), box_->hangs_until);
+  timeline.at(answers_at + timeline.random.between(0s, 10ms), [this, readings = box_->read()] {
+    post([this, readings] { worker_.on_card_readings(now().instant, readings); });
+  });
+}
+
+void WorkerProcess::start(const Attempt& attempt, pb::Launch launch) {
   timeline.trace("worker {} starts {}@{}.{}", raw(id_), raw(attempt.job), raw(attempt.task),
                  attempt.instance);
   if (timeline.now() < exhausted_until_) {
@@ -145,6 +168,11 @@ void WorkerProcess::start(const Attempt& attempt, const pb::Launch& launch) {
     return post([this, attempt] {
       worker_.on_exit(now().instant, attempt, core::make_outcome(pb::Outcome::NO_ROOM));
     });
+  }
+  if (box_ != nullptr) {
+    const pb::TaskSpec& spec = referee_.durable().jobs().at(attempt.job).submit(0).spec().task();
+    box_->on_launch(now().wall, attempt, spec, launch);
+    *launch.mutable_args() = spec.args();
   }
   referee_.on_launch(token_, worker_.config(), attempt, launch);
   if (attempt.instance > 0) timeline.probe("task ran again");
@@ -201,6 +229,7 @@ void WorkerProcess::write_stream(const std::string& directory) {
 
 void WorkerProcess::end_task(const Attempt& attempt, const pb::Outcome& outcome) {
   if (tasks_.erase(attempt) == 0) return;
+  if (box_ != nullptr) box_->on_end(attempt);
   referee_.on_exit(attempt,
                    outcome.kind() == pb::Outcome::EXITED ? std::optional{outcome} : std::nullopt);
   post([this, attempt, outcome] { worker_.on_exit(now().instant, attempt, outcome); });

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "node/worker_node.hpp"
+#include "sim/gpu_box.hpp"
 #include "sim/network.hpp"
 #include "sim/referee.hpp"
 
@@ -18,7 +19,8 @@ std::string output_of(const Attempt& attempt);
 
 class WorkerProcess : public Process {
  public:
-  WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config);
+  WorkerProcess(Network& network, Referee& referee, const pb::WorkerConfig& config,
+                GpuBox* box = nullptr);
 
   void interrupt();
   // As at a manager's time limit: its tasks are signalled, and a moment later so is it.
@@ -53,7 +55,9 @@ class WorkerProcess : public Process {
   [[nodiscard]] Deadline next_deadline() const override { return worker_.next_deadline(); }
   void on_death(bool silently) override;
 
-  void start(const Attempt& attempt, const pb::Launch& launch);
+  void start(const Attempt& attempt, pb::Launch launch);
+  void drain(const core::DrainOrder& order);
+  void poll_cards();
   void start_disk_job(const core::disk::Job& job);
   Tree& files() { return worker_.config().no_shared_disk() ? own_files_ : referee_.home(); }
   void write_output(const Attempt& attempt, std::size_t bytes);
@@ -66,6 +70,7 @@ class WorkerProcess : public Process {
 
   Network& network_;
   Referee& referee_;
+  GpuBox* box_ = nullptr;
   Token token_;
   core::Worker worker_;
   node::Uplink uplink_;

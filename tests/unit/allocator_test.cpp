@@ -117,9 +117,9 @@ TEST(Allocator, CouplingIsAPreferenceUnlessAPolicyIsStrict) {
 }
 
 // What is in use, counted apart from the allocator.
-class Ledger {
+class UnitBook {
  public:
-  explicit Ledger(const pb::Hardware& hardware) : hardware_(hardware) {}
+  explicit UnitBook(const pb::Hardware& hardware) : hardware_(hardware) {}
 
   void enter(const Claims& claims, const Grants& grants, std::int64_t sign) {
     for (std::size_t at = 0; at < claims.size(); ++at) {
@@ -156,7 +156,7 @@ TEST(Allocator, NeverGivesAUnitOutTwiceAndLosesNone) {
   for_all([&] {
     Random random{*rc::gen::arbitrary<std::uint64_t>()};
     Allocator allocator{hardware};
-    Ledger ledger{hardware};
+    UnitBook ledger{hardware};
     std::multimap<std::uint64_t, std::pair<Claims, Grants>> held;
     const auto release_one = [&] {
       const auto [claims, grants] = held.extract(held.begin()).mapped();

@@ -68,7 +68,7 @@ class FleetPlan : public testing::Test {
         supplies.back().arrivals.push_back({&each, each.nodes()});
       }
     }
-    return plan_fleet(state, supplies).at(QueueId{queue});
+    return plan_fleet({}, state, supplies).at(QueueId{queue});
   }
 
   // The sizes of all that it asks for, while none starts.

@@ -108,7 +108,7 @@ class Planning : public testing::Test, Witness {
   }
 
   std::string why(std::uint32_t job) {
-    return why_waiting(now, state.jobs().at(JobId{job}), planner.seats(), state).value_or("");
+    return why_waiting(now, state.jobs().at(JobId{job}), planner.board(), state).value_or("");
   }
 
   Instant now{1h};

@@ -98,6 +98,7 @@ Commands all_commands() {
   add_notify_command(commands);
   add_exec_command(commands);
   add_worker_commands(commands);
+  add_lease_commands(commands);
   add_alloc_commands(commands);
   add_slurm_cloud_commands(commands);
   add_output_log_commands(commands);

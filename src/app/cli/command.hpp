@@ -19,6 +19,7 @@ class Context {
 
   // Connects on first use, waking a background server.
   Client& client() { return client_ ? *client_ : client_.emplace(loop, dir, Wake::if_asleep); }
+  void disconnect() { client_.reset(); }
 
   const std::vector<std::string> args;
   const host::ServerDir dir;
@@ -68,6 +69,8 @@ void add_deploy_ssh_command(Commands& commands);
 void add_join_command(Commands& commands);
 void add_alloc_commands(Commands& commands);
 void add_slurm_cloud_commands(Commands& commands);
+void add_lease_commands(Commands& commands);
+void add_lease_run_commands(Commands& commands);
 void add_output_log_commands(Commands& commands);
 void add_server_commands(Commands& commands);
 void add_journal_commands(Commands& commands);

@@ -125,7 +125,7 @@ void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
       option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
       if (!parameter.value_name.empty()) option->type_name(parameter.value_name);
     }
-    option->required(parameter.is_required);
+    option->required(parameter.is_required && !parameter.is_waived);
     if (parameter.help.empty()) option->group("");
     for (const std::string& other : parameter.excluded) option->excludes(other);
     bindings.push_back({&parameter, option});
@@ -141,6 +141,11 @@ Result<> accept_all(const std::vector<Binding>& bindings) {
       if (const Result<> accepted = parameter->accept(value); !accepted) {
         return fail("{}: {}", parameter->name, accepted.error().message);
       }
+    }
+  }
+  for (const auto& [parameter, option] : bindings) {
+    if (parameter->is_waived && option->count() == 0 && !parameter->is_waived()) {
+      return fail("{} is required", parameter->name);
     }
   }
   return {};

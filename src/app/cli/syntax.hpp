@@ -19,7 +19,8 @@ struct Parameter {
   bool is_repeatable = false;
   bool is_required = false;
   std::vector<std::string> excluded;
-  std::string alias;  // "-t".
+  std::string alias;                // "-t".
+  std::function<bool()> is_waived;  // Whether it is not required after all, given the others.
 
   Parameter& excludes(std::string other) {
     excluded.push_back(std::move(other));

@@ -39,14 +39,23 @@ Client::Client(io::EventLoop& loop, const host::ServerDir& dir, Wake wake)
 Client::~Client() { transport_->close(); }
 
 Result<pb::Reply> Client::call(pb::Request request, Duration patience) {
+  return follow(std::move(request), patience, [](const pb::Reply* /*interim*/) {});
+}
+
+Result<pb::Reply> Client::follow(pb::Request request, Duration patience,
+                                 const std::function<void(const pb::Reply*)>& on_turn) {
   caller_.call(io::instant(), std::move(request), patience);
   while (true) {
     node::Answers answers = node::step_client(io::instant(), uplink_, caller_);
     for (const pb::Reply& reply : answers.interim) {
-      io::log(Level::warn, "Still waiting, because {}", reply.status().waits_for());
+      if (reply.has_status()) {
+        io::log(Level::warn, "Still waiting, because {}", reply.status().waits_for());
+      }
+      if (!answers.final) on_turn(&reply);
     }
     if (answers.final) return *std::move(answers.final);
-    transport_->wait(caller_.next_deadline());
+    on_turn(nullptr);
+    transport_->wait(earliest({caller_.next_deadline(), io::instant() + kTurnInterval}));
   }
 }
 
@@ -98,8 +107,12 @@ Result<Submitted> Client::submit(Submission submission) {
   }
   pb::Request request;
   request.set_keeps_notices(submission.keeps_notices);
-  (core::is_plain(spec) ? request.mutable_submit() : request.mutable_submit_extended())
-      ->Swap(&spec);
+  if (spec.task().has_terms() || submission.graph.has_terms()) {
+    request.mutable_submit_with_terms()->Swap(&spec);
+  } else {
+    (core::is_plain(spec) ? request.mutable_submit() : request.mutable_submit_extended())
+        ->Swap(&spec);
+  }
   const pb::Reply reply = TRY(call(std::move(request), kRestartTimeout));
   return Submitted{JobId{reply.submitted()}, reply.warning()};
 }

@@ -79,6 +79,9 @@ class Client {
   void pause(Duration span);
 
   Result<pb::Reply> call(pb::Request request, Duration patience = kHasty);
+  // `on_turn` gets each interim reply, and null at least four times a second.
+  Result<pb::Reply> follow(pb::Request request, Duration patience,
+                           const std::function<void(const pb::Reply*)>& on_turn);
 
  private:
   Result<> stage(pb::Part part, pb::JobSpec& spec);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/cards/fit.hpp"
 #include "core/model/resources.hpp"
 
 namespace towline::app {
@@ -22,6 +23,15 @@ std::vector<Explanation::Check> check(const pb::Variant& variant, const pb::Work
     checks.emplace_back(Explanation::Resource{need, core::total_of(hardware, need.resource())});
   }
   return checks;
+}
+
+Explanation::Resource check_cards(const pb::TaskSpec& spec, const pb::WorkerInfo& worker) {
+  const core::Cards& cards = worker.config().cards();
+  const Amount wanted = spec.terms().count() * kUnit;
+  const Amount has = cards.size() * kUnit;
+  // Enough cards of the wrong size or name are as good as none.
+  const bool are_wrong = has >= wanted && !core::candidates_for(cards, spec.terms());
+  return {core::make_need("suitable cards", wanted), are_wrong ? 0 : has};
 }
 
 bool are_met(const std::vector<Explanation::Check>& checks) {
@@ -70,6 +80,9 @@ std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
     for (const pb::Variant& variant : variants) {
       checked.back().variants.push_back(
           check(variant, worker, group_sizes[worker.config().group()]));
+    }
+    if (spec.terms().count() > 0) {
+      checked.back().variants.at(0).emplace_back(check_cards(spec, worker));
     }
   }
   return checked;

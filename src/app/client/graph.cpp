@@ -15,6 +15,7 @@ Result<> Graph::add(const pb::TaskSpec& spec, const Links& links) {
                                         .spec_at = specs_.size(),
                                         .deps_at = deps_.size(),
                                         .origin = links.origin});
+  has_terms_ = has_terms_ || spec.has_terms();
   std::ignore = spec.AppendToString(&specs_);
   task.spec_bytes = static_cast<std::uint32_t>(specs_.size() - task.spec_at);
 

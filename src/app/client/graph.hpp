@@ -32,6 +32,7 @@ class Graph {
   std::expected<void, Fault> link();
 
   [[nodiscard]] bool empty() const { return tasks_.empty(); }
+  [[nodiscard]] bool has_terms() const { return has_terms_; }
   // Only when linked. The parts have neither token nor number.
   Result<> for_each_part(const std::function<Result<>(pb::Part)>& visit) const;
 
@@ -53,6 +54,7 @@ class Graph {
 
   std::vector<Task> tasks_;
   std::string specs_;
+  bool has_terms_ = false;
   std::vector<std::uint32_t> deps_;  // Ids at first, and positions in `tasks_` once linked.
 };
 

@@ -11,7 +11,10 @@
 namespace towline::app {
 namespace {
 
-const char* name_of(link::Role role) { return role == node::kClientRole ? "client" : "worker"; }
+const char* name_of(link::Role role) {
+  if (role == node::kLeaseRole) return "lease";
+  return role == node::kClientRole ? "client" : "worker";
+}
 
 class Finder {
  public:
@@ -31,14 +34,18 @@ class Finder {
     }
     if (run_ && access->server_uid != server_uid_) return fail("the server has started a new run");
 
-    const auto& door = role_ == node::kClientRole ? access->client : access->worker;
+    const bool only_leases = role_ == node::kClientRole && !access->client && access->lease;
+    const auto& usual = role_ == node::kClientRole ? access->client : access->worker;
+    const auto& door = only_leases ? access->lease : usual;
     if (!door) {
       return fail("{} has no key for a {}; copy the server's whole access file", run.access_file(),
                   name_of(role_));
     }
     run_ = run;
     server_uid_ = access->server_uid;
-    return last_known_ = {door->host, door->port, credential_for(role_, *door), access->nics};
+    return last_known_ = {door->host, door->port,
+                          credential_for(only_leases ? node::kLeaseRole : role_, *door),
+                          access->nics};
   }
 
  private:

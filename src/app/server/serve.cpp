@@ -114,14 +114,16 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   static std::list<StartedServer> until_exit;
   StartedServer& started = until_exit.emplace_back(TRY(start_up(dir, settings, journal)));
   const pb::ServerInfo info = describe(started);
-  core::Server server{io::now(),
-                      std::move(started.state),
-                      {info,
-                       settings.reconnect_timeout,
-                       settings.sleep_after,
-                       journal.was_damaged(),
-                       settings.idle_timeout,
-                       {settings.tuning, started.run.path() + "/autoalloc", io::random_number()}}};
+  core::Server server{
+      io::now(),
+      std::move(started.state),
+      {.info = info,
+       .reconnect_timeout = settings.reconnect_timeout,
+       .sleep_after = settings.sleep_after,
+       .is_salvaged = journal.was_damaged(),
+       .idle_timeout = settings.idle_timeout,
+       .fleet = {settings.tuning, started.run.path() + "/autoalloc", io::random_number()},
+       .lease_wait = settings.lease_wait}};
 
   loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
     server.shut_down(io::now(), signal == SIGINT ? core::Shutdown::stop : core::Shutdown::suspend);
@@ -132,6 +134,8 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   transport.favour(node::kClientRole);
   transport.listen(std::move(started.client_listener), node::kClientRole,
                    credential_for(node::kClientRole, started.client));
+  transport.admit_also(node::kLeaseRole,
+                       credential_for(node::kLeaseRole, host::lease_door_of(started.client)));
   transport.listen(std::move(started.worker_listener), node::kWorkerRole,
                    credential_for(node::kWorkerRole, started.worker),
                    std::bind_front(&Porch::receive, &porch));

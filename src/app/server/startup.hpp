@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "core/cards/terms.hpp"
 #include "core/fleet/tuning.hpp"
 #include "core/model/lease.hpp"
 #include "host/store/access_file.hpp"
@@ -35,6 +36,7 @@ struct ServerSettings {
   // Set for a background server: one on loopback, with a worker of its own.
   std::optional<Duration> sleep_after;
   core::Tuning tuning;
+  Duration lease_wait = core::kDefaultLeaseWait;
 };
 
 struct StartedServer {

@@ -6,6 +6,7 @@
 
 #include "app/client/client.hpp"
 #include "app/worker/will.hpp"
+#include "host/cards/lease_door.hpp"
 #include "host/ec2/spot_watch.hpp"
 #include "host/files/porters.hpp"
 #include "host/hardware/overview.hpp"
@@ -23,9 +24,10 @@
 namespace towline::app {
 namespace {
 
+// `carry_out` gives when it wants to be called again at the latest.
 core::WorkerExit drive(io::EventLoop& loop, const host::ServerDir& dir,
                        const Networking& networking, core::Worker& worker,
-                       const std::function<void(core::WorkerEffects&)>& carry_out) {
+                       const std::function<Deadline(core::WorkerEffects&)>& carry_out) {
   link::Transport transport{loop,
                             {.locate = make_locator(dir, node::kWorkerRole, Wake::never),
                              .interfaces = networking.interfaces}};
@@ -33,12 +35,12 @@ core::WorkerExit drive(io::EventLoop& loop, const host::ServerDir& dir,
                       node::dial_options_for(worker.config(), networking.recovery)};
   while (true) {
     core::WorkerEffects effects = node::step_worker(io::now(), uplink, worker);
-    carry_out(effects);
+    const Deadline again_at = carry_out(effects);
     if (effects.exit) {
       transport.close();
       return *effects.exit;
     }
-    transport.wait(worker.next_deadline());
+    transport.wait(earliest({worker.next_deadline(), again_at}));
   }
 }
 
@@ -80,6 +82,7 @@ void describe_process(pb::WorkerConfig& config, const host::Keeper& keeper) {
   config.set_keeper_pid(static_cast<std::uint32_t>(keeper.pid()));
   config.set_pid_space(host::pid_space());
   config.set_knows_files(true);
+  config.set_knows_terms(true);
 }
 
 pb::AgentConfig agent_config_of(const link::InterfaceFilter& filter) {
@@ -106,6 +109,73 @@ void heed_spot_notices(const io::EventLoop& loop, core::Worker& worker) {
   });
 }
 
+// Carries out a worker's effects, and tells it what comes of them.
+class Hands {
+ public:
+  Hands(io::EventLoop& loop, core::Worker& worker, host::Keeper& keeper, host::LeaseDoor& door)
+      : loop_(loop), worker_(worker), keeper_(keeper), door_(door) {
+    door_.listen(std::bind_front(&Hands::on_exit, this));
+  }
+
+  Deadline carry_out(core::WorkerEffects& effects) {
+    if (effects.watchdog) keeper_.kill_me_at(*effects.watchdog);
+    for (const auto& [attempt, launch] : effects.start) {
+      if (launch.lease_secret() != 0) {
+        door_.start(attempt, launch);
+      } else {
+        runner_.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
+      }
+    }
+    const core::AgentEffects& agent = effects.agent;
+    if (agent.start) agents_.start(agent.attempt, *agent.start, nullptr);
+    if (agent.stop) agents_.stop(agent.attempt);
+    for (core::StreamWrite& write : effects.write) streams_.write(std::move(write));
+    for (core::disk::Job& job : effects.disk) porters_.start(std::move(job));
+    for (const core::DrainOrder& order : effects.drain) {
+      runner_.drain(order.attempt);
+      door_.drain(order);
+    }
+    for (const Attempt& attempt : effects.stop) {
+      runner_.stop(attempt);
+      door_.stop(attempt);
+    }
+    for (const Attempt& attempt : effects.resume_output) runner_.resume_output(attempt);
+    if (effects.polls_cards) poll_cards();
+    for (const Note& note : effects.notes) io::log(note);
+    const Deadline door_due_at = door_.next_deadline();
+    door_.sweep(io::instant());
+    return door_due_at;
+  }
+
+ private:
+  void on_exit(const Attempt& attempt, pb::Outcome outcome) {
+    worker_.on_exit(io::instant(), attempt, std::move(outcome));
+  }
+
+  void poll_cards() {
+    drivers_.run(
+        [cards = worker_.config().cards(), marks = door_.marks()] {
+          return host::read_cards(cards, marks);
+        },
+        [this](const auto& readings) { worker_.on_card_readings(io::instant(), readings); });
+  }
+
+  io::EventLoop& loop_;
+  core::Worker& worker_;
+  host::Keeper& keeper_;
+  host::LeaseDoor& door_;
+  host::TaskRunner runner_{loop_,
+                           keeper_,
+                           {.on_output = std::bind_front(&core::Worker::on_output, &worker_),
+                            .on_exit = std::bind_front(&Hands::on_exit, this)}};
+  host::TaskRunner agents_{loop_, keeper_, listener_for(worker_.guest())};
+  host::StreamWriter streams_{loop_, std::bind_front(&core::Worker::on_written, &worker_)};
+  host::Porters porters_{loop_, [this](std::uint64_t number, core::disk::Answer answer) {
+                           worker_.on_disk_done(io::instant(), number, std::move(answer));
+                         }};
+  io::Background drivers_{loop_};
+};
+
 }  // namespace
 
 Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Networking& networking,
@@ -116,6 +186,8 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
   const std::string task_dir_prefix = TRY(settle_work_dir(config, keeper));
   const std::string files_prefix = TRY(settle_files_dir(config, task_dir_prefix));
   const std::unique_ptr<host::NoticeBox> notices = TRY(host::NoticeBox::open());
+  const std::unique_ptr<host::LeaseDoor> door = TRY(host::LeaseDoor::open(loop));
+  config.set_lease_door(door->address());
   keeper.bequeath(will_of_worker(dir, token, networking.interfaces));
   io::raise_open_file_limit();  // Only now, so that tasks have the limit that the user set.
   std::signal(SIGPIPE, SIG_IGN);
@@ -138,36 +210,16 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
                            keeper_watch.want(io::Watch::For::nothing);
                            worker.shut_down(io::instant(), "its keeper process was killed", true);
                          }};
-  host::TaskRunner runner{loop,
-                          keeper,
-                          {.on_output = std::bind_front(&core::Worker::on_output, &worker),
-                           .on_exit = [&](const Attempt& attempt, pb::Outcome outcome) {
-                             worker.on_exit(io::instant(), attempt, std::move(outcome));
-                           }}};
-  host::TaskRunner agents{loop, keeper, listener_for(worker.guest())};
-  host::StreamWriter streams{loop, std::bind_front(&core::Worker::on_written, &worker)};
-  host::Porters porters{loop, [&](std::uint64_t number, core::disk::Answer answer) {
-                          worker.on_disk_done(io::instant(), number, std::move(answer));
-                        }};
+  Hands hands{loop, worker, keeper, *door};
   notices->listen(loop, std::bind_front(&core::Worker::on_notice, &worker));
   host::start_sampling(loop, worker.config(), std::bind_front(&core::Worker::on_overview, &worker));
   heed_spot_notices(loop, worker);
 
   const core::WorkerExit exit =
       drive(loop, dir, networking, worker, [&](core::WorkerEffects& effects) {
-        if (effects.watchdog) keeper.kill_me_at(*effects.watchdog);
-        for (const auto& [attempt, launch] : effects.start) {
-          runner.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
-        }
-        const core::AgentEffects& agent = effects.agent;
-        if (agent.start) agents.start(agent.attempt, *agent.start, nullptr);
-        if (agent.stop) agents.stop(agent.attempt);
-        for (core::StreamWrite& write : effects.write) streams.write(std::move(write));
-        for (core::disk::Job& job : effects.disk) porters.start(std::move(job));
-        for (const Attempt& attempt : effects.stop) runner.stop(attempt);
-        for (const Attempt& attempt : effects.resume_output) runner.resume_output(attempt);
-        for (const Note& note : effects.notes) io::log(note);
+        const Deadline again_at = hands.carry_out(effects);
         if (effects.registered) on_registered(describe(*effects.registered, worker.config()));
+        return again_at;
       });
   if (!exit.owes_notice) keeper.dismiss();
   if (exit.is_failure) return fail("{}", exit.reason);
@@ -179,7 +231,8 @@ void report_death(const host::ServerDir& dir, Token worker,
                   const link::InterfaceFilter& interfaces) {
   io::EventLoop loop;
   core::Worker messenger = core::Worker::posthumous(io::instant(), worker);
-  drive(loop, dir, {interfaces}, messenger, [](const core::WorkerEffects& /*effects*/) {});
+  drive(loop, dir, {interfaces}, messenger,
+        [](const core::WorkerEffects& /*effects*/) { return Deadline{}; });
 }
 
 }  // namespace towline::app

@@ -70,7 +70,7 @@ void Fleet::settle(Now now) {
 
   if (is_due(office_.plan_at, now.instant)) {
     office_.plan_at = now.instant + office_.tuning.longest_delay;
-    for (const auto& [id, plan] : make_plans(now.instant)) desks_.at(id)->follow(now, plan);
+    for (const auto& [id, plan] : make_plans(now)) desks_.at(id)->follow(now, plan);
   }
   if (!is_due(office_.call_at, now.instant)) return;
   office_.call_at.reset();
@@ -86,12 +86,12 @@ void Fleet::settle(Now now) {
   }
 }
 
-std::map<QueueId, QueuePlan> Fleet::make_plans(Instant now) const {
+std::map<QueueId, QueuePlan> Fleet::make_plans(Now now) const {
   std::vector<Supply> supplies;
   for (const auto& [id, record] : state_.queues().all()) {
-    if (record.is_listed()) supplies.push_back(desks_.at(id)->supply(now));
+    if (record.is_listed()) supplies.push_back(desks_.at(id)->supply(now.instant));
   }
-  return plan_fleet(state_, supplies);
+  return plan_fleet(now.wall, state_, supplies);
 }
 
 void Fleet::wind_down(Now now) {

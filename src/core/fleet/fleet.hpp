@@ -49,7 +49,7 @@ class Fleet {
 
  private:
   Desk& open_desk(Instant now, QueueId id);
-  [[nodiscard]] std::map<QueueId, QueuePlan> make_plans(Instant now) const;
+  [[nodiscard]] std::map<QueueId, QueuePlan> make_plans(Now now) const;
   [[nodiscard]] const pb::Allocation* allocation_of(WorkerId worker) const;
 
   // orders.cpp: what users ask for.

@@ -70,7 +70,7 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
   }
   pb::FleetReply reply;
   if (request.verb() == Request::LIST) {
-    for (const auto& [id, plan] : make_plans(now.instant)) {
+    for (const auto& [id, plan] : make_plans(now)) {
       *reply.add_queues() = desks_.at(id)->describe(now, plan);
     }
     return reply;
@@ -88,7 +88,7 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
     TRY(change(now, *record, request));
     if (request.verb() == Request::REMOVE) return reply;
   }
-  *reply.add_queues() = desks_.at(id)->describe(now, make_plans(now.instant).at(id));
+  *reply.add_queues() = desks_.at(id)->describe(now, make_plans(now).at(id));
   return reply;
 }
 

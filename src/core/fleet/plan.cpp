@@ -121,8 +121,9 @@ Reason ask_for_instances(const Supply::Instances& instances, std::uint32_t spare
 
 }  // namespace
 
-std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Supply>& supplies) {
-  const Demand everything{state.ready()};
+std::map<QueueId, QueuePlan> plan_fleet(WallTime now, const State& state,
+                                        const std::vector<Supply>& supplies) {
+  const Demand everything{state.ready(), now};
   Demand demand = everything;
   std::map<QueueId, QueuePlan> plans;
   std::map<QueueId, std::uint32_t> spares;

@@ -53,6 +53,7 @@ struct QueuePlan {
   bool is_needed = false;           // Some task waits for it.
 };
 
-std::map<QueueId, QueuePlan> plan_fleet(const State& state, const std::vector<Supply>& supplies);
+std::map<QueueId, QueuePlan> plan_fleet(WallTime now, const State& state,
+                                        const std::vector<Supply>& supplies);
 
 }  // namespace towline::core

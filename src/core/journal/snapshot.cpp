@@ -83,6 +83,11 @@ class SnapshotWriter {
     return {};
   }
 
+  Result<> add(const pb::Cordon& cordon) {
+    *fact_.mutable_cordon() = cordon;
+    return emit({});
+  }
+
   Result<> add_parts(const Submit& submit, Token token) {
     for (std::uint32_t number = 0; number < submit.parts(); ++number) {
       *fact_.mutable_staged() = submit.part(number, token);
@@ -158,6 +163,7 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
     if (keep == Keep::all || is_needed) TRY(writer.add(worker));
   }
   for (const auto& [id, record] : state.queues().all()) TRY(writer.add(record, keep));
+  for (const auto& [card, cordon] : state.cordons()) TRY(writer.add(cordon));
   for (const auto& [id, job] : state.jobs()) {
     if (is_kept(job)) TRY(writer.add(job));
   }

@@ -55,6 +55,9 @@ class Job {
   [[nodiscard]] bool has_ended() const { return unfinished() == 0 && !is_open; }
   // Whether it is a `towline run`'s.
   [[nodiscard]] bool is_relayed() const;
+  [[nodiscard]] bool is_lease() const {
+    return submits() > 0 && submit(0).spec().task().has_lease();
+  }
 
   void set(Place place, const TaskRecord& record);
   void end_waiting(std::uint32_t number, pb::TaskState state);

@@ -49,6 +49,7 @@ Result<> validate_variant(const pb::Variant& variant) {
 
 Variants variants_of(const pb::TaskSpec& task) {
   if (!task.variants().empty()) return {task.variants().begin(), task.variants().end()};
+  if (task.has_lease()) return {make_variant({})};
   const pb::Need::Policy policy = task.cpus() == 0 ? pb::Need::ALL : pb::Need::COMPACT;
   return {make_variant({make_need(kCpus, task.cpus() * kUnit, policy)})};
 }

@@ -1,5 +1,7 @@
 #include "core/model/shape.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/files/plan.hpp"
@@ -12,6 +14,8 @@ Shapes::Shapes() { number(kCpus); }
 std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain) {
   std::string request = std::to_string(task.cpus()) + (is_plain ? "=" : "+");
   if (declares_files(task)) request += "files";
+  if (task.has_lease()) request += fmt::format("lease {:?}", task.lease().machine());
+  if (task.has_terms()) request += fmt::format("{:?}", task.terms().SerializeAsString());
   for (const pb::Variant& variant : task.variants()) {
     request += std::to_string(variant.ByteSizeLong()) + ":" + variant.SerializeAsString();
   }
@@ -28,7 +32,9 @@ std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain)
 std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task, bool is_plain) {
   Shape shape{.id = last_id_ = successor(last_id_),
               .is_plain = is_plain,
-              .has_files = declares_files(task)};
+              .has_files = declares_files(task),
+              .terms = task.terms()};
+  if (task.has_lease()) shape.machine = task.lease().machine();
   for (const pb::Variant& asked : variants_of(task)) {
     Variant& variant = shape.variants.emplace_back();
     variant.nodes = asked.nodes();
@@ -38,6 +44,9 @@ std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task, bool is_plai
       variant.needs.push_back(
           {number(need.resource()), need.policy() == pb::Need::ALL ? 0 : need.amount()});
     }
+    if (shape.wants_cards()) {
+      variant.needs.push_back({number(kAnyCards), shape.terms.count() * kUnit});
+    }
   }
   return std::make_shared<const Shape>(std::move(shape));
 }
@@ -45,11 +54,15 @@ std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task, bool is_plai
 Amounts Shapes::stock_of(const pb::WorkerConfig& config) {
   const pb::Hardware hardware = hardware_of(config);
   Amounts stock(1);
-  for (const pb::Resource& resource : hardware.resources()) {
-    const ResourceId id = number(resource.name());
+  const auto add = [&](std::string_view name, Amount amount) {
+    const ResourceId id = number(name);
     stock.resize(std::max<std::size_t>(stock.size(), id + 1));
-    stock[id] = total_of(resource);
+    stock[id] = amount;
+  };
+  for (const pb::Resource& resource : hardware.resources()) {
+    add(resource.name(), total_of(resource));
   }
+  if (!config.cards().empty()) add(kAnyCards, config.cards().size() * kUnit);
   return stock;
 }
 

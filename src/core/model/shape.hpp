@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +23,9 @@ enum class ShapeId : std::uint64_t {};
 // Resources are numbered as they are first mentioned, and cpus come first.
 using ResourceId = std::uint32_t;
 inline constexpr ResourceId kCpuResource = 0;
+
+// Stands for cards wherever only their number matters. No user's resource can have this name.
+inline constexpr std::string_view kAnyCards = "GPU cards";
 
 // By resource. What is past its end is zero.
 using Amounts = std::vector<Amount>;
@@ -48,9 +53,17 @@ struct Variant {
 struct Shape {
   ShapeId id{};
   std::vector<Variant> variants;
-  bool is_plain = false;   // Any worker understands it.
-  bool has_files = false;  // It has inputs or outputs.
+  bool is_plain = false;               // Any worker understands it.
+  bool has_files = false;              // It has inputs or outputs.
+  std::optional<std::string> machine;  // Of a lease.
+  pb::Terms terms;
 
+  [[nodiscard]] bool is_lease() const { return machine.has_value(); }
+  [[nodiscard]] bool wants_cards() const { return terms.count() > 0; }
+  // Requires wants_cards(). The last need is for kAnyCards.
+  [[nodiscard]] std::span<const Need> needs_besides_cards() const {
+    return {variants.front().needs.begin(), variants.front().needs.end() - 1};
+  }
   [[nodiscard]] bool is_multi_node() const { return variants.front().nodes > 0; }
 };
 
@@ -78,6 +91,8 @@ class Shapes {
 
   [[nodiscard]] std::size_t resources() const { return names_.size(); }
   [[nodiscard]] const std::string& name_of(ResourceId resource) const { return names_[resource]; }
+  // It must be a resource of some worker.
+  [[nodiscard]] ResourceId id_of(const std::string& name) const { return numbers_.at(name); }
 
  private:
   ResourceId number(std::string_view resource);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
+#include "core/cards/terms.hpp"
 #include "core/files/plan.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
@@ -33,6 +34,7 @@ Result<> validate(const pb::TaskSpec& task) {
     }
     for (const std::string& path : *paths) TRY(check_declared(path));
   }
+  if (task.has_terms() || task.has_lease()) TRY(validate_terms(task));
   const bool is_usual = task.variants().empty() && task.cpus() <= limits::kCpus;
   return is_usual ? Result<>{} : validate(variants_of(task));
 }
@@ -60,7 +62,7 @@ Result<IdSet> validate(const pb::JobSpec& spec) {
 bool is_plain(const pb::TaskSpec& task) {
   return task.variants().empty() && !task.never_restart() && task.pin() == pb::TaskSpec::UNPINNED &&
          !task.task_dir() && task.input().empty() && task.out().kind() != pb::Sink::STREAM &&
-         task.err().kind() != pb::Sink::STREAM && !declares_files(task);
+         task.err().kind() != pb::Sink::STREAM && !declares_files(task) && !task.has_terms();
 }
 
 bool is_plain(const pb::JobSpec& spec) {

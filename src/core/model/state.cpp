@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
+#include "core/cards/fit.hpp"
 
 namespace towline::core {
 
@@ -54,6 +55,8 @@ void State::apply(pb::Fact fact, Witness& witness) {
         worker->files = fact.carried().tally();
       }
       return;
+    case pb::Fact::kCordon:
+      return on_cordon(fact.cordon());
     case pb::Fact::kHistory:
       return on_history(fact.history(), time);
     case pb::Fact::kQueue:
@@ -171,6 +174,16 @@ void State::on_dismissed(const pb::Fact::Dismissed& fact) {
   WorkerRecord* worker = mention(WorkerId{fact.worker()});
   if (worker == nullptr || worker->dismissed_as) return;
   worker->dismissed_as = fact.is_idle() ? pb::IDLE_TIMEOUT : pb::STOPPED;
+}
+
+void State::on_cordon(const pb::Cordon& cordon) {
+  cordons_.erase({cordon.host(), cordon.card()});
+  if (!cordon.is_lifted()) cordons_[{cordon.host(), cordon.card()}] = cordon;
+}
+
+const pb::Cordon* State::cordon_on(const WorkerRecord& worker, const pb::Card& card) const {
+  if (cordons_.empty()) return nullptr;
+  return find_in(cordons_, std::pair{worker.config.hostname(), identity_of(card)});
 }
 
 Job* State::mention(JobId id) {

@@ -57,6 +57,10 @@ class State {
   [[nodiscard]] const std::set<JobId>& unfinished_jobs() const { return unfinished_jobs_; }
   // The workers whose `guest` is of that task.
   [[nodiscard]] const std::map<TaskKey, std::set<WorkerId>>& hosts() const { return hosts_; }
+  // By host and card.
+  using Cordons = std::map<std::pair<std::string, std::string>, pb::Cordon>;
+  [[nodiscard]] const Cordons& cordons() const { return cordons_; }
+  [[nodiscard]] const pb::Cordon* cordon_on(const WorkerRecord& worker, const pb::Card& card) const;
   [[nodiscard]] const Job* job_with(Token token) const;
   [[nodiscard]] const WorkerRecord* worker_with(Token token) const;
 
@@ -79,6 +83,7 @@ class State {
   void on_forgotten(JobId id);
   void on_joined(const pb::Fact::Joined& fact, WallTime time);
   void on_dismissed(const pb::Fact::Dismissed& fact);
+  void on_cordon(const pb::Cordon& cordon);
   // Both keep the id from being issued again, even if its owner was lost with part of the journal.
   Job* mention(JobId id);
   WorkerRecord* mention(WorkerId id);
@@ -119,6 +124,7 @@ class State {
   std::map<Token, Submit> drafts_;
   std::map<WorkerId, WorkerRecord> workers_;
   Queues queues_;
+  Cordons cordons_;
 
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;

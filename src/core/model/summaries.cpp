@@ -59,6 +59,7 @@ std::string explain(const pb::Outcome& failure) {
       return fmt::format("lost {} while running, which is its --crash-limit",
                          counted(static_cast<std::uint64_t>(failure.code()), "worker"));
     case pb::Outcome::NOT_RESTARTED:
+      if (!failure.message().empty()) return "it was drained, because " + failure.message();
       return "lost its worker, and its --crash-limit is never-restart";
     case pb::Outcome::UNSUPERVISED:
       return "its parent process was killed";

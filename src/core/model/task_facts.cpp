@@ -13,14 +13,15 @@ TaskRecord waiting_again(const TaskRecord& record, bool may_have_started) {
 }
 
 // What becomes of a task whose attempt was cut off, and may have started.
-TaskRecord interrupted(Job& job, Place place, TaskRecord record, WallTime time) {
+TaskRecord interrupted(Job& job, Place place, TaskRecord record, WallTime time,
+                       const std::string& why_drained = {}) {
   const Lot& lot = job.lot_at(place);
   const bool is_at_limit = lot.crash_limit != 0 && record.crashes >= lot.crash_limit;
   if (!lot.never_restart && !is_at_limit) return waiting_again(record, true);
   record.state = pb::FAILED;
   record.ended_at = std::max(time, record.started_at);
   record.failure =
-      job.intern(lot.never_restart ? make_outcome(pb::Outcome::NOT_RESTARTED)
+      job.intern(lot.never_restart ? make_outcome(pb::Outcome::NOT_RESTARTED, 0, why_drained)
                                    : make_outcome(pb::Outcome::CRASH_LIMIT, record.crashes));
   return record;
 }
@@ -99,7 +100,7 @@ void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, Wall
   record.instance = attempt.instance;
   record.started_at = from_unix_ns(progress.started_at());
   if (progress.outcome().kind() == pb::Outcome::STOPPED) {
-    record = interrupted(*job, *place, record, time);
+    record = interrupted(*job, *place, record, time, progress.outcome().message());
   } else if (progress.has_outcome()) {
     record.state = is_success(progress.outcome()) ? pb::FINISHED : pb::FAILED;
     record.ended_at = end_of(progress);

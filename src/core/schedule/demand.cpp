@@ -4,6 +4,8 @@
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
+#include "core/cards/fit.hpp"
+#include "core/cards/window.hpp"
 #include "core/model/resources.hpp"
 #include "core/schedule/packer.hpp"
 
@@ -17,7 +19,12 @@ constexpr Duration kTimeToRegister = 10s;
 
 Prospect::Prospect(const pb::Hardware& hardware, bool is_partial, const Shapes& shapes) {
   for (ResourceId resource = 0; resource < shapes.resources(); ++resource) {
-    const Amount total = total_of(hardware, shapes.name_of(resource));
+    Amount total = total_of(hardware, shapes.name_of(resource));
+    for (const pb::Resource& each : hardware.resources()) {
+      if (shapes.name_of(resource) == kAnyCards && is_gpu_resource(each.name())) {
+        total = std::max(total, total_of(each));
+      }
+    }
     stock.push_back(total == 0 && is_partial ? kPlenty : total);
   }
 }
@@ -55,8 +62,10 @@ std::optional<std::string> Prospect::objection(const Shape& shape, const Shapes&
                      format_duration(longest_task()));
 }
 
-Demand::Demand(const ReadyQueue& ready) {
+Demand::Demand(const ReadyQueue& ready, WallTime now) {
   for (const auto& [id, line] : ready.lines()) {
+    const pb::Terms& terms = line.shape->terms;
+    if (line.shape->is_lease() || (terms.has_window() && !is_open(terms.window(), now))) continue;
     Entry& entry = entries_.emplace_back(Entry{line.shape.get(), line.buckets.begin()->first});
     for (const auto& [priority, bucket] : line.buckets) entry.tasks += bucket.tasks;
   }

@@ -32,7 +32,8 @@ struct Prospect {
 
 class Demand {
  public:
-  explicit Demand(const ReadyQueue& ready);
+  // Without leases, which stay on their machine, and without tasks whose window is shut.
+  Demand(const ReadyQueue& ready, WallTime now);
 
   // Offers so many machines to single-node tasks. Gives how many of them got enough to be worth it.
   std::uint32_t fill(const Prospect& prospect, std::uint32_t machines);

@@ -60,11 +60,29 @@ void Planner::remove(WorkerId worker) {
   const auto seat = board_.seats.extract(worker);
   if (seat && !seat.mapped().parked.empty()) find_unread_jobs();
   refusals_.erase(worker);
+  changed_cards_.erase(worker);
+  if (with_cards_.erase(worker) > 0) cards_due_at_ = Instant{};
+}
+
+void Planner::on_cards(WorkerId worker, pb::CardStates states) {
+  Seat& seat = board_.seats.at(worker);
+  update_cards(seat, std::move(states));
+  if (!seat.cards) return;
+  with_cards_.insert(worker);
+  changed_cards_.insert(worker);
+}
+
+void Planner::on_clock(Now now) {
+  wall_ = now.wall;
+  if (!board_.hours.update(now, state_.ready())) return;
+  are_all_due_next_ = true;
+  cards_due_at_ = now.instant;
 }
 
 void Planner::set_open(WorkerId worker, bool is_open) {
   Seat* seat = find_in(board_.seats, worker);
   if (seat == nullptr || std::exchange(seat->is_open, is_open) == is_open) return;
+  if (seat->cards) changed_cards_.insert(worker);
   const Amounts& stock = seat->worker->stock;
   board_.stock.resize(std::max(board_.stock.size(), stock.size()));
   for (ResourceId resource = 0; resource < stock.size(); ++resource) {
@@ -140,15 +158,19 @@ void Planner::find_unread_jobs() {
       if (is_relayed(job)) jobs.insert(job);
     }
   }
-  are_all_due_next_ |= std::exchange(board_.unread_jobs, jobs) != jobs;
+  if (std::exchange(board_.unread_jobs, jobs) == jobs) return;
+  are_all_due_next_ = true;
+  cards_due_at_ = Instant{};
 }
 
 void Planner::on_relieved(WorkerId worker) {
   const Seat* seat = find_in(board_.seats, worker);
   if (seat != nullptr && seat->is_open && !due_.contains(worker)) due_next_.insert(worker);
+  if (seat != nullptr && seat->cards) changed_cards_.insert(worker);
 }
 
 void Planner::on_settled(JobId job) {
+  if (did_any_want_cards_) cards_due_at_ = Instant{};
   board_.paces.forget(job);
   may_reservations_be_outdated_ = true;
   for (const WorkerId worker : underused_) on_relieved(worker);
@@ -156,6 +178,7 @@ void Planner::on_settled(JobId job) {
 
 Planner::Step Planner::plan(Instant now) {
   take_news(now);
+  if (are_cards_due(now)) return plan_cards(now);
   Window window = next_window();
   Step step;
   Round::Result result = play(now, window, step.effort);
@@ -174,6 +197,32 @@ Planner::Step Planner::plan(Instant now) {
   const Duration rest = kRestPerShape * std::ssize(state_.ready().lines());
   rested_at_ = now + std::chrono::floor<std::chrono::milliseconds>(rest);
   return step;
+}
+
+bool Planner::are_cards_due(Instant now) const {
+  return !with_cards_.empty() && (!changed_cards_.empty() || is_due(cards_due_at_, now) ||
+                                  tasks_seen_by_cards_ != state_.ready().tasks_arrived());
+}
+
+// Cards go first, since one that idles costs more than a cpu. While nothing asks for them, only the
+// workers that have changed need a look.
+Planner::Step Planner::plan_cards(Instant now) {
+  const bool do_any_want_cards = std::ranges::any_of(
+      state_.ready().lines(), [](const auto& entry) { return entry.second.shape->wants_cards(); });
+  const bool is_for_all =
+      std::exchange(did_any_want_cards_, do_any_want_cards) || do_any_want_cards;
+  CardRound::Result result =
+      CardRound{{now, wall_}, state_, board_, is_for_all ? with_cards_ : changed_cards_}.play();
+  for (const WorkerId worker : result.changed) on_relieved(worker);
+  for (const Placement& placement : result.placements) remember(placement);
+  changed_cards_.clear();
+  tasks_seen_by_cards_ = state_.ready().tasks_arrived();
+  cards_due_at_ = result.has_given_way ? now + kSecondLookAfter : Deadline{};
+  if (result.is_cut_short) cards_due_at_ = now;
+  const double effort = (static_cast<double>(result.steps) / kPairsPerStep) +
+                        (static_cast<double>(result.placements.size()) / kPlacementsPerStep);
+  // The other tasks get their turn in the same step, however many cards there are.
+  return {std::move(result.placements), std::move(result.drains), std::min(effort, 0.9)};
 }
 
 // A worker that would be underused is offered other tasks a few times, and then goes without.
@@ -276,11 +325,15 @@ void Planner::remember(const Placement& placement) {
 }
 
 Deadline Planner::next_deadline() const {
+  if (are_cards_due(Instant{})) return Instant{};
   const ReadyQueue& ready = state_.ready();
   const bool has_news = !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
                         may_reservations_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
                         tasks_seen_ != ready.tasks_arrived();
-  if (!has_news) return earliest({second_looks_.next(), refusals_.next()});
+  if (!has_news) {
+    return earliest(
+        {second_looks_.next(), refusals_.next(), with_cards_.empty() ? Deadline{} : cards_due_at_});
+  }
   return due_.empty() && due_next_.size() < kSeatsPerRound ? rested_at_ : Instant{};
 }
 

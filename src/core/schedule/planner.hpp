@@ -11,7 +11,7 @@
 
 #include "base/agenda.hpp"
 #include "core/model/state.hpp"
-#include "core/schedule/round.hpp"
+#include "core/schedule/card_round.hpp"
 
 namespace towline::core {
 
@@ -33,22 +33,31 @@ class Planner {
   void on_obstacle(WorkerId worker, std::string obstacle);
   void on_relieved(WorkerId worker);
   void on_settled(JobId job);
+  void on_cards(WorkerId worker, pb::CardStates states);
+  void on_cordons() { changed_cards_ = with_cards_; }
+  // Before plan(), and before reasons are asked for.
+  void on_clock(Now now);
 
   struct Step {
     std::vector<Placement> placements;  // To be applied in order, before the next call.
-    double effort = 0;                  // A step of the server can afford about 1.
+    std::vector<Drain> drains;
+    double effort = 0;  // A step of the server can afford about 1.
   };
   Step plan(Instant now);
   // When plan() has something to do.
   [[nodiscard]] Deadline next_deadline() const;
 
   [[nodiscard]] const Seats& seats() const { return board_.seats; }
+  [[nodiscard]] const Hours& hours() const { return board_.hours; }
+  [[nodiscard]] const Board& board() const { return board_; }
   [[nodiscard]] bool is_reserved(WorkerId worker) const {
     return board_.reservations.has_any(worker);
   }
 
  private:
   void take_news(Instant now);
+  [[nodiscard]] bool are_cards_due(Instant now) const;
+  Step plan_cards(Instant now);
   Window next_window();
   Round::Result play(Instant now, Window& window, double& effort);
   void tidy(Seat& seat);
@@ -66,6 +75,12 @@ class Planner {
   std::set<WorkerId> busy_;
   Agenda<WorkerId> second_looks_;
   Agenda<WorkerId> refusals_;
+  std::set<WorkerId> with_cards_;
+  std::set<WorkerId> changed_cards_;
+  Deadline cards_due_at_;
+  std::uint64_t tasks_seen_by_cards_ = 0;
+  bool did_any_want_cards_ = false;
+  WallTime wall_;
   Instant rested_at_;
   std::uint64_t lots_seen_ = 0;
   std::uint64_t tasks_seen_ = 0;

@@ -4,7 +4,9 @@
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
+#include "core/cards/terms.hpp"
 #include "core/fleet/spec.hpp"
+#include "core/schedule/card_reasons.hpp"
 
 namespace towline::core {
 namespace {
@@ -36,6 +38,14 @@ std::string shortfall(Instant now, const Shape& shape, const Seats& seats, const
     if (most >= need.amount) continue;
     return fmt::format("{} {}, and no connected worker has more than {}",
                        format_amount(need.amount), name, format_amount(most));
+  }
+  for (const auto& [id, seat] : seats) {
+    const Cards& cards = seat.worker->config.cards();
+    if (!shape.wants_cards() || !seat.is_open || cards.empty()) continue;
+    if (const auto sets = candidates_for(cards, shape.terms); !sets) {
+      return fmt::format("{}, and on {} {}", describe_cards(shape.terms),
+                         seat.worker->config.hostname(), sets.error().message);
+    }
   }
   if (is_runnable(now, {.is_plain = true}, variant, seats)) {
     return "more than the connected workers understand; restart them with this version of Towline";
@@ -103,8 +113,9 @@ std::optional<std::string> why_never(Instant now, const Shape& shape, const Seat
                      queues.objection ? "; " + *queues.objection : "");
 }
 
-std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
+std::optional<std::string> why_waiting(Instant now, const Job& job, const Board& board,
                                        const State& state) {
+  const Seats& seats = board.seats;
   if (job.unfinished() == 0) return std::nullopt;
   const Lot* lot = first_ready_lot(job);
   for (const auto& [id, seat] : seats) {
@@ -115,6 +126,10 @@ std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats&
     }
   }
   if (job.unfinished() > job.count(pb::WAITING)) return std::nullopt;
+  if (auto why =
+          lot != nullptr ? why_terms_wait(now, job.id, *lot->shape, board, state) : std::nullopt) {
+    return why;
+  }
   if (lot != nullptr && !can_any_run(now, *lot->shape, seats)) {
     if (const auto queue = QueueVerdict{*lot->shape, state}.able) {
       return fmt::format(

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/model/state.hpp"
-#include "core/schedule/seat.hpp"
+#include "core/schedule/round.hpp"
 
 namespace towline::core {
 
@@ -15,7 +15,7 @@ std::optional<std::string> why_never(Instant now, const Shape& shape, const Seat
                                      const State& state);
 
 // Why the job is held up, if it is: none of its tasks is on a worker, or a machine has no room.
-std::optional<std::string> why_waiting(Instant now, const Job& job, const Seats& seats,
+std::optional<std::string> why_waiting(Instant now, const Job& job, const Board& board,
                                        const State& state);
 
 }  // namespace towline::core

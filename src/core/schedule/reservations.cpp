@@ -31,6 +31,12 @@ std::uint64_t Reservations::tasks_of(const BucketKey& bucket) const {
   return total != nullptr ? total->tasks : 0;
 }
 
+bool Reservations::has_any_above(WorkerId worker, std::int32_t priority) const {
+  const auto [first, last] = by_worker_.equal_range(worker);
+  return std::any_of(first, last,
+                     [&](const auto& entry) { return entry.second.bucket.second > priority; });
+}
+
 std::vector<WorkerId> Reservations::outdated(const ReadyQueue& ready) const {
   std::vector<WorkerId> workers;
   for (const auto& [key, total] : by_bucket_) {

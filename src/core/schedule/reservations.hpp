@@ -29,6 +29,7 @@ class Reservations {
 
   [[nodiscard]] std::uint64_t tasks_of(const BucketKey& bucket) const;
   [[nodiscard]] bool has_any(WorkerId worker) const { return by_worker_.contains(worker); }
+  [[nodiscard]] bool has_any_above(WorkerId worker, std::int32_t priority) const;
   [[nodiscard]] std::size_t for_overdue() const { return for_overdue_; }
   // Those that hold room for more tasks than still wait.
   [[nodiscard]] std::vector<WorkerId> outdated(const ReadyQueue& ready) const;

@@ -42,7 +42,11 @@ Round::Result Round::play() && {
     return left.lot->first > right.lot->first;
   };
   std::vector<Demand> heads;  // Of each shape. Behind one that is blocked, all are.
+  bool do_any_want_cards = false;
   for (const auto& [id, line] : ready_.lines()) {
+    if (board_.hours.is_shut(*line.shape)) continue;
+    do_any_want_cards |= line.shape->wants_cards() && !line.shape->is_lease();
+    if (line.shape->wants_cards()) continue;
     if (const auto demand = demand_from(line, line.buckets.begin())) heads.push_back(*demand);
     for (const Variant& variant : line.shape->variants) {
       do_all_need_cpus_ &=
@@ -62,7 +66,7 @@ Round::Result Round::play() && {
     const auto has_more = [](const Demand& each) {
       return std::next(each.bucket) != each.line->buckets.end();
     };
-    serve(level, !heads.empty() || std::ranges::any_of(level, has_more));
+    serve(level, !heads.empty() || do_any_want_cards || std::ranges::any_of(level, has_more));
     for (const Demand& served : level) {
       const auto next = demand_from(*served.line, std::next(served.bucket));
       if (served.left > 0 || !next) continue;

@@ -2,7 +2,7 @@
 //
 // It goes down the priorities. At each, the most overdue shape goes first, then multi-node tasks,
 // and then the packer fills the rest. What is still waiting then holds the room that it will need,
-// and the next priority gets what is left.
+// and the next priority gets what is left. Requests for cards have a round of their own.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,7 @@
 #include <set>
 #include <vector>
 
+#include "core/schedule/hours.hpp"
 #include "core/schedule/paces.hpp"
 #include "core/schedule/reservations.hpp"
 #include "core/schedule/spot.hpp"
@@ -26,6 +27,7 @@ struct Placement {
   bool is_ahead = false;
   std::uint32_t slots = 0;              // For those: how many like them are running there.
   std::vector<WorkerId> other_workers;  // Of a multi-node task.
+  CardSet cards;
 };
 
 // What the planner remembers between rounds.
@@ -34,6 +36,7 @@ struct Board {
   Amounts stock;  // Of all open seats.
   Reservations reservations;
   Paces paces;
+  Hours hours;
   std::set<JobId> unread_jobs;  // Their reader is behind, so no more of their tasks should start.
   // How many times over the busy workers have been filled: a clock that runs at the tasks' pace.
   double turnover = 0;

@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
+#include "core/cards/terms.hpp"
 
 namespace towline::core {
 
 bool Seat::could_run(const Shape& shape, const Variant& variant, Instant now) const {
   if (!shape.is_plain && !worker->config.has_hardware()) return false;
   if (shape.has_files && !worker->config.knows_files()) return false;
+  if (shape.terms.has_window() && !worker->config.knows_terms()) return false;
+  if (shape.is_lease() && machine_of(worker->config.pid_space()) != shape.machine) return false;
+  if (shape.wants_cards() && !candidates_for(worker->config.cards(), shape.terms)) return false;
   // What ranks wrote on the other nodes would be lost without a word.
   if (variant.nodes > 1 && worker->config.no_shared_disk()) return false;
   if (ends_at && variant.min_time > 0s && now + variant.min_time > *ends_at) return false;

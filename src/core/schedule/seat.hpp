@@ -6,11 +6,20 @@
 #include <set>
 #include <string>
 
+#include "core/cards/fit.hpp"
 #include "core/model/worker_record.hpp"
 
 namespace towline::core {
 
 struct Seat {
+  // For those that hold cards or wait for them.
+  struct Kept {
+    CardSet cards;
+    Amounts amounts;
+
+    bool operator==(const Kept&) const = default;
+  };
+
   // Whether it could run that if it were empty. For a multi-node task, as one of the nodes.
   [[nodiscard]] bool could_run(const Shape& shape, const Variant& variant, Instant now) const;
   // What it holds, but for the tasks that have exited and only wait for their output to be taken.
@@ -31,6 +40,9 @@ struct Seat {
   std::set<Use> refused;
   Duration refusal_lasts{};
   std::string obstacle;  // Why its machine has no room for more processes, while it has none.
+  std::optional<pb::CardStates> cards;  // As last reported, with what was decided since.
+  std::vector<JobId> awaited_by;        // For each card.
+  Kept kept;
 };
 
 using Seats = std::map<WorkerId, Seat>;

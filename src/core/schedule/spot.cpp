@@ -27,6 +27,12 @@ Amount amount_of(ResourceId resource, const std::vector<Need>& needs, const Amou
 Spot::Spot(const Seat& seat) : seat_(&seat), running_(seat.running()), free_(total()) {
   for (const auto& [use, count] : running_) subtract(free_, use.needs(), count, total());
   room_ = free_;
+  for (ResourceId resource = 0; const Amount kept : seat.kept.amounts) {
+    room_[resource] -= std::min(room_[resource], kept);
+    ++resource;
+  }
+  // A task that is sent ahead would take the place that is kept.
+  is_contested_ = amount_in(seat.kept.amounts, kCpuResource) > 0;
   if (seat.worker->gang_size() > 0 || seat.worker->guest) take_whole();
 }
 

@@ -15,6 +15,7 @@ class Spot {
   [[nodiscard]] const Seat& seat() const { return *seat_; }
   [[nodiscard]] WorkerId id() const { return seat_->worker->id; }
   [[nodiscard]] const Amounts& total() const { return seat_->worker->stock; }
+  [[nodiscard]] const Amounts& free() const { return free_; }
   // What is free and not held.
   [[nodiscard]] const Amounts& room() const { return room_; }
   [[nodiscard]] std::uint32_t running(const Use& use) const;

@@ -37,6 +37,7 @@ void Server::dispatch(Now now) {
     for (const Placement& placement : step.placements) {
       effort += static_cast<double>(assign(now, placement)) / kBytesPerStep;
     }
+    for (const Drain& drain : step.drains) order_drain(drain);
     effort += step.effort;
   }
 }
@@ -56,6 +57,9 @@ std::size_t Server::assign(Now now, const Placement& placement) {
   heading.mutable_assign()->set_job(raw(job.id));
   heading.mutable_assign()->set_variant(placement.use.variant);
   heading.mutable_assign()->set_is_ahead(placement.is_ahead);
+  const CardSet& kept = planner_.seats().at(placement.worker).kept.cards;
+  heading.mutable_assign()->mutable_cards()->Add(placement.cards.begin(), placement.cards.end());
+  heading.mutable_assign()->mutable_kept_cards()->Add(kept.begin(), kept.end());
   const auto occupy = [&](WorkerId worker) {
     idle_.erase(worker);
     if (!placement.use.shape->is_multi_node()) return;

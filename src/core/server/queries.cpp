@@ -291,7 +291,7 @@ std::optional<std::string> Queries::waits_for(const Job& job) const {
     }
   }
   if (auto why = depot_.why_waiting(job)) return why;
-  return why_waiting(now_, job, planner_.seats(), state_);
+  return why_waiting(now_, job, planner_.board(), state_);
 }
 
 }  // namespace towline::core

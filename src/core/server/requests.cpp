@@ -20,17 +20,22 @@ Outgoing change_each(Asker asker, const google::protobuf::RepeatedField<std::uin
 
 void Server::on_request(Now now, PeerId peer, pb::Request request) {
   const Asker asker{peer, request.id(), request.keeps_notices()};
+  last_busy_ = now.instant;
+  if (ending_ && !request.has_shutdown() && !request.has_receipts()) {
+    // Unless the run is ending, the client will put its request to the next server.
+    if (ending_->how == Shutdown::stop) {
+      commits_.send_when_durable(asker.refuse("the server is stopping"));
+    }
+    return;
+  }
+  serve(now, asker, std::move(request));
+}
+
+void Server::serve(Now now, Asker asker, pb::Request request) {
   const auto send = [&](Outgoing message) { commits_.send_when_durable(std::move(message)); };
   const auto list = [&](const auto& what) {
     send(asker.answer_or_refuse(queries(now.instant).list(what)));
   };
-  last_busy_ = now.instant;
-  if (ending_ && !request.has_shutdown() && !request.has_receipts()) {
-    // Unless the run is ending, the client will put its request to the next server.
-    if (ending_->how == Shutdown::stop) send(asker.refuse("the server is stopping"));
-    return;
-  }
-
   switch (request.what_case()) {
     case pb::Request::kDescribe: {
       pb::Reply reply;
@@ -44,6 +49,10 @@ void Server::on_request(Now now, PeerId peer, pb::Request request) {
       return on_submit(now, asker, std::move(*request.mutable_submit()));
     case pb::Request::kSubmitExtended:
       return on_submit(now, asker, std::move(*request.mutable_submit_extended()));
+    case pb::Request::kSubmitWithTerms:
+      return on_submit(now, asker, std::move(*request.mutable_submit_with_terms()));
+    case pb::Request::kLease:
+      return on_lease_request(now, asker, request.lease());
     case pb::Request::kStage:
       return on_stage(now, asker, std::move(*request.mutable_stage()));
     case pb::Request::kListJobs:
@@ -106,7 +115,7 @@ void Server::on_cancel(Now now, Asker asker, const pb::Request::Cancel& request)
     proposed->cancel_reason = request.reason();
   }
   if (const Job* job = state_.job_with(Token{request.token()})) {
-    cancel(now, job->id, request.reason());
+    cancel(now, job->id, job->is_lease() ? "it was called off" : request.reason());
   }
   commits_.send_when_durable(change_each(asker, request.jobs(), [&](std::uint32_t id) {
     return cancel(now, JobId{id}, request.reason());

@@ -44,6 +44,7 @@ Server::Server(Now now, State state, ServerOptions options)
     : state_(std::move(state)),
       options_(std::move(options)),
       fleet_(now.instant, state_, *this, options_.fleet),
+      started_at_(now.instant),
       last_busy_(now.instant) {
   pb::Fact fact;
   fact.mutable_identity()->set_server_uid(state_.server_uid().empty() ? options_.info.uid()
@@ -52,7 +53,10 @@ Server::Server(Now now, State state, ServerOptions options)
   for (const auto& [id, worker] : state_.workers()) {
     if (!worker.departure) roster_.renew(now.instant, worker);
   }
-  for (const JobId job : state_.unfinished_jobs()) await_follower(now.instant, job);
+  for (const JobId job : state_.unfinished_jobs()) {
+    await_follower(now.instant, job);
+    if (state_.jobs().at(job).is_lease()) open_lease(now, state_.jobs().at(job));
+  }
   for (const auto& [token, draft] : state_.drafts()) {
     drafts_.set(token, now.instant + options_.reconnect_timeout);
   }
@@ -88,13 +92,16 @@ void Server::on_job_settled(JobId job) {
   watchers_.on_job_ended();
   planner_.on_settled(job);
   unfollowed_.erase(job);
+  leases_.erase(job);
+  lease_waits_.erase(job);
   pb::ToWorker message;
   message.set_job_over(raw(job));
   for (const WorkerId worker : roster_.forget_specs(job)) tell(worker, message);
 }
 
 void Server::await_follower(Instant now, JobId job) {
-  if (state_.unfinished_jobs().contains(job) && state_.jobs().at(job).is_relayed()) {
+  if (!state_.unfinished_jobs().contains(job)) return;
+  if (state_.jobs().at(job).is_relayed() || state_.jobs().at(job).is_lease()) {
     unfollowed_.set(job, now + options_.reconnect_timeout);
   }
 }
@@ -112,6 +119,7 @@ void Server::on_peer_gone(Now now, PeerId peer) {
   on_reachable(peer, false);
   roster_.detach(peer);
   for (const JobId job : watchers_.remove(peer)) await_follower(now.instant, job);
+  forget_claimants(now.instant, peer);
 }
 
 void Server::on_written(Now now) {
@@ -140,9 +148,11 @@ void Server::shut_down(Now now, Shutdown how) {
   if (how == Shutdown::stop && !fleet_.leftovers().empty()) {
     ending_->give_up_at = now.instant + kWindDownTimeout;
   }
-  // A `towline run` ends with the run, so its job must not come back with --resume.
+  // A `towline run` or a lease ends with the run, so its job must not come back with --resume.
   for (const JobId job : how == Shutdown::stop ? state_.unfinished_jobs() : std::set<JobId>{}) {
-    if (state_.jobs().at(job).is_relayed()) cancel(now, job, "the server was stopped");
+    if (state_.jobs().at(job).is_relayed() || leases_.contains(job)) {
+      cancel(now, job, "the server was stopped");
+    }
   }
   for (const auto& [worker, contact] : roster_.contacts()) dismiss_if_due(worker);
 }
@@ -152,7 +162,13 @@ void Server::on_deadlines(Now now) {
     remove_worker(now, *worker, pb::HEARTBEAT_LOST);
   }
   while (const auto job = unfollowed_.take_due(now.instant)) {
-    cancel(now, *job, "the `towline run` that took its output did not come back");
+    if (!leases_.contains(*job)) {
+      cancel(now, *job, "the `towline run` that took its output did not come back");
+    } else if (state_.jobs().at(*job).count(pb::WAITING) > 0) {
+      cancel(now, *job, "the command that waited for it did not come back");
+    } else {
+      await_follower(now.instant, *job);  // A holder answers to its worker.
+    }
   }
   while (const auto draft = drafts_.take_due(now.instant)) abandon(now, *draft);
   while (const auto worker = idle_.take_due(now.instant)) {
@@ -176,7 +192,9 @@ ServerEffects Server::settle(Now now) {
   on_deadlines(now);
   fleet_.hear_workers(now);
   review_musters(now);
+  planner_.on_clock(now);
   dispatch(now);
+  settle_leases(now);
   fleet_.settle(now);
   for (Outgoing& update : watchers_.take_updates(now.instant, queries(now.instant))) {
     commits_.send_when_durable(std::move(update));
@@ -249,7 +267,9 @@ Deadline Server::next_deadline() const {
   return earliest({may_dispatch() ? planner_.next_deadline() : Deadline{}, roster_.next_deadline(),
                    idle_.next(), drafts_.next(), unfollowed_.next(), watchers_.next_deadline(),
                    commits_.next_deadline(), bedtime(), dispatch_from_, fleet_.next_deadline(),
-                   depot_.next_deadline(), ending_ ? ending_->give_up_at : Deadline{}});
+                   depot_.next_deadline(), planner_.hours().next_deadline(), lease_waits_.next(),
+                   claimants_.empty() ? Deadline{} : explain_leases_at_,
+                   ending_ ? ending_->give_up_at : Deadline{}});
 }
 
 std::vector<WorkerId> Server::unreachable_workers() const {

@@ -11,6 +11,7 @@
 
 #include "base/agenda.hpp"
 #include "base/note.hpp"
+#include "core/cards/terms.hpp"
 #include "core/files/depot.hpp"
 #include "core/fleet/fleet.hpp"
 #include "core/model/lease.hpp"
@@ -35,6 +36,7 @@ struct ServerOptions {
   std::optional<Duration> idle_timeout;  // For workers that set none.
   FleetOptions fleet;
   std::uint64_t chunk_bytes = limits::kChunkBytes;  // Of files.
+  Duration lease_wait = kDefaultLeaseWait;
 };
 
 enum class Shutdown : std::uint8_t {
@@ -70,6 +72,8 @@ class Server : FleetOwner {
   Server& operator=(const Server&) = delete;
 
   void on_request(Now now, PeerId peer, pb::Request request);
+  // From a client whose key is only for leases.
+  void on_limited_request(Now now, PeerId peer, pb::Request request);
   void on_message(Now now, PeerId peer, pb::FromWorker message);
   void on_reachable(PeerId peer, bool is_reachable);
   void on_peer_gone(Now now, PeerId peer);
@@ -110,6 +114,13 @@ class Server : FleetOwner {
     pb::ToWorker assignment;
   };
 
+  // Who waits for a lease.
+  struct Claimant {
+    Asker asker;
+    std::uint32_t instance = 0;
+    std::optional<std::string> told;  // Why it waits.
+  };
+
   // server.cpp: facts, time and the end.
   void record(Now now, pb::Fact fact) override;
   void apply(Now now, pb::Fact fact);
@@ -124,6 +135,7 @@ class Server : FleetOwner {
   void note(Level level, std::string text) override { notes_.push_back({level, std::move(text)}); }
 
   // requests.cpp: clients.
+  void serve(Now now, Asker asker, pb::Request request);
   void on_shutdown(Now now, Asker asker, pb::Request::Shutdown::How how);
   void on_cancel(Now now, Asker asker, const pb::Request::Cancel& request);
   void on_watch(Asker asker, const pb::Request::Watch& watch);
@@ -177,6 +189,18 @@ class Server : FleetOwner {
   void on_tally(Now now, WorkerId worker, const pb::FileTally& tally);
   std::vector<disk::Job> settle_transfers(Instant now);
 
+  // leases.cpp: leases and cordons.
+  void on_lease_request(Now now, Asker asker, const pb::LeaseRequest& request);
+  Result<pb::LeaseReply> list_or_release(Now now, const pb::LeaseRequest& request);
+  Result<pb::LeaseReply> cordon(Now now, const pb::LeaseRequest& request);
+  void acquire(Now now, Asker asker, const pb::LeaseRequest& request);
+  void open_lease(Now now, const Job& job);
+  void settle_leases(Now now);
+  void end_wait(Now now, const Job& job);
+  bool answer_claimant(Now now, const Job& job, Claimant& claimant, bool may_explain);
+  void forget_claimants(Instant now, PeerId peer);
+  void order_drain(const Drain& drain);
+
   // provisioning.cpp: the fleet.
   void on_fleet_request(Now now, Asker asker, const pb::FleetRequest& request);
   void send_when_durable(Outgoing message) override;
@@ -197,6 +221,11 @@ class Server : FleetOwner {
   Agenda<Token> drafts_;      // When to give up waiting for the rest of a submit.
   Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.
   std::map<Attempt, Muster> musters_;
+  std::set<JobId> leases_;  // That wait or hold.
+  Agenda<JobId> lease_waits_;
+  std::map<Token, Claimant> claimants_;
+  Instant explain_leases_at_;
+  Instant started_at_;
   std::deque<Token> left_unregistered_;
   Deadline dispatch_from_;
   bool has_met_a_worker_ = false;

@@ -93,9 +93,13 @@ void Server::on_accepted(Now now, CommitQueue::Submission submission) {
     for (const Asker& asker : submission.askers) commits_.send_now(asker.answer({}));
     return;
   }
-  await_follower(now.instant, job);
+  const Job& accepted = state_.jobs().at(job);
+  if (!claimants_.contains(Token{accepted.submits() > 0 ? accepted.submit(0).spec().token() : 0})) {
+    await_follower(now.instant, job);
+  }
+  if (accepted.is_lease()) open_lease(now, accepted);
   for (const Asker& asker : submission.askers) {
-    confirm_submission(now.instant, asker, state_.jobs().at(job));
+    if (!accepted.is_lease()) confirm_submission(now.instant, asker, accepted);
   }
   if (submission.cancel_reason) cancel(now, job, *submission.cancel_reason);
 }

@@ -22,8 +22,12 @@ pb::ToWorker dismissal(std::string reason, bool is_routine) {
 
 bool is_sensible(const pb::WorkerConfig& config) {
   const auto is_span = [](std::int64_t ns) { return ns > 0 && Duration{ns} <= limits::kDuration; };
-  return total_of(hardware_of(config), kCpus) > 0 && is_span(config.heartbeat()) &&
-         is_span(config.reconnect_timeout()) &&
+  const pb::Hardware hardware = hardware_of(config);
+  const auto is_a_unit = [&](const pb::Card& card) {
+    return total_of(hardware, card.resource()) > 0;
+  };
+  return total_of(hardware, kCpus) > 0 && std::ranges::all_of(config.cards(), is_a_unit) &&
+         is_span(config.heartbeat()) && is_span(config.reconnect_timeout()) &&
          (config.idle_timeout() == 0 || is_span(config.idle_timeout()));
 }
 
@@ -63,6 +67,9 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
       return on_vacated(now, *worker, attempt_from(message.vacated()));
     case pb::FromWorker::kFiles:
       return on_files(*worker, std::move(*message.mutable_files()));
+    case pb::FromWorker::kCards:
+      planner_.on_cards(*worker, std::move(*message.mutable_cards()));
+      return watchers_.on_change();
     case pb::FromWorker::kTally:
       return on_tally(now, *worker, message.tally());
     case pb::FromWorker::kNotice:

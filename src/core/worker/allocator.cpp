@@ -92,6 +92,22 @@ std::optional<Grants> Allocator::allocate(const Claims& claims) {
   return grants;
 }
 
+std::optional<Grants> Allocator::allocate(const Claims& claims,
+                                          const std::vector<const pb::Card*>& avoided) {
+  Claims set_aside;
+  Grants rests;
+  for (const pb::Card* card : avoided) {
+    for (const Claim& claim : claims) {
+      if (stocks_[claim.resource].name() != card->resource()) continue;
+      set_aside.push_back(claim);
+      rests.push_back(stocks_[claim.resource].take_rest_of(card->unit()));
+    }
+  }
+  std::optional<Grants> grants = allocate(claims);
+  if (!set_aside.empty()) release(set_aside, rests);
+  return grants;
+}
+
 void Allocator::release(const Claims& claims, const Grants& grants) {
   refused_.clear();
   for (std::size_t at = 0; at < claims.size(); ++at) {

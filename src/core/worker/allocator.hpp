@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cards.pb.h"
 #include "core/worker/stock.hpp"
 
 namespace towline::core {
@@ -32,6 +33,8 @@ class Allocator {
   [[nodiscard]] bool has_free_amounts(const Claims& claims) const;
   // None if amounts are short, fractions are scattered, or a strict policy would rather wait.
   std::optional<Grants> allocate(const Claims& claims);
+  // Likewise, but with no unit that is one of those cards.
+  std::optional<Grants> allocate(const Claims& claims, const std::vector<const pb::Card*>& avoided);
   void release(const Claims& claims, const Grants& grants);
 
   [[nodiscard]] const Stock& stock(std::uint32_t resource) const { return stocks_.at(resource); }

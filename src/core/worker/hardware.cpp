@@ -132,9 +132,21 @@ class Settlement {
       if (gpus) add(*gpus);
       has_visible |= gpus.has_value();
     }
-    if (!has_visible && detects(kNvidia.resource) && survey_.installed_nvidia > 0) {
-      add(make_range(kNvidia.resource, survey_.installed_nvidia));
+    if (has_visible) return;
+    detect_installed(kNvidia, survey_.installed_nvidia);
+    detect_installed(kAmd, 0);
+  }
+
+  void detect_installed(const Vendor& vendor, std::uint32_t without_driver) {
+    std::vector<std::string> labels;
+    for (const pb::Card& card : survey_.cards) {
+      if (card.resource() == vendor.resource) labels.push_back(card.label());
     }
+    const auto count = labels.empty() ? without_driver : static_cast<std::uint32_t>(labels.size());
+    if (count == 0 || !detects(vendor.resource)) return;
+    const pb::Resource range = make_range(vendor.resource, count);
+    const bool is_range = labels.empty() || labels_of(range).front() == labels;
+    add(is_range ? range : make_groups(vendor.resource, {labels}));
   }
 
   [[nodiscard]] Result<Position> position_of(const NamedCoupling::Side& side) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/note.hpp"
+#include "cards.pb.h"
 #include "core/worker/definitions.hpp"
 
 namespace towline::core {
@@ -33,6 +34,7 @@ struct Survey {
   std::string visible_nvidia;  // The vendors' variables.
   std::string visible_amd;
   std::uint32_t installed_nvidia = 0;
+  std::vector<pb::Card> cards;  // That drivers know.
 };
 
 Result<pb::Hardware> settle_hardware(const HardwareWishes& wishes, const Survey& survey,

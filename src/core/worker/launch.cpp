@@ -1,6 +1,7 @@
 #include "core/worker/launch.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -38,6 +39,34 @@ void add_node(pb::Launch& launch, const LaunchSite& site, std::uint32_t position
   set_ours_in(launch, "_NODE_RANK", std::to_string(position));
 }
 
+// By UUID, since CUDA may number the cards otherwise than their driver does.
+void add_cards(pb::Launch& launch, const std::vector<const pb::Card*>& cards) {
+  std::vector<std::string_view> names;
+  std::vector<std::string_view> devices;
+  for (const pb::Card* card : cards) {
+    names.emplace_back(card->name());
+    devices.emplace_back(card->uuid().empty() ? card->label() : card->uuid());
+  }
+  const bool are_amds = cards.front()->resource() == kAmd.resource;
+  set_in(launch, are_amds ? kAmd.variable : kNvidia.variable,
+         fmt::format("{}", fmt::join(devices, ",")));
+  if (!are_amds) set_in(launch, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+  set_ours_in(launch, "_GPUS", fmt::format("{}", fmt::join(names, ",")));
+}
+
+void mark_holder(pb::Launch& launch, const Attempt& attempt, const LaunchSite& site) {
+  set_in(launch, kHolderVariable, fmt::format("{}:{}", site.lease_door, name_of(attempt)));
+}
+
+pb::Launch make_lease_launch(const Assignment& task, const LaunchSite& site) {
+  pb::Launch launch;
+  launch.set_lease_secret(task.spec().lease().secret());
+  add_cards(launch, task.batch->cards);
+  mark_holder(launch, task.attempt, site);
+  set_ours_in(launch, "_LEASE_ID", std::to_string(raw(task.attempt.job)));
+  return launch;
+}
+
 // Of two variables with one name the later wins. So defaults come first, then the task's own
 // variables, and last those that are not the task's to change.
 class LaunchBuilder {
@@ -68,6 +97,9 @@ class LaunchBuilder {
     for (const pb::Variable& variable : spec_.env()) set(variable.name(), variable.value());
     add_identity();
     add_resources();
+    if (!batch_.cards.empty()) add_cards(launch_, batch_.cards);
+    if (holds_gpus()) mark_holder(launch_, task_.attempt, site_);
+    launch_.set_may_be_drained(holds_gpus() || spec_.terms().has_window());
     if (spec_.task_dir() || is_multi_node()) add_directory();
     return std::move(launch_);
   }
@@ -80,6 +112,10 @@ class LaunchBuilder {
   };
 
   [[nodiscard]] bool is_multi_node() const { return batch_.variant.nodes() > 0; }
+
+  [[nodiscard]] bool holds_gpus() const {
+    return !batch_.cards.empty() || std::ranges::any_of(held_, is_gpu_resource, &Held::resource);
+  }
 
   [[nodiscard]] const Held* find(std::string_view resource) const {
     const auto found = std::ranges::find(held_, resource, &Held::resource);
@@ -171,11 +207,10 @@ class LaunchBuilder {
     }
     const bool has_gpus =
         allocator_.find(kNvidia.resource) != nullptr || allocator_.find(kAmd.resource) != nullptr;
-    const bool holds_gpus = std::ranges::any_of(held_, [](const Held& held) {
-      return held.resource == "gpus" || held.resource.starts_with("gpus/");
-    });
     // On a background worker, a task sees what it would in its submitter's shell.
-    if (has_gpus && !holds_gpus && !is_multi_node() && !spec_.is_local()) set(kNvidia.variable, "");
+    if (has_gpus && !holds_gpus() && !is_multi_node() && !spec_.is_local()) {
+      set(kNvidia.variable, "");
+    }
   }
 
   void add_identity() {
@@ -255,12 +290,19 @@ std::optional<Attempt> attempt_named(std::string_view name) {
                  *parse_uint(parts[2])};
 }
 
+std::string variables_for(const std::vector<const pb::Card*>& cards) {
+  pb::Launch launch;
+  add_cards(launch, cards);
+  return launch.env();
+}
+
 pb::Outcome not_started(const Error& why, int status) {
   return make_outcome(pb::Outcome::NOT_STARTED, status, why.message);
 }
 
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
                                const Grants& grants, const LaunchSite& site) {
+  if (task.spec().has_lease()) return make_lease_launch(task, site);
   return LaunchBuilder{task, allocator, grants, site}.build();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/ids.hpp"
+#include "core/cards/fit.hpp"
 #include "core/exec/nodes.hpp"
 #include "core/worker/allocator.hpp"
 #include "launch.pb.h"
@@ -24,6 +25,9 @@ struct Batch {
   bool is_ahead = false;
   std::vector<std::string> hostnames;  // Of a multi-node task.
   Nodes nodes;                         // The same, if `task exec` can reach them.
+  std::vector<const pb::Card*> cards;
+  CardSet card_positions;
+  CardSet kept_cards;
 };
 
 struct Assignment {
@@ -48,11 +52,19 @@ struct LaunchSite {
   Prefixes prefixes;
   pb::AgentConfig agent;
   std::string server_uid;
+  std::string lease_door;
 };
+
+// Set for a task or a lease that has GPUs, so that the processes which a driver lists can be told
+// apart. It is the worker's `lease_door`, a colon, and the attempt's name.
+inline constexpr std::string_view kHolderVariable = "TOWLINE_HOLDER";
 
 // "3-17-0": job, task and instance.
 std::string name_of(const Attempt& attempt);
 std::optional<Attempt> attempt_named(std::string_view name);
+
+// What shows a process those cards, in the form of a Launch's `env`.
+std::string variables_for(const std::vector<const pb::Card*>& cards);
 
 // The exit statuses that a shell gives a command that never ran.
 inline constexpr int kCannotStart = 126;

@@ -74,7 +74,8 @@ void Worker::leave(Instant now, Leaving leaving, bool lets_tasks_finish) {
   if (!leaving_ && welcomed_) effects_.send.emplace_back().mutable_draining();
   if (welcomed_ && leaving.patience > 0s) leaving.stop_delivering_at = now + kLastDeliveryTimeout;
   if (!leaving_) leaving_ = std::move(leaving);
-  pool_.stop_running(lets_tasks_finish);  // One whose output has nowhere to go could never finish.
+  pool_.stop_running(now,
+                     lets_tasks_finish);  // One whose output has nowhere to go could never finish.
   guest_.close(lets_tasks_finish);
   if (lets_tasks_finish) return;
   leaving_->give_up_at = leaving_->give_up_at.value_or(now + kStopTimeout);

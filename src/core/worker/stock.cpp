@@ -1,6 +1,7 @@
 #include "core/worker/stock.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/model/resources.hpp"
 
@@ -130,6 +131,16 @@ Unit Stock::take_share(const std::vector<Group*>& groups, Amount share) {
   }
   owner->shares[unit] = least_room - share;
   return unit;
+}
+
+Grant Stock::take_rest_of(Unit unit) {
+  Group& group = group_of(unit);
+  Amount rest = std::erase(group.free, unit) > 0 ? kUnit : 0;
+  if (const auto share = group.shares.find(unit); share != group.shares.end()) {
+    rest = std::exchange(share->second, 0);
+  }
+  free_ -= rest;
+  return rest > 0 ? Grant{rest, {unit}} : Grant{};
 }
 
 void Stock::give_back(const Grant& grant) {

@@ -43,6 +43,8 @@ class Stock {
   // The amount must fit into the `groups`. None means all of them.
   Grant take(Amount amount, bool is_tight, std::span<const std::uint32_t> groups);
   void give_back(const Grant& grant);
+  // Takes whatever is free of one unit.
+  Grant take_rest_of(Unit unit);
 
  private:
   struct Group {

@@ -46,8 +46,11 @@ pb::Progress make_progress(const Attempt& attempt, WallTime started_at) {
   return progress;
 }
 
-TaskPool::TaskPool(const pb::Hardware& hardware, Deadline ends_at, bool is_under_manager)
-    : allocator_(hardware), ends_at_(ends_at), is_under_manager_(is_under_manager) {}
+TaskPool::TaskPool(Instant now, const pb::WorkerConfig& config, Deadline ends_at)
+    : allocator_(hardware_of(config)),
+      ledger_(now, config.cards()),
+      ends_at_(ends_at),
+      is_under_manager_(config.manager() != pb::WorkerConfig::NO_MANAGER) {}
 
 void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
                        std::shared_ptr<const pb::TaskSpec> spec) {
@@ -56,14 +59,11 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
   if (assign.variant() < variants.size()) {
     pb::Variant& variant = variants[assign.variant()];
     if (auto claims = allocator_.claims_of(variant)) {
-      batch = std::make_shared<const Batch>(
-          Batch{std::move(spec),
-                assign.variant(),
-                std::move(variant),
-                *std::move(claims),
-                assign.is_ahead(),
-                {assign.hostnames().begin(), assign.hostnames().end()},
-                assign.nodes()});
+      Batch made{std::move(spec),    assign.variant(),
+                 std::move(variant), *std::move(claims),
+                 assign.is_ahead(),  {assign.hostnames().begin(), assign.hostnames().end()},
+                 assign.nodes()};
+      if (take_cards(assign, made)) batch = std::make_shared<const Batch>(std::move(made));
     }
   }
   for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
@@ -101,7 +101,7 @@ std::vector<TaskPool::Start> TaskPool::start_tasks(Now now, const LaunchSite& si
     const bool is_its_turn =
         allocator_.has_free_amounts(batch.claims) && !held_back.contains(task.attempt.job);
     const bool has_time = has_time_for(now.instant, batch);
-    auto grants = is_its_turn && has_time ? allocator_.allocate(batch.claims) : std::nullopt;
+    auto grants = is_its_turn && has_time ? allocate(now, batch) : std::nullopt;
     if (grants) {
       auto started = start(now, std::move(task), *std::move(grants), site);
       if (started) starts.push_back(*std::move(started));
@@ -120,11 +120,12 @@ std::optional<TaskPool::Start> TaskPool::start(Now now, Assignment task, Grants 
                                                const LaunchSite& site) {
   const Attempt attempt = task.attempt;
   // An attempt can come here twice, and its first folder may still be on its way out.
-  if (!site.prefixes.folder.empty()) {
+  if (!site.prefixes.folder.empty() && !task.spec().has_lease()) {
     task.folder = fmt::format("{}{}.{}", site.prefixes.folder, name_of(attempt), ++folders_);
   }
   Result<pb::Launch> launch = make_launch(task, allocator_, grants, site);
   Running& running = running_[attempt] = {std::move(task), std::move(grants), now};
+  enter_terms(now, running);
   if (!launch) {
     fail_to_begin(now, attempt, launch.error());
   } else if (running.task.folder.empty()) {
@@ -155,8 +156,8 @@ void TaskPool::fail_to_begin(Now now, const Attempt& attempt, const Error& why) 
   on_exit(now.instant, attempt, not_started(why));
 }
 
-void TaskPool::withdraw(const Attempt& attempt) {
-  release(attempt);
+void TaskPool::withdraw(Instant now, const Attempt& attempt) {
+  release(now, attempt);
   returned_.push_back(attempt);
   withdrawn_.push_back(attempt);
 }
@@ -164,9 +165,9 @@ void TaskPool::withdraw(const Attempt& attempt) {
 void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
   Running& running = running_.at(attempt);
   time_limits_.erase(attempt);
-  if (outcome.kind() == pb::Outcome::NO_ROOM && !running.stopped_as) {
+  if (outcome.kind() == pb::Outcome::NO_ROOM && !running.stopped_as && !running.why_drained) {
     resting_until_ = now + kRest;
-    return enqueue(now, release(attempt).task);
+    return enqueue(now, release(now, attempt).task);
   }
   running.ran_for = now - running.started.instant;
   running.outcome = std::move(outcome);
@@ -176,6 +177,7 @@ void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome)
 // A task that catches a manager's signal, or whose child dies of it, can exit with any code, even
 // 0. So there every end is doubted, but not for so long that short tasks would be slowed much.
 Duration TaskPool::doubt_about(const Running& ended) const {
+  if (ended.why_drained || ended.task.spec().has_lease()) return {};
   if (is_doubtful(ended.task, ended.outcome.value())) return kDoubt;
   if (!is_under_manager_) return {};
   return std::chrono::floor<std::chrono::milliseconds>(
@@ -189,17 +191,23 @@ std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   }
   const auto attempt = certain_at_.take_due(now);
   if (!attempt) return std::nullopt;
-  const Running ended = release(*attempt);
+  const Running ended = release(now, *attempt);
   resting_until_.reset();  // It has made room.
   pb::Progress result = make_progress(*attempt, ended.started.wall);
   result.set_ran_for(ended.ran_for.count());
   // A task that exits with 0 because it was told to stop has not finished its work.
   *result.mutable_outcome() =
       ended.stopped_as ? make_outcome(*ended.stopped_as) : ended.outcome.value();
+  if (ended.why_drained && !ended.stopped_as) {
+    *result.mutable_outcome() = make_outcome(pb::Outcome::STOPPED, 0, *ended.why_drained);
+  }
   return result;
 }
 
-TaskPool::Running TaskPool::release(const Attempt& attempt) {
+TaskPool::Running TaskPool::release(Instant now, const Attempt& attempt) {
+  ledger_.on_ended(now, attempt);
+  window_looks_.erase(attempt);
+  grace_ends_.erase(attempt);
   Running running = std::move(running_.extract(attempt).mapped());
   allocator_.release(running.task.batch->claims, running.grants);
   return running;
@@ -214,10 +222,14 @@ void TaskPool::return_if(const Predicate& predicate) {
   });
 }
 
-void TaskPool::stop(const std::set<Attempt>& attempts) {
+void TaskPool::stop(Instant now, const std::set<Attempt>& attempts) {
   for (const Attempt& attempt : attempts) {
-    if (Running* task = find_in(running_, attempt)) {
-      task->to_begin ? withdraw(attempt) : stop(*task, pb::Outcome::STOPPED);
+    Running* running = find_in(running_, attempt);
+    if (running == nullptr) continue;
+    if (running->task.spec().has_lease() || running->to_begin) {
+      drain(now, attempt, "it was released");
+    } else {
+      stop(*running, pb::Outcome::STOPPED);
     }
   }
   return_if([&](const Queued& queued) { return attempts.contains(queued.task.attempt); });
@@ -231,11 +243,11 @@ void TaskPool::fail(const Attempt& attempt, pb::Outcome::Kind why) {
   stop(running_.at(attempt), why);
 }
 
-void TaskPool::stop_running(bool only_relayed) {
+void TaskPool::stop_running(Instant now, bool only_relayed) {
   for (auto next = running_.begin(); next != running_.end();) {
     Running& running = (next++)->second;
     if (running.to_begin) {
-      withdraw(Attempt{running.task.attempt});
+      withdraw(now, Attempt{running.task.attempt});
     } else if (!only_relayed || is_relayed(running.task.spec())) {
       stop(running, pb::Outcome::STOPPED);
     }
@@ -250,17 +262,19 @@ void TaskPool::stop(Running& running, pb::Outcome::Kind why) {
 }
 
 Deadline TaskPool::next_deadline() const {
-  return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_});
+  return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_,
+                   window_looks_.next(), grace_ends_.next(), ledger_.next_deadline()});
 }
 
-void TaskPool::on_deadline(Instant now) {
-  while (const auto attempt = time_limits_.take_due(now)) {
+void TaskPool::on_deadline(Now now) {
+  while (const auto attempt = time_limits_.take_due(now.instant)) {
     stop(running_.at(*attempt), pb::Outcome::TIMED_OUT);
   }
-  if (is_due(resting_until_, now)) resting_until_.reset();
-  if (!is_due(sweep_at_, now)) return;
-  return_if([&](const Queued& queued) { return now - queued.since >= kLongestInQueue; });
-  sweep_at_ = queue_.empty() ? Deadline{} : now + kSweepInterval;
+  enforce_terms(now);
+  if (is_due(resting_until_, now.instant)) resting_until_.reset();
+  if (!is_due(sweep_at_, now.instant)) return;
+  return_if([&](const Queued& queued) { return now.instant - queued.since >= kLongestInQueue; });
+  sweep_at_ = queue_.empty() ? Deadline{} : now.instant + kSweepInterval;
 }
 
 std::vector<Attempt> TaskPool::attempts() const {

@@ -7,10 +7,17 @@
 #include <vector>
 
 #include "base/agenda.hpp"
+#include "core/cards/ledger.hpp"
 #include "core/worker/launch.hpp"
 #include "worker.pb.h"
 
 namespace towline::core {
+
+struct DrainOrder {
+  Attempt attempt;
+  bool kills = false;  // Its grace is over.
+  std::string why;
+};
 
 class TaskPool {
  public:
@@ -20,7 +27,7 @@ class TaskPool {
   };
 
   // The worker's time limit is at `ends_at`.
-  TaskPool(const pb::Hardware& hardware, Deadline ends_at, bool is_under_manager);
+  TaskPool(Instant now, const pb::WorkerConfig& config, Deadline ends_at);
 
   void enqueue(Instant now, const pb::ToWorker::Assign& assign,
                std::shared_ptr<const pb::TaskSpec> spec);
@@ -36,23 +43,28 @@ class TaskPool {
   std::optional<pb::Progress> take_result(Instant now);
 
   // An attempt that was only queued, or has not begun, is returned.
-  void stop(const std::set<Attempt>& attempts);
+  void stop(Instant now, const std::set<Attempt>& attempts);
   void clear_queue();
-  void stop_running(bool only_relayed);
+  void stop_running(Instant now, bool only_relayed);
   void fail(const Attempt& attempt, pb::Outcome::Kind why);
 
-  // Enforces time limits, and returns what has queued so long that others should try.
-  void on_deadline(Instant now);
+  // It gets SIGTERM, and SIGKILL after its grace. However it then ends, it has no result.
+  void drain(Instant now, const Attempt& attempt, std::string why);
+
+  // Enforces time limits and windows, and returns what has queued so long that others should try.
+  void on_deadline(Now now);
   [[nodiscard]] Deadline next_deadline() const;
 
   // The running attempts that must now be signalled.
   std::vector<Attempt> take_stops() { return std::exchange(stops_, {}); }
+  std::vector<DrainOrder> take_drain_orders() { return std::exchange(drain_orders_, {}); }
   // The attempts that have not started here, and will not.
   std::vector<Attempt> take_returned() { return std::exchange(returned_, {}); }
   // The attempts that have taken resources and wait to begin, and those that then never will.
   std::vector<Attempt> take_unfurnished() { return std::exchange(unfurnished_, {}); }
   std::vector<Attempt> take_withdrawn() { return std::exchange(withdrawn_, {}); }
 
+  Ledger& ledger() { return ledger_; }
   [[nodiscard]] std::vector<Attempt> attempts() const;
   [[nodiscard]] std::vector<pb::Progress> starts() const;
   [[nodiscard]] bool is_running(const Attempt& attempt) const { return running_.contains(attempt); }
@@ -77,6 +89,7 @@ class TaskPool {
     std::optional<pb::Outcome> outcome;
     Duration ran_for{};
     std::optional<pb::Launch> to_begin;
+    std::optional<std::string> why_drained;
   };
 
   using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
@@ -85,14 +98,21 @@ class TaskPool {
   [[nodiscard]] bool has_time_for(Instant now, const Batch& batch) const;
   std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
   void start_clock(Now now, Running& running);
-  void withdraw(const Attempt& attempt);
+  void withdraw(Instant now, const Attempt& attempt);
   void stop(Running& running, pb::Outcome::Kind why);
   [[nodiscard]] Duration doubt_about(const Running& ended) const;
-  Running release(const Attempt& attempt);
+  Running release(Instant now, const Attempt& attempt);
   template <class Predicate>
   void return_if(const Predicate& predicate);
 
+  // task_terms.cpp: cards, windows and drains.
+  [[nodiscard]] bool take_cards(const pb::ToWorker::Assign& assign, Batch& batch) const;
+  std::optional<Grants> allocate(Now now, const Batch& batch);
+  void enter_terms(Now now, const Running& running);
+  void enforce_terms(Now now);
+
   Allocator allocator_;
+  Ledger ledger_;
   Deadline ends_at_;
   bool is_under_manager_;
   std::multimap<Rank, Queued, std::greater<>> queue_;  // Of one rank, in order of arrival.
@@ -100,6 +120,9 @@ class TaskPool {
   std::map<Attempt, Running> running_;
   Agenda<Attempt> time_limits_;
   Agenda<Attempt> certain_at_;
+  Agenda<Attempt> window_looks_;
+  Agenda<Attempt> grace_ends_;
+  std::vector<DrainOrder> drain_orders_;
   Deadline sweep_at_;
   Deadline resting_until_;  // After the machine had no room for a task.
   std::vector<Attempt> stops_;

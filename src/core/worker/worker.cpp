@@ -27,10 +27,11 @@ Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string pr
                Prefixes prefixes)
     : token_(token),
       config_(std::move(config)),
-      site_{std::move(program_path), std::move(prefixes), config_.agent()},
+      site_{std::move(program_path), std::move(prefixes), config_.agent(), "",
+            config_.lease_door()},
       lease_end_(now + patience_of(config_)),
       ends_at_(config_.has_time_limit() ? now + Duration{config_.time_limit()} : Deadline{}),
-      pool_(hardware_of(config_), ends_at_, config_.manager() != pb::WorkerConfig::NO_MANAGER),
+      pool_(now, config_, ends_at_),
       courier_(std::make_unique<Courier>(site_.prefixes.folder + "input.",
                                          config_.input_cache_bytes())) {}
 
@@ -72,6 +73,7 @@ void Worker::on_outage(Instant now, const Outage& outage) {
 void Worker::send_registration(Instant now) {
   specs_.clear();
   told_obstacle_.clear();
+  pool_.ledger().restate();
   relay_.rewind(now, std::nullopt);
   streamer_.park_again(now);
   reporter_.rewind(now);
@@ -113,6 +115,8 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
       return reporter_.on_recorded(message.recorded());
     case pb::ToWorker::kStop:
       return on_stop(now, message.stop());
+    case pb::ToWorker::kDrain:
+      return pool_.drain(now, attempt_from(message.drain().attempt()), message.drain().why());
     case pb::ToWorker::kHost:
       if (welcomed_) guest_.on_host(now, message.host(), site_);
       return;
@@ -184,7 +188,7 @@ void Worker::on_assign(Instant now, const pb::ToWorker::Assign& assign) {
 void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
   std::set<Attempt> attempts;
   for (const pb::Attempt& attempt : stop.attempts()) attempts.insert(attempt_from(attempt));
-  pool_.stop(attempts);
+  pool_.stop(now, attempts);
   for (const Attempt& attempt : attempts) {
     courier_->hurry(attempt);
     last_words_.set(attempt, now + (2 * kStopGrace));
@@ -241,12 +245,14 @@ WorkerEffects Worker::settle(Now now) {
   }
   settle_tasks(now);
   if (drain_ && !leaving_) settle_drain(now.instant);
+  effects_.polls_cards = pool_.ledger().start_poll(now.instant);
   effects_.agent = guest_.settle(now.instant);
   if (can_talk()) send_news(now.instant);
   if (leaving_) settle_leaving(now.instant);
 
   effects_.disk = courier_->take_disk_jobs();
   effects_.stop = pool_.take_stops();
+  effects_.drain = pool_.take_drain_orders();
   effects_.resume_output = relay_.take_resumed();
   for (const Attempt& attempt : streamer_.take_resumed()) effects_.resume_output.push_back(attempt);
   return std::exchange(effects_, {});
@@ -255,7 +261,7 @@ WorkerEffects Worker::settle(Now now) {
 void Worker::settle_tasks(Now now) {
   const Instant instant = now.instant;
   if (instant >= obstacle_over_at_) obstacle_.clear();
-  pool_.on_deadline(instant);
+  pool_.on_deadline(now);
   if (leaving_ || drain_) pool_.clear_queue();
   for (const Attempt& attempt : pool_.take_withdrawn()) courier_->abandon(attempt);
   while (auto result = pool_.take_result(instant)) {
@@ -314,7 +320,7 @@ void Worker::fetch_inputs(Now now) {
     if (!trouble) {
       effects_.start.push_back(pool_.begin(now, attempt));
     } else if (trouble->kind() == pb::FileTrouble::UNWANTED) {
-      pool_.stop({attempt});
+      pool_.stop(now.instant, {attempt});
     } else {
       pool_.fail_to_begin(now, attempt, {trouble->message()});
     }
@@ -353,6 +359,10 @@ void Worker::send_news(Instant now) {
   const bool is_reporting = is_due(reporter_.due_at(pool_.has_backlog()), now);
   courier_->send_news(now, is_reporting || leaving_, effects_.send);
   if (is_reporting) *effects_.send.emplace_back().mutable_report() = reporter_.take_report();
+  // Last, so that the server forgets a refusal which these explain.
+  if (auto cards = pool_.ledger().take_news()) {
+    *effects_.send.emplace_back().mutable_cards() = *std::move(cards);
+  }
 }
 
 Deadline Worker::next_deadline() const {

@@ -36,7 +36,9 @@ struct WorkerEffects {
   // What those of the starts that have any read on stdin. Tasks with one spec share one string.
   std::map<Attempt, std::shared_ptr<const std::string>> inputs;
   std::vector<Attempt> stop;
+  std::vector<DrainOrder> drain;
   std::vector<Attempt> resume_output;
+  bool polls_cards = false;        // Answer with on_card_readings().
   AgentEffects agent;              // Tell guest() what comes of it.
   std::vector<StreamWrite> write;  // Answer each with on_written().
   std::vector<disk::Job> disk;     // Answer each with on_disk_done().
@@ -71,6 +73,9 @@ class Worker {
   // False if the attempt is not running here.
   bool on_notice(const Attempt& attempt, std::string message);
   void on_overview(pb::Overview overview) { overview_ = std::move(overview); }
+  void on_card_readings(Instant now, const std::vector<CardReading>& readings) {
+    pool_.ledger().on_readings(now, readings);
+  }
   void shut_down(Instant now, std::string reason, bool is_failure);
   // The machine is to be taken away. It starts no more tasks, and leaves when those that run have
   // ended, or at `leave_at`, as if signaled.

@@ -1,9 +1,7 @@
 #include "host/boot/join_token.hpp"
 
-#include <openssl/evp.h>
-
-#include "base/check.hpp"
 #include "base/text.hpp"
+#include "host/store/access_file.hpp"
 
 namespace towline::host {
 namespace {
@@ -13,13 +11,7 @@ constexpr std::size_t kJoinKeyBytes = 32;
 }  // namespace
 
 JoinToken JoinToken::make(const core::JoinClaim& claim, const std::string& worker_key) {
-  const std::string text = "towline-join " + claim.text();
-  std::string key(kJoinKeyBytes, '\0');
-  TOWLINE_CHECK(EVP_Q_mac(nullptr, "HMAC", nullptr, "SHA256", nullptr, worker_key.data(),
-                          worker_key.size(), reinterpret_cast<const unsigned char*>(text.data()),
-                          text.size(), reinterpret_cast<unsigned char*>(key.data()), key.size(),
-                          nullptr) != nullptr);
-  return {claim, std::move(key)};
+  return {claim, derive_key(worker_key, "towline-join " + claim.text())};
 }
 
 Result<JoinToken> JoinToken::parse(std::string_view text) {

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "core/worker/vendors.hpp"
+#include "host/cards/drivers.hpp"
 #include "host/hardware/kernel_files.hpp"
 #include "host/hardware/topology.hpp"
 #include "io/files.hpp"
@@ -81,6 +82,7 @@ core::Survey survey_machine(bool is_under_slurm) {
   survey.visible_amd = visible_devices(core::kAmd);
   survey.installed_nvidia =
       static_cast<std::uint32_t>(io::names_in("/proc/driver/nvidia/gpus").size());
+  survey.cards = find_cards();
   return survey;
 }
 

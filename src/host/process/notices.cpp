@@ -1,13 +1,10 @@
 #include "host/process/notices.hpp"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <array>
-#include <cstddef>
 
 #include "base/limits.hpp"
 #include "core/worker/launch.hpp"
+#include "io/local_socket.hpp"
 #include "io/system.hpp"
 
 namespace towline::host {
@@ -17,29 +14,7 @@ constexpr char kAccepted = 'y';
 constexpr char kRefused = 'n';
 constexpr timeval kPatience{.tv_sec = 60};
 
-struct LocalAddress {
-  LocalAddress() = default;
-  // "@name".
-  explicit LocalAddress(std::string_view text)
-      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) +
-                                    text.copy(bytes.sun_path, sizeof bytes.sun_path))) {
-    bytes.sun_path[0] = '\0';
-  }
-
-  sockaddr* get() { return reinterpret_cast<sockaddr*>(&bytes); }
-
-  sockaddr_un bytes{.sun_family = AF_UNIX};
-  socklen_t size = sizeof bytes;
-};
-
-// An empty address lets the kernel choose one.
-Result<io::Fd> bound_socket(LocalAddress address, int flags) {
-  io::Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | flags, 0)};
-  if (!socket || ::bind(socket.get(), address.get(), address.size) != 0) {
-    return io::fail_with_errno("cannot make a local socket");
-  }
-  return socket;
-}
+using io::LocalAddress;
 
 }  // namespace
 
@@ -47,7 +22,7 @@ Result<std::unique_ptr<NoticeBox>> NoticeBox::open() {
   auto box = std::make_unique<NoticeBox>();
   box->address_ = fmt::format("@towline-{:016x}", io::random_number());
   box->secret_ = fmt::format("{:016x}{:016x}-", io::random_number(), io::random_number());
-  box->socket_ = TRY(bound_socket(LocalAddress{box->address_}, SOCK_NONBLOCK));
+  box->socket_ = TRY(io::bound_socket(LocalAddress{box->address_}, SOCK_DGRAM | SOCK_NONBLOCK));
   return box;
 }
 
@@ -83,7 +58,7 @@ Result<> send_notice(std::string_view access_key, std::string_view message) {
   if (!access_key.starts_with('@') || colon == std::string_view::npos) {
     return fail("HQ_ACCESS_KEY is not as a Towline worker sets it");
   }
-  const io::Fd socket = TRY(bound_socket(LocalAddress{""}, 0));
+  const io::Fd socket = TRY(io::bound_socket(LocalAddress{""}, SOCK_DGRAM));
   for (const int direction : {SO_SNDTIMEO, SO_RCVTIMEO}) {
     ::setsockopt(socket.get(), SOL_SOCKET, direction, &kPatience, sizeof kPatience);
   }

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/bytes.hpp"
+#include "base/limits.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
 #include "core/worker/launch.hpp"
@@ -43,10 +44,14 @@ class Shepherd {
   void serve() {
     pb::Launch launch;
     for (std::vector<io::Fd> fds; receive(launch, fds); fds.clear()) {
+      if (launch.may_be_drained() && !fds.empty()) {
+        std::thread{&Shepherd::heed_drains, this, std::move(fds.back())}.detach();
+        fds.pop_back();
+      }
       pb::Outcome outcome = run(launch, fds);
       outcome.set_hit_bystander(take_termination_signal());
       for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
-        const bool has_finished = core::is_success(outcome) && !is_stopping_;
+        const bool has_finished = core::is_success(outcome) && !is_stopping_ && !is_draining_;
         if (has_finished && sink->remove_if_finished()) ::unlink(sink->path().c_str());
       }
       std::ignore = io::write_all(worker_.get(), frame_message(outcome));
@@ -64,20 +69,34 @@ class Shepherd {
       worker.events = 0;  // Only the worker's death cuts the grace short.
       ::poll(&worker, 1, static_cast<int>(core::kStopGrace / 1ms));
     }
+    kill_all();
+  }
+
+ private:
+  // The first byte begins a drain, and the second ends its grace. No task follows such a one.
+  void heed_drains(const io::Fd& orders) {
+    char order = 0;
+    if (::read(orders.get(), &order, 1) <= 0) return;
+    is_draining_ = true;
+    signal_descendants(SIGTERM);
+    signal_descendants(SIGCONT);
+    if (::read(orders.get(), &order, 1) > 0) kill_all();
+  }
+
+  [[noreturn]] static void kill_all() {
     while (true) {
       signal_descendants(SIGKILL);
       std::this_thread::sleep_for(kKillInterval);
     }
   }
 
- private:
   pb::Outcome run(pb::Launch& launch, std::span<const io::Fd> fds) const {
     const bool has_directory = !launch.task_dir().empty();
     Result<> ready = has_directory ? make_task_dir(launch) : Result<>{};
     if (ready) ready = prepare_declared_files(launch);
     pb::Outcome outcome = core::make_outcome(pb::Outcome::STOPPED);
     if (!ready) outcome = core::not_started(ready.error());
-    if (ready && !is_stopping_) outcome = run_task_process(launch, fds);
+    if (ready && !is_stopping_ && !is_draining_) outcome = run_task_process(launch, fds);
     end_stragglers();
     if (const Result<> made = core::is_success(outcome) ? check_outputs(launch) : Result<>{};
         !made) {
@@ -104,6 +123,8 @@ class Shepherd {
 
   // SIGTERM, because a shell's background jobs ignore SIGINT.
   void end_stragglers() const {
+    // The grace is for them too: a script can end at once, while its program saves its state.
+    if (is_draining_) wait_until_childless(io::instant() + limits::kDuration);
     if (wait_until_childless(io::instant() + kStragglerGrace)) return;
     if (!is_stopping_) signal_descendants(SIGTERM);
     if (wait_until_childless(io::instant() + core::kStopGrace)) return;
@@ -115,6 +136,7 @@ class Shepherd {
   const io::Fd& worker_;
   std::string received_;
   std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> is_draining_ = false;
 };
 
 }  // namespace

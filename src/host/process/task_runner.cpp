@@ -51,7 +51,13 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
   }
   std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
   if (input) theirs.push_back(TRY(file_with(input)));
+  io::FdPair drain_orders;
+  if (launch.may_be_drained()) {
+    drain_orders = TRY(io::make_socket_pair(SOCK_STREAM));
+    theirs.push_back(std::move(drain_orders.theirs));
+  }
   std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd());
+  shepherd->drain_orders = std::move(drain_orders.ours);
   shepherd->attempt = attempt;
   shepherd->pipes = std::move(pipes);
   shepherd->task_dir = launch.task_dir();
@@ -110,6 +116,13 @@ void TaskRunner::stop(const Attempt& attempt) {
   }
 }
 
+void TaskRunner::drain(const Attempt& attempt) {
+  if (const auto* shepherd = find_in(busy_, attempt)) {
+    (*shepherd)->is_dismissed = true;
+    ::send((*shepherd)->drain_orders.get(), "!", 1, MSG_NOSIGNAL);
+  }
+}
+
 void TaskRunner::resume_output(const Attempt& attempt) {
   const auto* shepherd = find_in(busy_, attempt);
   if (shepherd == nullptr) return;
@@ -159,6 +172,7 @@ void TaskRunner::finish(Shepherd& shepherd, pb::Outcome outcome) {
   }
   io::log(Level::debug, "Task {}@{} has ended", raw(attempt.job), raw(attempt.task));
   shepherd.pipes.clear();
+  shepherd.drain_orders = {};
   shepherd.received.clear();
   auto entry = busy_.extract(attempt);
   if (!shepherd.is_dismissed && outcome.kind() != pb::Outcome::NO_ROOM) {

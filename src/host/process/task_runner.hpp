@@ -34,6 +34,8 @@ class TaskRunner {
 
   void start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
   void stop(const Attempt& attempt);
+  // The second call for an attempt ends its grace.
+  void drain(const Attempt& attempt);
   void resume_output(const Attempt& attempt);
 
  private:
@@ -48,6 +50,7 @@ class TaskRunner {
     std::optional<io::Watch> watch;
     std::optional<Attempt> attempt;
     std::list<Pipe> pipes;
+    io::Fd drain_orders;
     std::string task_dir;
     std::string unsent;
     std::string received;

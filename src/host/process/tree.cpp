@@ -94,6 +94,8 @@ bool wait_until_childless(Instant deadline) {
   }
 }
 
+pid_t parent_of(pid_t pid) { return status_of(std::to_string(pid)).value_or(Status{}).parent; }
+
 bool is_alive(pid_t pid) {
   if (::kill(pid, 0) != 0 && errno == ESRCH) return false;
   const auto status = status_of(std::to_string(pid));

@@ -20,6 +20,9 @@ std::size_t signal_descendants(int signal, const std::set<pid_t>& spared = {});
 // Reaps children until there are none, or until `deadline`. SIGCHLD must be blocked.
 bool wait_until_childless(Instant deadline);
 
+// 0 if it is gone.
+pid_t parent_of(pid_t pid);
+
 // A zombie is dead. A reused pid passes for alive, which errs on the safe side.
 bool is_alive(pid_t pid);
 

@@ -1,9 +1,11 @@
 #include "host/store/access_file.hpp"
 
+#include <openssl/evp.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
+#include "base/check.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "io/address.hpp"
@@ -68,6 +70,19 @@ std::string make_key() { return io::random_bytes(kKeyBytes); }
 
 std::string public_key() { return "towline: this key is not secret."; }
 
+std::string derive_key(const std::string& key, std::string_view purpose) {
+  std::string derived(kKeyBytes, '\0');
+  TOWLINE_CHECK(EVP_Q_mac(nullptr, "HMAC", nullptr, "SHA256", nullptr, key.data(), key.size(),
+                          reinterpret_cast<const unsigned char*>(purpose.data()), purpose.size(),
+                          reinterpret_cast<unsigned char*>(derived.data()), derived.size(),
+                          nullptr) != nullptr);
+  return derived;
+}
+
+Door lease_door_of(const Door& client) {
+  return {client.host, client.port, derive_key(client.key, "towline-lease")};
+}
+
 std::string make_server_uid() {
   constexpr std::string_view kAlphabet =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
@@ -83,8 +98,9 @@ Result<Access> read_access_file(const std::string& path) {
   }
   auto client = TRY(door_at(file, "client", path));
   auto worker = TRY(door_at(file, "worker", path));
-  return Access{text_at(file, "version"), text_at(file, "server_uid"), std::move(client),
-                std::move(worker), TRY(nics_at(file, path))};
+  return Access{text_at(file, "version"), text_at(file, "server_uid"),
+                std::move(client),        std::move(worker),
+                TRY(nics_at(file, path)), TRY(door_at(file, "lease", path))};
 }
 
 std::string format_access_file(const Access& access) {
@@ -92,6 +108,7 @@ std::string format_access_file(const Access& access) {
   if (!access.server_uid.empty()) file["server_uid"] = access.server_uid;
   if (access.client) file["client"] = to_json(*access.client);
   if (access.worker) file["worker"] = to_json(*access.worker);
+  if (access.lease) file["lease"] = to_json(*access.lease);
   for (const Nic& nic : access.nics) file["addresses"].push_back(to_json(nic));
   return file.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -25,7 +25,8 @@ struct Access {
   std::string server_uid;
   std::optional<Door> client;
   std::optional<Door> worker;
-  std::vector<Nic> nics;  // All the addresses of a server that has started.
+  std::vector<Nic> nics;      // All the addresses of a server that has started.
+  std::optional<Door> lease;  // Only in a file for those who may do nothing but lease.
 
   bool operator==(const Access&) const = default;
 };
@@ -33,6 +34,9 @@ struct Access {
 std::string make_key();
 // For a door without authentication. It is no secret, and the file has null in its place.
 std::string public_key();
+// One that only a holder of `key` can make, and that tells nothing about it.
+std::string derive_key(const std::string& key, std::string_view purpose);
+Door lease_door_of(const Door& client);
 std::string make_server_uid();
 
 Result<Access> read_access_file(const std::string& path);

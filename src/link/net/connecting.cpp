@@ -134,6 +134,11 @@ void Transport::begin_handshake(ConnectionId id, const Port& port, io::Fd socket
 // Where peers may knock, an identity only picks the key, and a stranger fails on ours.
 std::optional<std::string> Transport::find_key(ConnectionId id, const Port& port,
                                                std::string_view identity) {
+  for (const auto& [role, credential] : port.guests) {
+    if (identity != credential.identity) continue;
+    connections_.at(id).unproven_role = role;
+    return credential.key;
+  }
   const bool is_own = identity == port.credential.identity;
   if (!is_own && options_.policy.own_port == 0) return std::nullopt;
   const auto dialed = is_own ? std::nullopt : endpoint_.key_dialed_as(identity);

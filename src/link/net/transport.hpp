@@ -35,6 +35,10 @@ class Transport {
   // Takes over a connection that begins like HTTP, with all its bytes still unread.
   using SideDoor = std::function<void(io::Fd)>;
   void listen(io::Fd listener, Role role, Credential credential, SideDoor side_door = {});
+  // The port that was last listened on takes this key too.
+  void admit_also(Role role, Credential credential) {
+    ports_.back().guests.emplace_back(role, std::move(credential));
+  }
   // Before listening. The links of this role, which should be few, go first when the process cannot
   // keep up.
   void favour(Role role) { favoured_ = role; }
@@ -69,6 +73,7 @@ class Transport {
     io::Fd socket;
     Role role{};
     Credential credential;
+    std::vector<std::pair<Role, Credential>> guests;
     SideDoor side_door;
     std::optional<io::Watch> watch;
   };

@@ -29,6 +29,8 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"ec2", "docs/ec2.md"},
                                                {"ec2-setup", "docs/ec2-setup.md"},
                                                {"files", "docs/files.md"},
+                                               {"leases", "docs/leases.md"},
+                                               {"gpu", "docs/leases.md"},
                                                {"python-api", kMissing},
                                                {"python", kMissing},
                                                {"cheatsheet", "docs/commands.md"},
@@ -49,10 +51,10 @@ std::string url_of(std::string_view path) {
 class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
-    syntax.option(
-        "TOPIC", "TOPIC", page_, parse_topic,
-        "job, taskarray, resources, worker, files, slurm, slurm-cloud, ec2, ec2-setup, mpi, "
-        "cheatsheet or faq [the first page]");
+    syntax.option("TOPIC", "TOPIC", page_, parse_topic,
+                  "job, taskarray, resources, leases, worker, files, slurm, slurm-cloud, ec2, "
+                  "ec2-setup, mpi, "
+                  "cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 

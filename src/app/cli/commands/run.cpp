@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "app/cli/commands/leasing.hpp"
 #include "app/cli/commands/lookup.hpp"
 #include "app/cli/input/job_flags.hpp"
 #include "app/cli/run/follower.hpp"
@@ -23,17 +24,6 @@ constexpr Duration kLastWordsTimeout = 3s;
 
 void say(const std::string& text) {
   std::ignore = io::write_all(STDERR_FILENO, printable(text) + "\n");
-}
-
-// By the signal itself, so that a shell's loop around us ends too.
-[[noreturn]] void die_by(int signal) {
-  sigset_t just_this;
-  ::sigemptyset(&just_this);
-  ::sigaddset(&just_this, signal);
-  std::signal(signal, SIG_DFL);
-  ::pthread_sigmask(SIG_UNBLOCK, &just_this, nullptr);
-  std::raise(signal);
-  ::_exit(128 + signal);
 }
 
 std::string abridged(const IdSet& ids) {
@@ -99,6 +89,11 @@ class Run : public Command {
     pb::JobSpec spec = TRY(flags_.build());
     const std::uint64_t tasks = TRY(core::id_set_from(spec.ids())).size();
     TRY(ensure_server(context.dir));
+    if (spec.task().terms().count() > 0 && !TRY(find_enclosing_cards(context)).empty()) {
+      return fail(
+          "this command already runs with cards, and would wait for itself; run the "
+          "program directly, or use `towline submit`");
+    }
     pass_on_environment(*spec.mutable_task(), has_background_run(context.dir));
     spec.set_token(raw(token_));
 

@@ -68,6 +68,8 @@ class ServerStart : public Command {
                   "How long workers run on without contact, unless they set their own [10m]");
     syntax.option("--idle-timeout", "TIME", settings_.idle_timeout, parse_duration,
                   "Stop workers that have had no task for this long, unless they set their own");
+    syntax.option("--lease-wait", "TIME", settings_.lease_wait, parse_duration,
+                  "How long `lease run` waits for cards, without a window or a --wait [2m]");
     syntax.option("--access-file", "PATH", settings_.access_file, parse_path,
                   "Take hosts, ports and keys from a file of `server generate-access`");
     syntax.flag("--disable-client-authentication-and-encryption",
@@ -188,9 +190,15 @@ class GenerateAccess : public Command {
     syntax.option("--host", "NAME", host_, parse_path, "The server's name [this machine's]");
     client_.declare(syntax, "client");
     worker_.declare(syntax, "worker");
+    syntax.option("--lease-file", "FILE", lease_file_, parse_path,
+                  "Write a key that can only lease GPUs; alone, for the server that is running");
+    for (Parameter& each : syntax.parameters) {
+      if (each.is_required) each.is_waived = [this] { return lease_file_ && path_.empty(); };
+    }
   }
 
-  Result<> run(Context& /*context*/) override {
+  Result<> run(Context& context) override {
+    if (path_.empty()) return write_for_current_run(context);
     if (client_.port == worker_.port) return fail("--client-port and --worker-port must differ");
     const std::string version{kVersion};
     const host::Door client = client_.make_door(host_);
@@ -198,9 +206,8 @@ class GenerateAccess : public Command {
     std::vector<File> files{{path_, {version, host::make_server_uid(), client, worker}}};
     if (client_.file) files.push_back({*client_.file, {.version = version, .client = client}});
     if (worker_.file) files.push_back({*worker_.file, {.version = version, .worker = worker}});
-    TRY(write_all_or_none(files));
-    for (const File& file : files) io::log(Level::info, "Wrote {}", file.path);
-    return {};
+    if (lease_file_) files.push_back(lease_file_for(client));
+    return write_all_or_none(files);
   }
 
  private:
@@ -208,6 +215,23 @@ class GenerateAccess : public Command {
     std::string path;
     host::Access access;
   };
+
+  [[nodiscard]] File lease_file_for(const host::Door& client) const {
+    return {lease_file_.value(),
+            {.version = std::string{kVersion}, .lease = host::lease_door_of(client)}};
+  }
+
+  Result<> write_for_current_run(const Context& context) const {
+    if (has_background_run(context.dir)) {
+      return fail("others cannot wake a background server; run `towline server start` first");
+    }
+    const auto access = host::read_access_file(context.dir.run_to_join().access_file());
+    if (!access || !access->client) {
+      return fail("{} has no client key to make it from; run `towline server start` first",
+                  context.dir.path());
+    }
+    return write_all_or_none({lease_file_for(*access->client)});
+  }
 
   static Result<> write_all_or_none(const std::vector<File>& files) {
     std::set<std::string> distinct;
@@ -223,6 +247,7 @@ class GenerateAccess : public Command {
       for (std::size_t done = 0; done < at; ++done) ::unlink(files[done].path.c_str());
       return written;
     }
+    for (const File& file : files) io::log(Level::info, "Wrote {}", file.path);
     return {};
   }
 
@@ -254,6 +279,7 @@ class GenerateAccess : public Command {
 
   std::string path_;
   std::optional<std::string> host_;
+  std::optional<std::string> lease_file_;
   Side client_;
   Side worker_;
 };

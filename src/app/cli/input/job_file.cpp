@@ -7,6 +7,7 @@
 #include "app/cli/input/file_paths.hpp"
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/task_defaults.hpp"
+#include "app/cli/input/term_flags.hpp"
 #include "app/cli/input/toml_field.hpp"
 #include "app/cli/input/toml_pieces.hpp"
 #include "base/limits.hpp"
@@ -23,7 +24,7 @@ constexpr std::size_t kPieceBytes = 8 * limits::kKiB;
 
 constexpr std::string_view kTaskKeys =
     "command, env, cwd, stdin, stdout, stderr, inputs, outputs, pin, task_dir, time_limit, "
-    "priority, crash_limit and request";
+    "priority, crash_limit, request, gpu, gpus, gpu_mem, class, pinned, grace and window";
 
 // As in hq, a float is rounded up from single precision.
 Read<pb::Need> read_need(const Field& field) {
@@ -112,11 +113,35 @@ Read<> read_paths(const Field& list, pb::TaskSpec& task) {
   });
 }
 
+// False for another key.
+Read<bool> read_term(const Field& field, TermFlags& terms) {
+  if (field.key == "gpu") {
+    terms.names = TRY(field.parsed(parse_card_names));
+  } else if (field.key == "gpus") {
+    terms.count = TRY(field.integer<std::uint32_t>());
+  } else if (field.key == "gpu_mem") {
+    terms.memory = TRY(field.parsed(parse_size));
+  } else if (field.key == "class") {
+    terms.rank = TRY(field.parsed(parse_class));
+  } else if (field.key == "pinned") {
+    terms.is_pinned = TRY(field.boolean());
+  } else if (field.key == "grace") {
+    terms.grace = TRY(field.parsed(parse_with_units));
+  } else if (field.key == "window") {
+    terms.window = TRY(field.parsed(parse_zoned_window));
+  } else {
+    return false;
+  }
+  if (terms.names && terms.count) return field.fault("gpu and gpus exclude each other");
+  return true;
+}
+
 // Reads the keys that a [[task]] and an [array] share, and hands the others to `read_other`.
 template <class ReadOther>
 Read<pb::TaskSpec> read_task(const Field& table, const ReadOther& read_other) {
   pb::TaskSpec task;
   core::Variants requests;
+  TermFlags terms;
   set_crash_limit(task, {});
   const auto add_arg = [&](const Field& item) -> Read<> {
     task.add_args(TRY(item.text()));
@@ -151,13 +176,14 @@ Read<pb::TaskSpec> read_task(const Field& table, const ReadOther& read_other) {
       task.set_priority(TRY(field.integer<std::int32_t>()));
     } else if (key == "crash_limit") {
       set_crash_limit(task, TRY(read_crash_limit(field)));
-    } else {
+    } else if (!TRY(read_term(field, terms))) {
       return read_other(field);
     }
     return {};
   }));
   if (task.args().empty()) return table.fault(R"(it needs a command, like ["sleep", "1"])");
   set_requests(task, std::move(requests));
+  terms.apply_to(task);
   TRY(table.check(core::validate(task)));
   return task;
 }

@@ -59,6 +59,7 @@ void JobOptions::declare(Syntax& syntax, std::string_view default_output) {
   declare_array(*this, syntax);
   syntax.option("--name", "NAME", name, parse_text, "The job's name [the program's]");
   declare_request(*this, syntax);
+  terms.declare(syntax, "batch");
   syntax.option("--priority", "N", priority, parse_priority, "Higher starts first [0]");
   syntax.option("--time-limit", "TIME", time_limit, parse_positive_duration,
                 "Stop and fail a task that runs longer: 90s, 1h30m");
@@ -93,6 +94,7 @@ void JobOptions::fall_back_on(const JobOptions& script) {
   fill(&Self::name, &Self::max_fails, &Self::weight, &Self::time_request, &Self::priority,
        &Self::time_limit, &Self::crash_limit, &Self::cwd, &Self::task_dir, &Self::out, &Self::err,
        &Self::log, &Self::stream);
+  terms.fall_back_on(script.terms);
   resources.insert(resources.end(), script.resources.begin(), script.resources.end());
   env.insert(env.end(), script.env.begin(), script.env.end());
   inputs.insert(inputs.end(), script.inputs.begin(), script.inputs.end());
@@ -113,6 +115,7 @@ pb::TaskSpec JobOptions::describe_task() const {
   task.set_time_limit(time_limit.value_or(0s).count());
   set_crash_limit(task, crash_limit.value_or(CrashLimit{}));
   set_requests(task, {request_of(*this)});
+  terms.apply_to(task);
 
   task.mutable_inputs()->Add(inputs.begin(), inputs.end());
   task.mutable_outputs()->Add(outputs.begin(), outputs.end());

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "app/cli/input/term_flags.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/syntax.hpp"
 #include "base/amount.hpp"
@@ -34,6 +35,7 @@ struct JobOptions {
   std::optional<Duration> time_request;
   std::optional<pb::TaskSpec::Pin> pin;
 
+  TermFlags terms;
   std::optional<std::int32_t> priority;
   std::optional<Duration> time_limit;
   std::optional<CrashLimit> crash_limit;

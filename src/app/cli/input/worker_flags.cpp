@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "core/model/resources.hpp"
 #include "host/batch/script.hpp"
+#include "host/cards/drivers.hpp"
 #include "host/hardware/survey.hpp"
 #include "host/manager.hpp"
 #include "io/files.hpp"
@@ -90,6 +91,8 @@ void WorkerFlags::declare(Syntax& syntax) {
   syntax.option("--detect-resources", "WHICH", wishes_.detected, parse_detected,
                 "all, none, or some of cpus,mem,gpus/nvidia,gpus/amd [all]");
   declare_hyper_threading(syntax, wishes_);
+  syntax.option("--gpu-tolerance", "SIZE", gpu_tolerance_, parse_size,
+                "Foreign memory, such as a desktop's, with which a card is still free [512MiB]");
   syntax.option("--group", "NAME", group_, parse_path,
                 "A multi-node task stays within one group [the allocation's id, or default]");
   syntax.option("--idle-timeout", "TIME", idle_timeout_, parse_duration,
@@ -126,6 +129,7 @@ Result<pb::WorkerConfig> WorkerFlags::make_config() const {
 
   Config config;
   core::set_hardware(config, TRY(detect_hardware(wishes, allocation.manager)));
+  *config.mutable_cards() = core::list_cards(config.hardware(), host::find_cards(), gpu_tolerance_);
   config.set_hostname(hostname_.value_or(io::hostname()));
   config.set_group(group_.value_or(allocation.id.empty() ? "default" : allocation.id));
   config.set_manager(allocation.manager);

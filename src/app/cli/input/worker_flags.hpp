@@ -6,6 +6,7 @@
 
 #include "app/cli/syntax.hpp"
 #include "base/time.hpp"
+#include "core/cards/inventory.hpp"
 #include "core/worker/hardware.hpp"
 #include "model.pb.h"
 
@@ -25,6 +26,7 @@ class WorkerFlags {
 
   std::optional<pb::Resource> cpus_;
   core::HardwareWishes wishes_;
+  std::uint64_t gpu_tolerance_ = core::kDefaultTolerance;
   std::optional<std::string> group_;
   std::optional<Duration> idle_timeout_;
   Duration overview_interval_{};

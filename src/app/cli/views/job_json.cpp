@@ -1,6 +1,7 @@
 #include "app/cli/views/job_json.hpp"
 
 #include <array>
+#include "app/cli/views/lease_json.hpp"
 
 #include "app/client/explanation.hpp"
 #include "core/model/resources.hpp"
@@ -97,6 +98,7 @@ Json description(const pb::TaskSpec& task) {
           {"time_limit", seconds(task.time_limit())},
           {"task_dir", task.task_dir()},
           {"crash_limit", crash_limit(task)},
+          {"terms", or_null(task.has_terms(), terms(task))},
           {"inputs", std::vector<std::string>{task.inputs().begin(), task.inputs().end()}},
           {"outputs", std::vector<std::string>{task.outputs().begin(), task.outputs().end()}}};
 }

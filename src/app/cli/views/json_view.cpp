@@ -1,6 +1,7 @@
 // --output-mode=json: one document per command, with keys in alphabetical order.
 #include "app/cli/views/alloc_json.hpp"
 #include "app/cli/views/job_json.hpp"
+#include "app/cli/views/lease_json.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_json.hpp"
@@ -169,6 +170,20 @@ class JsonView : public View {
   }
 
   void node_groups(const pb::FleetReply& status) override { out_.value(json::node_groups(status)); }
+
+  void lease_list(const pb::LeaseReply& reply) override {
+    Json list = Json::array();
+    for (const pb::LeaseInfo& each : reply.leases()) list.push_back(json::lease(each));
+    out_.value(list);
+  }
+
+  void lease_info(const pb::LeaseInfo& lease) override { out_.value(json::lease(lease)); }
+
+  void cards(const pb::LeaseReply& reply) override {
+    Json list = Json::array();
+    for (const pb::CardInfo& each : reply.cards()) list.push_back(json::card(each));
+    out_.value(list);
+  }
 
   void hardware(const pb::Hardware& hardware) override { out_.value(json::hardware(hardware)); }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "app/cli/views/lease_wording.hpp"
 #include "app/cli/views/wording.hpp"
 #include "base/containers.hpp"
 #include "base/duration.hpp"
@@ -159,11 +160,16 @@ std::string environment(const pb::TaskSpec& task) {
 
 std::string request(const pb::TaskSpec& task) {
   const core::Variants variants = core::variants_of(task);
-  if (variants.size() == 1) return describe(variants.front());
+  const std::string terms = describe_terms(task.terms());
+  if (variants.size() == 1) {
+    const std::string needs = describe(variants.front());
+    return needs + (needs.empty() || terms.empty() ? "" : "\n") + terms;
+  }
   std::vector<std::string> blocks;
   for (const pb::Variant& variant : variants) {
     blocks.push_back(fmt::format("# Variant {}\n{}", blocks.size() + 1, describe(variant)));
   }
+  if (!terms.empty()) blocks.push_back(terms);
   return fmt::format("{}", fmt::join(blocks, "\n\n"));
 }
 

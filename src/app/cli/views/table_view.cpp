@@ -3,6 +3,7 @@
 
 #include "app/cli/views/alloc_tables.hpp"
 #include "app/cli/views/job_tables.hpp"
+#include "app/cli/views/lease_tables.hpp"
 #include "app/cli/views/table.hpp"
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/view.hpp"
@@ -142,6 +143,10 @@ class TableView : public View {
   }
 
   void node_groups(const pb::FleetReply& status) override { print_node_groups(status, console_); }
+
+  void lease_list(const pb::LeaseReply& reply) override { print_lease_list(reply, console_); }
+  void lease_info(const pb::LeaseInfo& lease) override { print_lease(lease, console_); }
+  void cards(const pb::LeaseReply& reply) override { print_cards(reply, console_); }
 
   void hardware(const pb::Hardware& hardware) override { print_hardware(console_, hardware); }
 

@@ -50,6 +50,9 @@ class View {
   virtual void queue_list(Queues /*queues*/) {}
   virtual void queue_info(const pb::QueueInfo& /*queue*/, Allocations /*allocations*/) {}
   virtual void node_groups(const pb::FleetReply& /*status*/) {}
+  virtual void lease_list(const pb::LeaseReply& /*reply*/) {}
+  virtual void lease_info(const pb::LeaseInfo& /*lease*/) {}
+  virtual void cards(const pb::LeaseReply& /*reply*/) {}
   virtual void hardware(const pb::Hardware& /*hardware*/) {}
   virtual void stream_summary(const std::string& /*path*/, const core::StreamSummary& /*summary*/) {
   }

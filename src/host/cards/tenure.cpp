@@ -1,0 +1,177 @@
+#include "host/cards/tenure.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "core/model/messages.hpp"
+#include "host/cards/lease_door.hpp"
+#include "host/process/mishap.hpp"
+#include "host/process/spawn.hpp"
+#include "host/process/tree.hpp"
+#include "io/files.hpp"
+#include "io/local_socket.hpp"
+#include "io/system.hpp"
+
+namespace towline::host {
+namespace {
+
+constexpr Duration kKillAgainAfter = 20ms;
+
+// Points into `env`.
+std::vector<char*> environment_with(std::string& env) {
+  std::vector<char*> variables;
+  std::vector<std::string_view> names;
+  for (const std::string_view variable : split(env, '\0')) {
+    if (variable.empty()) continue;
+    variables.push_back(env.data() + (variable.data() - env.data()));
+    names.push_back(variable.substr(0, variable.find('=') + 1));
+  }
+  for (char** own = environ; *own != nullptr; ++own) {
+    const auto is_replaced = [&](auto name) { return std::string_view{*own}.starts_with(name); };
+    if (std::ranges::none_of(names, is_replaced)) variables.push_back(*own);
+  }
+  variables.push_back(nullptr);
+  return variables;
+}
+
+}  // namespace
+
+pb::Outcome become_command(std::vector<std::string> command, std::string env) {
+  const std::vector<char*> argv = c_strings(command);
+  const std::vector<char*> envp = environment_with(env);
+  ::execvpe(argv.front(), argv.data(), envp.data());
+  const Mishap mishap{Mishap::Step::run, argv.front(), errno};
+  return explain(mishap, io::current_directory().value_or("."), envp);
+}
+
+Result<std::optional<Tenure>> Tenure::take(const std::string& door, const Attempt& attempt,
+                                           std::uint64_t secret) {
+  Tenure tenure;
+  tenure.worker_ = TRY(io::bound_socket(io::LocalAddress{""}, SOCK_SEQPACKET));
+  io::LocalAddress address{door};
+  if (::connect(tenure.worker_.get(), address.get(), address.size) != 0) {
+    return io::fail_with_errno("cannot reach the worker, which must be in this network namespace");
+  }
+  pb::FromHolder claim;
+  core::write_to(*claim.mutable_attempt(), attempt);
+  claim.set_secret(secret);
+  pb::ToHolder grant;
+  if (!send_packet(tenure.worker_, claim) || !receive_packet(tenure.worker_, grant)) {
+    return std::nullopt;
+  }
+  tenure.env_ = grant.env();
+  // Ctrl-Z stops us along with the command. Word from the worker must still be acted on.
+  const int fd = tenure.worker_.get();
+  ::fcntl(fd, F_SETOWN, ::getpid());
+  ::fcntl(fd, F_SETSIG, SIGCONT);
+  ::fcntl(fd, F_SETFL, O_ASYNC);
+  return tenure;
+}
+
+void Tenure::start(std::vector<std::string> command) {
+  sigset_t ours;
+  ::sigemptyset(&ours);
+  for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2}) {
+    struct sigaction current{};
+    ::sigaction(signal, nullptr, &current);
+    if (signal == SIGCHLD || current.sa_handler != SIG_IGN) ::sigaddset(&ours, signal);
+  }
+  std::signal(SIGCHLD, SIG_DFL);
+  ::pthread_sigmask(SIG_BLOCK, &ours, &mask_before_);
+  signals_ = io::Fd{::signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK)};
+  if (command.empty()) return;
+
+  adopt_orphans();
+  const std::vector<char*> argv = c_strings(command);
+  const std::vector<char*> envp = environment_with(env_);
+  volatile int error = 0;
+  // NOLINTBEGIN(bugprone-unsafe-functions, clang-analyzer-*): posix_spawn has no PDEATHSIG.
+  const pid_t pid = ::vfork();
+  if (pid == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
+    ::execvpe(argv.front(), argv.data(), envp.data());
+    error = errno;
+    ::_exit(127);
+  }
+  // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
+  child_ = pid;
+  if (pid > 0 && error == 0) return;
+  const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
+  outcome_ = explain(mishap, io::current_directory().value_or("."), envp);
+}
+
+Tenure::End Tenure::wait(Deadline hold_until, Duration grace,
+                         const std::function<void(const std::string&)>& on_drain) && {
+  // What a command that ended by itself leaves running is not ours to end.
+  for (bool is_alone = reap(); !outcome_ || (end_.was_drained && !is_alone); is_alone = reap()) {
+    std::array<pollfd, 2> events{{{signals_.get(), POLLIN, 0}, {worker_.get(), POLLIN, 0}}};
+    ::poll(events.data(), events.size(), io::milliseconds_until(earliest({hold_until, kill_at_})));
+    if (events[0].revents != 0) on_signal();
+    if (events[1].revents != 0) hear_worker(grace, on_drain);
+    if (is_due(kill_at_, io::instant())) {
+      signal_descendants(SIGKILL);
+      kill_at_ = io::instant() + kKillAgainAfter;
+    }
+    const bool is_hold_over =
+        is_due(hold_until, io::instant()) || end_.was_drained || end_.signal != 0;
+    if (child_ == 0 && is_hold_over) outcome_.emplace();
+  }
+  on_signal();
+  pb::FromHolder last;
+  *last.mutable_outcome() = end_.outcome = *outcome_;
+  send_packet(worker_, last);
+  worker_ = {};
+  ::pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr);
+  return end_;
+}
+
+// What comes from the terminal has reached the command already.
+void Tenure::on_signal() {
+  for (signalfd_siginfo info{}; ::read(signals_.get(), &info, sizeof info) > 0;) {
+    const auto signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGCHLD) continue;
+    if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) end_.signal = signal;
+    if (child_ > 0 && !outcome_ && (info.ssi_code != SI_KERNEL || signal == SIGHUP)) {
+      ::kill(child_, signal);
+    }
+  }
+}
+
+void Tenure::hear_worker(Duration grace, const std::function<void(const std::string&)>& on_drain) {
+  pb::ToHolder message;
+  if (!receive_packet(worker_, message)) {
+    worker_ = {};
+    message.set_why("its worker has gone");
+    kill_at_ = earliest({kill_at_, io::instant() + grace});
+  }
+  if (message.order() == pb::ToHolder::KILL) kill_at_ = io::instant();
+  if (std::exchange(end_.was_drained, true)) return;
+  signal_descendants(SIGTERM);
+  signal_descendants(SIGCONT);
+  // In the background, the terminal could stop us for writing to it.
+  const auto before = std::signal(SIGTTOU, SIG_IGN);
+  on_drain(message.why());
+  std::signal(SIGTTOU, before);
+}
+
+bool Tenure::reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    if (pid != child_ || outcome_) continue;
+    outcome_ = WIFSIGNALED(status) ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
+                                   : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
+  }
+  return pid < 0;
+}
+
+}  // namespace towline::host

@@ -1,0 +1,57 @@
+// The holder's side of a lease: it takes the cards at the worker's door, runs the command as its
+// own child, and ends that when it is told to. All of this blocks.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.hpp"
+#include "base/time.hpp"
+#include "io/fd.hpp"
+#include "leases.pb.h"
+
+namespace towline::host {
+
+// Replaces this process, or says why it cannot. `env` is as in a Launch.
+pb::Outcome become_command(std::vector<std::string> command, std::string env);
+
+class Tenure {
+ public:
+  struct End {
+    pb::Outcome outcome;
+    bool was_drained = false;
+    int signal = 0;  // That this process got, if it is to end by it too.
+  };
+
+  // Nothing if the worker has taken the grant back.
+  static Result<std::optional<Tenure>> take(const std::string& door, const Attempt& attempt,
+                                            std::uint64_t secret);
+
+  // With our terminal, descriptors and process group. An empty command only holds the cards.
+  void start(std::vector<std::string> command);
+  // Gives the cards back. `grace` is for when the worker is gone.
+  End wait(Deadline hold_until, Duration grace,
+           const std::function<void(const std::string&)>& on_drain) &&;
+
+ private:
+  void on_signal();
+  void hear_worker(Duration grace, const std::function<void(const std::string&)>& on_drain);
+  // False while any process is left.
+  bool reap();
+
+  io::Fd worker_;
+  io::Fd signals_;
+  sigset_t mask_before_{};
+  std::string env_;
+  pid_t child_ = 0;
+  Deadline kill_at_;
+  std::optional<pb::Outcome> outcome_;
+  End end_;
+};
+
+}  // namespace towline::host
