@@ -198,9 +198,40 @@ def test_mig_instances_are_cards(cluster, gpus):
     gpus.add("1/2", "MIG-second", 10 * GIB)
     open_box(cluster)
     assert [each["name"] for each in cluster.json("gpu", "status")] == ["gpu0", "gpu1.0", "gpu1.2"]
-    assert cluster.run("lease", "run", "--gpus=2", "--gpu-mem=8G", *SHOW).stdout.endswith(
-        ",MIG-second\n"
-    )
+    hold(cluster, "--gpu=gpu0")
+    assert cluster.run("lease", "run", "--gpu-mem=8G", *SHOW).stdout == "MIG-second\n"
+    cluster.run("lease", "run", "--gpus=2", "true", status=NOT_GRANTED)
+
+
+def test_a_card_that_fails_from_the_start_is_not_free(served, gpus):
+    gpus.fail(0, 15)
+    served.start_worker()
+    eventually(lambda: states(served) == ["lost", "free"])
+    gpus.fail(0, 0)
+    served.run("lease", "run", "--gpu=gpu0", "true")
+
+
+def test_a_mark_from_another_worker_gives_no_cards(box):
+    hold(box, "--gpus=2")
+    stale = {"TOWLINE_HOLDER": "@towline-leases-0:1-0-0"}
+    box.run("lease", "run", "--wait=0", "true", env=stale, status=NOT_GRANTED)
+
+
+def test_an_interrupt_during_a_drain_ends_a_lease_with_requeue(box):
+    holder = hold(box, "--gpus=2", "--requeue", script="trap '' TERM")
+    urgent = box.spawn("lease", "run", "--class=foreground", "true")
+    eventually(lambda: "is drained" in holder.log.read_text())
+    holder.send_signal(signal.SIGINT)
+    assert (holder.wait(30), urgent.wait(30)) == (-signal.SIGINT, 0)
+    assert box.json("lease", "why", 1)["why"] == "it was called off"
+
+
+def test_a_hold_ends_in_time_although_it_is_stopped(box):
+    holder = box.spawn("lease", "hold", "--for=2s")
+    eventually(lambda: "has gpu0" in holder.log.read_text())
+    time.sleep(0.5)
+    holder.send_signal(signal.SIGSTOP)
+    assert holder.wait(30) == 0
 
 
 def test_declared_cards_are_leased_whole(served):
@@ -232,7 +263,7 @@ def test_a_restart_keeps_holders_places_and_cordons(box):
     eventually(lambda: states(box) == ["held", "cordoned"])
     assert is_alive(holder.child)
 
-    # It dies while no server is there, so nothing can rest on its pid.
+    # It dies while no server is there. Its connection ends it, so a reused pid could not revive it.
     box.end_server()
     holder.kill()
     eventually(lambda: not is_alive(holder.child))

@@ -101,14 +101,6 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, const fs::path** device) {
   return open(root() / std::to_string(index), device);
 }
 
-int nvmlDeviceGetHandleByUUID(const char* uuid, const fs::path** device) {
-  const auto found = std::ranges::find_if(
-      handles(), [&](const fs::path& each) { return read<std::string>(each / "uuid") == uuid; });
-  if (found == handles().end()) return kNotFound;
-  *device = &*found;
-  return 0;
-}
-
 int nvmlDeviceGetUUID(const fs::path* device, char* uuid, unsigned size) {
   return copy(read<std::string>(*device / "uuid"), uuid, size);
 }

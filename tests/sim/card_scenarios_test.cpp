@@ -14,7 +14,7 @@ class CardScenario : public testing::TestWithParam<std::uint32_t> {
   using Class = pb::Terms::Class;
   static constexpr Duration kForEver = 100000h;
 
-  CardScenario() {
+  explicit CardScenario(std::uint32_t cards = GetParam()) : box(cluster.add_box(cards)) {
     box.drain_time = 0s;
     cluster.add_worker_on(box);
     cluster.run_for(5s);
@@ -85,7 +85,7 @@ class CardScenario : public testing::TestWithParam<std::uint32_t> {
   WallTime wall() { return cluster.server().now().wall; }
 
   Cluster cluster{7};
-  GpuBox& box = cluster.add_box(GetParam());
+  GpuBox& box;
 };
 
 INSTANTIATE_TEST_SUITE_P(Cards, CardScenario, testing::Values(1U, 2U));
@@ -194,7 +194,9 @@ TEST_P(CardScenario, ADrainGoesOnWhenItsWaiterLeaves) {
   const JobId job = submit(terms(pb::Terms::BATCH));
   const auto& first = ask(terms(pb::Terms::FOREGROUND));
   const auto& next = ask(terms(pb::Terms::INTERACTIVE));
-  release(first, 10s);
+  release(first, 5s);
+  EXPECT_FALSE(holds(next));
+  cluster.run_for(5s);
   EXPECT_EQ(task_of(job).instance, 1U);
   EXPECT_TRUE(holds(next));
 }
@@ -331,6 +333,69 @@ TEST_P(CardScenario, TasksWithCardsAreNotStarvedOfCpus) {
   *spec.mutable_task()->mutable_terms() = terms(pb::Terms::BATCH);
   const JobId job = submit(spec);
   cluster.run_until([&] { return holds(job); }, 21s);
+}
+
+// With three cards to choose from.
+class CardChoices : public CardScenario {
+ protected:
+  CardChoices() : CardScenario(3) {}
+
+  std::vector<JobId> drained() {
+    std::vector<JobId> jobs;
+    for (const GpuBox::User& user : box.users) {
+      if (user.drained_at) jobs.push_back(user.attempt.job);
+    }
+    return jobs;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Cards, CardChoices, testing::Values(1U, 2U));
+
+TEST_P(CardChoices, TheNewestAreDrained) {
+  const JobId oldest = submit(named(pb::Terms::BATCH, {"gpu0"}));
+  submit(named(pb::Terms::BATCH, {"gpu1"}));
+  const JobId newest = submit(named(pb::Terms::BATCH, {"gpu2"}));
+  EXPECT_TRUE(holds(ask(terms(pb::Terms::FOREGROUND))));
+  EXPECT_EQ(drained().size(), GetParam());
+  EXPECT_EQ(drained().back(), newest);
+  EXPECT_TRUE(holds(oldest));
+}
+
+TEST_P(CardChoices, OneVictimIsEnoughIfItHasAllThatIsNeeded) {
+  pb::JobSpec large = array_job(1, kForEver);
+  large.mutable_task()->set_cpus(3);
+  *large.mutable_task()->mutable_terms() = named(pb::Terms::BATCH, {"gpu1", "gpu2"});
+  const JobId victim = submit(large);
+  submit(named(pb::Terms::BATCH, {"gpu0"}));
+  *large.mutable_task()->mutable_terms() = terms(pb::Terms::FOREGROUND);
+  EXPECT_TRUE(holds(submit(large)));
+  EXPECT_EQ(drained(), std::vector{victim});
+}
+
+TEST_P(CardChoices, ALeaseThatWillNotWaitDrainsNobody) {
+  submit(named(pb::Terms::BATCH, {"gpu0", "gpu1", "gpu2"}));
+  EXPECT_TRUE(ask(terms(pb::Terms::FOREGROUND), 0s).is_done());
+  EXPECT_TRUE(drained().empty());
+}
+
+TEST_P(CardChoices, TasksThatWereSentAheadDoNotTakeACardThatIsDrainedFree) {
+  pb::JobSpec spec = array_job(100000, 200ms);
+  core::set_variants(*spec.mutable_task(),
+                     {core::make_variant({core::make_need(core::kCpus, kUnit),
+                                          core::make_need("gpus/nvidia", kUnit)})});
+  submit(spec);
+  EXPECT_TRUE(holds(ask(terms(pb::Terms::FOREGROUND))));
+  EXPECT_LE(drained().size(), GetParam());
+}
+
+TEST_P(CardChoices, ASecondWorkerDoesNotGiveTheSameCardsOutAgain) {
+  cluster.add_worker_on(box);
+  const auto& first = ask(named(pb::Terms::INTERACTIVE, {"gpu0", "gpu1", "gpu2"}));
+  const auto& second = ask(terms(pb::Terms::INTERACTIVE));
+  EXPECT_TRUE(holds(first) && !holds(second));
+  cluster.workers.front()->interrupt();
+  cluster.run_for(5s);
+  EXPECT_TRUE(holds(second));
 }
 
 TEST(CardFleet, NoWorkerIsAskedForWhileTheWindowIsShut) {

@@ -45,6 +45,7 @@ pb::WorkerConfig GpuBox::config() const {
     card.set_uuid("GPU-0000" + card.label());
     card.set_resource("gpus/nvidia");
     card.set_memory(kMemory);
+    card.set_has_driver(true);
   }
   core::set_hardware(config, hardware);
   *config.mutable_cards() = core::list_cards(hardware, driven, core::kDefaultTolerance);

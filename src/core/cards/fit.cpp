@@ -60,7 +60,9 @@ Result<std::vector<CardSet>> candidates_for(const Cards& cards, const pb::Terms&
   if (!terms.names().empty()) return std::vector<CardSet>(1, TRY(find_named(cards, terms)));
   std::map<std::string_view, CardSet> by_maker;
   for (std::uint32_t at = 0; const pb::Card& card : cards) {
-    if (is_large_enough(card, terms)) by_maker[card.resource()].push_back(at);
+    // CUDA shows a process only one MIG instance.
+    const bool suits = terms.count() == 1 || !card.uuid().starts_with("MIG-");
+    if (suits && is_large_enough(card, terms)) by_maker[card.resource()].push_back(at);
     ++at;
   }
   std::vector<CardSet> sets;
@@ -71,7 +73,10 @@ Result<std::vector<CardSet>> candidates_for(const Cards& cards, const pb::Terms&
   }
   if (!sets.empty()) return sets;
   const std::string size = terms.memory() == 0 ? "" : " with " + format_memory(terms.memory());
-  if (most == 0) return fail("there is no card{}", size);
+  if (most == 0 && terms.count() == 1) {
+    return fail("there is no card{}; the largest has {} MiB", size,
+                std::ranges::max_element(cards, {}, &pb::Card::memory)->memory() >> 20U);
+  }
   return fail("there {} only {}{}", most == 1 ? "is" : "are", counted(most, "card"), size);
 }
 

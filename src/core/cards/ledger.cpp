@@ -53,7 +53,7 @@ void share_out(std::uint64_t bytes, pb::CardState& state) {
 Ledger::Ledger(Instant now, Cards cards) : cards_(std::move(cards)), baselines_(cards_.size()) {
   for (const pb::Card& card : cards_) {
     pb::CardState& state = *states_.add_cards();
-    if (card.memory() == 0) continue;
+    if (!card.has_driver()) continue;
     lose_sight(state, pb::CardState::UNKNOWN, "its driver has not answered yet");
     poll_at_ = now;
     stale_at_ = now + kStaleAfter;
@@ -72,7 +72,7 @@ bool Ledger::admits(const CardSet& set, const pb::Terms& terms) const {
 CardSet Ledger::unavailable() const {
   CardSet set;
   for (std::uint32_t at = 0; const pb::CardState& state : states_.cards()) {
-    if (is_leased_or_lost(state)) set.push_back(at);
+    if (is_leased_or_lost(state) || std::ranges::count(kept_, at) > 0) set.push_back(at);
     ++at;
   }
   return set;
@@ -108,7 +108,7 @@ bool Ledger::start_poll(Instant now) {
   if (is_due(stale_at_, now)) {
     stale_at_.reset();
     for (int at = 0; at < cards_.size(); ++at) {
-      if (cards_[at].memory() == 0) continue;
+      if (!cards_[at].has_driver()) continue;
       lose_sight(*states_.mutable_cards(at), pb::CardState::UNKNOWN, "its driver does not answer");
     }
     has_polled_ = may_have_changed_ = true;
@@ -127,7 +127,7 @@ void Ledger::on_readings(Instant now, const std::vector<CardReading>& readings) 
   std::map<Attempt, Instant> still_there;
   for (int at = 0; at < cards_.size(); ++at) {
     pb::CardState& state = *states_.mutable_cards(at);
-    if (cards_[at].memory() != 0) read(at, readings.at(static_cast<std::size_t>(at)));
+    if (cards_[at].has_driver()) read(at, readings.at(static_cast<std::size_t>(at)));
     review_ended(began_at, state, cards_[at].tolerance());
     for (const Holder& holder : state.holders()) {
       if (has_ended(holder)) still_there.insert(*ended_at_.find(attempt_from(holder.attempt())));

@@ -40,6 +40,8 @@ class Ledger {
   [[nodiscard]] bool admits(const CardSet& set, const pb::Terms& terms) const;
   // Those that a task which asks for GPUs as a resource cannot have.
   [[nodiscard]] CardSet unavailable() const;
+  // The server adds those that are cordoned or awaited.
+  void keep(CardSet cards) { kept_ = std::move(cards); }
 
   void add(std::uint32_t card, Holder holder);
   void on_draining(const Attempt& attempt);
@@ -60,6 +62,7 @@ class Ledger {
 
   Cards cards_;
   pb::CardStates states_;
+  CardSet kept_;
   // For each card, the memory that no process in sight explained when it last had no holder.
   std::vector<std::uint64_t> baselines_;
   std::map<Attempt, Instant> ended_at_;

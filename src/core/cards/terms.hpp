@@ -25,6 +25,10 @@ inline bool is_pinned(const pb::TaskSpec& task) {
   return task.terms().is_pinned() || (task.never_restart() && !task.has_lease());
 }
 
+inline bool never_waits(const pb::TaskSpec& task) {
+  return task.lease().has_wait() && task.lease().wait() == 0;
+}
+
 // How long it waits for its first grant. This is the only rule, for any number of cards.
 std::optional<Duration> longest_wait(const pb::TaskSpec& task, Duration lease_wait);
 

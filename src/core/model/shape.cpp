@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/cards/terms.hpp"
 #include "core/files/plan.hpp"
 #include "core/model/resources.hpp"
 
@@ -14,7 +15,9 @@ Shapes::Shapes() { number(kCpus); }
 std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain) {
   std::string request = std::to_string(task.cpus()) + (is_plain ? "=" : "+");
   if (declares_files(task)) request += "files";
-  if (task.has_lease()) request += fmt::format("lease {:?}", task.lease().machine());
+  if (task.has_lease()) {
+    request += fmt::format("lease {:?} {}", task.lease().machine(), never_waits(task));
+  }
   if (task.has_terms()) request += fmt::format("{:?}", task.terms().SerializeAsString());
   for (const pb::Variant& variant : task.variants()) {
     request += std::to_string(variant.ByteSizeLong()) + ":" + variant.SerializeAsString();
@@ -33,7 +36,8 @@ std::shared_ptr<const Shape> Shapes::make(const pb::TaskSpec& task, bool is_plai
   Shape shape{.id = last_id_ = successor(last_id_),
               .is_plain = is_plain,
               .has_files = declares_files(task),
-              .terms = task.terms()};
+              .terms = task.terms(),
+              .may_drain = !never_waits(task)};
   if (task.has_lease()) shape.machine = task.lease().machine();
   for (const pb::Variant& asked : variants_of(task)) {
     Variant& variant = shape.variants.emplace_back();

@@ -57,6 +57,7 @@ struct Shape {
   bool has_files = false;              // It has inputs or outputs.
   std::optional<std::string> machine;  // Of a lease.
   pb::Terms terms;
+  bool may_drain = true;  // Not a lease that would be gone before its victims.
 
   [[nodiscard]] bool is_lease() const { return machine.has_value(); }
   [[nodiscard]] bool wants_cards() const { return terms.count() > 0; }

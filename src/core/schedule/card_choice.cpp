@@ -11,6 +11,8 @@ namespace {
 
 using Outlook = CardChoice::Outlook;
 
+constexpr std::size_t kMostCardsSearched = 16;
+
 bool is_leaving(const Holder& holder) {
   return holder.phase() == Holder::DRAINING || holder.phase() == Holder::RELEASING;
 }
@@ -39,12 +41,13 @@ bool choose_victims(const pb::Card& card, const pb::CardState& state, const pb::
   for (const Holder* holder : victims) {
     choice.victims.insert(attempt_from(holder->attempt()));
     choice.highest_victim = std::max<int>(choice.highest_victim, holder->rank());
+    choice.oldest_victim = std::min(choice.oldest_victim, holder->since());
   }
   return true;
 }
 
-std::optional<CardChoice> weigh_card(const CardHost& host, std::uint32_t at,
-                                     const pb::Terms& terms) {
+std::optional<CardChoice> weigh_card(const CardHost& host, std::uint32_t at, const Shape& shape) {
+  const pb::Terms& terms = shape.terms;
   const pb::Card& card = host.card(at);
   const pb::CardState& state = host.state_of(at);
   const auto will_end = [](const Holder& holder) { return holder.phase() != Holder::STUCK; };
@@ -58,7 +61,8 @@ std::optional<CardChoice> weigh_card(const CardHost& host, std::uint32_t at,
   if (fits(card, state, terms.memory())) {
     choice.tie = -choice.tie;  // The fullest, so that whole cards stay free.
   } else {
-    const bool is_attainable = choose_victims(card, state, terms, choice);
+    const bool is_attainable =
+        choose_victims(card, state, terms, choice) && (shape.may_drain || choice.victims.empty());
     choice.outlook = is_attainable ? Outlook::soon : Outlook::behind_others;
   }
   return choice;
@@ -86,30 +90,65 @@ bool would_have_room(const CardHost& host, const Shape& shape, const CardChoice&
   });
 }
 
-std::optional<CardChoice> choose_among(const CardHost& host, const Shape& shape,
-                                       const CardSet& set) {
-  const pb::Terms& terms = shape.terms;
-  std::vector<CardChoice> singles;
-  for (const std::uint32_t card : set) {
-    if (auto single = weigh_card(host, card, terms)) singles.push_back(*std::move(single));
-  }
-  if (singles.size() < terms.count()) return std::nullopt;
-  if (terms.names().empty()) std::ranges::stable_sort(singles, {}, &CardChoice::cost);
-  singles.resize(terms.count());
+CardChoice joined(CardChoice whole, const CardChoice& single) {
+  whole.outlook = std::max(whole.outlook, single.outlook);
+  whole.cards.push_back(single.cards.front());
+  whole.victims.insert(single.victims.begin(), single.victims.end());
+  whole.highest_victim = std::max(whole.highest_victim, single.highest_victim);
+  whole.oldest_victim = std::min(whole.oldest_victim, single.oldest_victim);
+  whole.tie += single.tie;
+  return whole;
+}
 
-  CardChoice whole;
-  for (CardChoice& single : singles) {
-    whole.outlook = std::max(whole.outlook, single.outlook);
-    whole.cards.push_back(single.cards.front());
-    whole.victims.merge(single.victims);
-    whole.highest_victim = std::max(whole.highest_victim, single.highest_victim);
-    whole.tie += single.tie;
-  }
-  if (terms.names().empty()) std::ranges::sort(whole.cards);
-  if (whole.outlook <= Outlook::soon && !would_have_room(host, shape, whole)) {
-    whole.outlook = Outlook::short_of_cpus;
+// Adds the card that costs least, again and again. A victim on several cards counts once.
+CardChoice grown_from(CardChoice whole, const std::vector<CardChoice>& singles, std::size_t count) {
+  while (whole.cards.size() < count) {
+    std::optional<CardChoice> best;
+    for (const CardChoice& single : singles) {
+      if (std::ranges::count(whole.cards, single.cards.front()) > 0) continue;
+      CardChoice larger = joined(whole, single);
+      if (!best || larger.cost() < best->cost()) best = std::move(larger);
+    }
+    whole = std::move(best).value();
   }
   return whole;
+}
+
+std::optional<CardChoice> choose_among(const CardHost& host, const Shape& shape,
+                                       const CardSet& set) {
+  const std::size_t count = shape.terms.count();
+  std::vector<CardChoice> singles;
+  for (const std::uint32_t card : set) {
+    if (auto single = weigh_card(host, card, shape)) singles.push_back(*std::move(single));
+  }
+  if (singles.size() < count) return std::nullopt;
+  const auto with_cpus = [&](CardChoice whole) {
+    if (whole.outlook <= Outlook::soon && !would_have_room(host, shape, whole)) {
+      whole.outlook = Outlook::short_of_cpus;
+    }
+    return whole;
+  };
+  const bool are_named = !shape.terms.names().empty();
+  if (!are_named) std::ranges::stable_sort(singles, {}, &CardChoice::cost);
+  CardChoice best;
+  for (const CardChoice& single : std::span{singles}.first(count)) {
+    best = joined(std::move(best), single);
+  }
+  best = with_cpus(std::move(best));
+  if (are_named) return best;
+
+  // The cheapest cards, each by itself, need not be the cheapest together, nor free enough cpus.
+  if (best.outlook == Outlook::short_of_cpus ||
+      (best.outlook == Outlook::soon && !best.victims.empty())) {
+    singles.resize(std::min(singles.size(), kMostCardsSearched));
+    for (const CardChoice& first : singles) {
+      if (singles.size() <= count) break;
+      CardChoice other = with_cpus(grown_from(first, singles, count));
+      if (other.cost() < best.cost()) best = std::move(other);
+    }
+  }
+  std::ranges::sort(best.cards);
+  return best;
 }
 
 }  // namespace
@@ -123,7 +162,7 @@ CardHost::CardHost(Seat& seat, const State& state)
 
 bool CardHost::is_on_offer(std::uint32_t at, pb::Terms::Class rank) const {
   return claims[at].job == JobId{} && (!claims[at].is_cordoned || rank == pb::Terms::HOLD) &&
-         state_of(at).health() != pb::CardState::LOST;
+         state_of(at).health() != pb::CardState::LOST && !seat.is_second_with(card(at));
 }
 
 bool CardHost::is_spoken_for() const {

@@ -52,13 +52,14 @@ struct CardChoice {
 
   // The least is best.
   [[nodiscard]] auto cost() const {
-    return std::tuple{outlook, highest_victim, victims.size(), tie};
+    return std::tuple{outlook, highest_victim, victims.size(), -oldest_victim, tie};
   }
 
   Outlook outlook{};
   CardSet cards;
   std::set<Attempt> victims;
   int highest_victim = -1;  // Their class.
+  std::int64_t oldest_victim = INT64_MAX;
   std::int64_t tie = 0;
 };
 

@@ -9,7 +9,7 @@
 namespace towline::core {
 namespace {
 
-constexpr std::size_t kMostLotsPerBucket = 256;
+constexpr std::size_t kMostLotsPerShape = 256;
 constexpr std::size_t kMostGrantsPerRound = 256;
 
 // How many cards of that resource one such task would take, if it asks for GPUs as a resource.
@@ -70,13 +70,13 @@ std::vector<CardRound::Waiter> CardRound::line_up() {
     if (!shape.wants_cards() && units_needed(shape, state_.shapes(), "") == 0) continue;
     std::size_t lots = 0;
     for (auto bucket = line.buckets.begin();
-         bucket != line.buckets.end() && lots < kMostLotsPerBucket; ++bucket) {
+         bucket != line.buckets.end() && lots < kMostLotsPerShape; ++bucket) {
       for (const auto& [key, lot] : bucket->second.lots) {
         if (!board_.unread_jobs.contains(key.job)) waiters.push_back({key, lot});
-        if (++lots == kMostLotsPerBucket) break;
+        if (++lots == kMostLotsPerShape) break;
       }
     }
-    result_.is_cut_short |= lots == kMostLotsPerBucket;
+    result_.is_cut_short |= lots == kMostLotsPerShape;
   }
   std::ranges::sort(waiters, {}, [](const Waiter& each) {
     return std::tuple{-each.shape().terms.rank(), -std::int64_t{each.lot->priority}, each.key};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
+#include "core/cards/terms.hpp"
 #include "core/model/messages.hpp"
 
 namespace towline::core {
@@ -52,7 +53,14 @@ pb::Fact assignment_of(const Placement& placement, const State& state) {
 
 void Planner::add(WorkerId worker, Deadline ends_at) {
   remove(worker);
-  board_.seats[worker] = {.worker = &state_.workers().at(worker), .ends_at = ends_at};
+  Seat& seat = board_.seats[worker] = {.worker = &state_.workers().at(worker), .ends_at = ends_at};
+  const std::string_view machine = machine_of(seat.worker->config.pid_space());
+  if (seat.worker->config.cards().empty() || machine.empty()) return;
+  for (const auto& [id, other] : state_.workers()) {
+    if (id < worker && !other.departure && machine_of(other.config.pid_space()) == machine) {
+      seat.elders.push_back(&other);
+    }
+  }
 }
 
 void Planner::remove(WorkerId worker) {
@@ -61,7 +69,8 @@ void Planner::remove(WorkerId worker) {
   if (seat && !seat.mapped().parked.empty()) find_unread_jobs();
   refusals_.erase(worker);
   changed_cards_.erase(worker);
-  if (with_cards_.erase(worker) > 0) cards_due_at_ = Instant{};
+  with_cards_.erase(worker);
+  if (!state_.workers().at(worker).config.cards().empty()) cards_due_at_ = Instant{};
 }
 
 void Planner::on_cards(WorkerId worker, pb::CardStates states) {
@@ -222,7 +231,8 @@ Planner::Step Planner::plan_cards(Instant now) {
   const double effort = (static_cast<double>(result.steps) / kPairsPerStep) +
                         (static_cast<double>(result.placements.size()) / kPlacementsPerStep);
   // The other tasks get their turn in the same step, however many cards there are.
-  return {std::move(result.placements), std::move(result.drains), std::min(effort, 0.9)};
+  return {std::move(result.placements), std::move(result.drains), std::move(result.changed),
+          std::min(effort, 0.9)};
 }
 
 // A worker that would be underused is offered other tasks a few times, and then goes without.

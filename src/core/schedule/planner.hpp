@@ -41,6 +41,7 @@ class Planner {
   struct Step {
     std::vector<Placement> placements;  // To be applied in order, before the next call.
     std::vector<Drain> drains;
+    std::vector<WorkerId> with_other_cards_kept;
     double effort = 0;  // A step of the server can afford about 1.
   };
   Step plan(Instant now);

@@ -48,6 +48,15 @@ std::set<JobId> Seat::parked_jobs() const {
   return jobs;
 }
 
+bool Seat::is_second_with(const pb::Card& card) const {
+  const auto is_same = [&](const pb::Card& other) {
+    return identity_of(other) == identity_of(card) && other.resource() == card.resource();
+  };
+  return std::ranges::any_of(elders, [&](const WorkerRecord* elder) {
+    return !elder->departure && std::ranges::any_of(elder->config.cards(), is_same);
+  });
+}
+
 double Seat::load() const {
   if (worker->is_idle()) return 0;
   if (worker->gang_size() > 0) return 1;

@@ -27,6 +27,8 @@ struct Seat {
   // Of those, the ones that take room and do not queue.
   [[nodiscard]] std::map<Use, std::uint32_t> running() const;
   [[nodiscard]] std::set<JobId> parked_jobs() const;
+  // Whether an earlier worker has the same card, and so alone gives it out.
+  [[nodiscard]] bool is_second_with(const pb::Card& card) const;
   // The share of its cpus that is taken.
   [[nodiscard]] double load() const;
 
@@ -43,6 +45,7 @@ struct Seat {
   std::optional<pb::CardStates> cards;  // As last reported, with what was decided since.
   std::vector<JobId> awaited_by;        // For each card.
   Kept kept;
+  std::vector<const WorkerRecord*> elders;  // Earlier workers with cards on its machine.
 };
 
 using Seats = std::map<WorkerId, Seat>;

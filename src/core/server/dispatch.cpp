@@ -34,6 +34,13 @@ void Server::dispatch(Now now) {
   for (double effort = 0;
        effort < 1 && may_dispatch() && is_due(planner_.next_deadline(), now.instant);) {
     const Planner::Step step = planner_.plan(now.instant);
+    // First, or a task that was sent ahead would take the card that a drain frees.
+    for (const WorkerId worker : step.with_other_cards_kept) {
+      const CardSet& kept = planner_.seats().at(worker).kept.cards;
+      pb::ToWorker message;
+      message.mutable_keep_cards()->mutable_cards()->Add(kept.begin(), kept.end());
+      tell(worker, std::move(message));
+    }
     for (const Placement& placement : step.placements) {
       effort += static_cast<double>(assign(now, placement)) / kBytesPerStep;
     }
@@ -57,9 +64,7 @@ std::size_t Server::assign(Now now, const Placement& placement) {
   heading.mutable_assign()->set_job(raw(job.id));
   heading.mutable_assign()->set_variant(placement.use.variant);
   heading.mutable_assign()->set_is_ahead(placement.is_ahead);
-  const CardSet& kept = planner_.seats().at(placement.worker).kept.cards;
   heading.mutable_assign()->mutable_cards()->Add(placement.cards.begin(), placement.cards.end());
-  heading.mutable_assign()->mutable_kept_cards()->Add(kept.begin(), kept.end());
   const auto occupy = [&](WorkerId worker) {
     idle_.erase(worker);
     if (!placement.use.shape->is_multi_node()) return;

@@ -63,13 +63,13 @@ pb::LeaseInfo Queries::describe_lease(const Job& job, Duration lease_wait) const
   return info;
 }
 
-void Queries::describe_cards(const WorkerRecord& worker, bool is_here,
-                             pb::LeaseReply& reply) const {
+void Queries::describe_cards(const WorkerRecord& worker, pb::LeaseReply& reply) const {
   const Seat* seat = find_in(planner_.seats(), worker.id);
   for (int at = 0; at < worker.config.cards_size(); ++at) {
+    if (seat != nullptr && seat->is_second_with(worker.config.cards(at))) continue;
     pb::CardInfo& info = *reply.add_cards();
     info.set_host(worker.config.hostname());
-    info.set_is_here(is_here);
+    info.set_door(worker.config.lease_door());
     *info.mutable_card() = worker.config.cards(at);
     if (const pb::Cordon* cordon = state_.cordon_on(worker, info.card())) {
       *info.mutable_cordon() = *cordon;

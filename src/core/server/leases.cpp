@@ -65,9 +65,10 @@ void Server::on_limited_request(Now now, PeerId peer, pb::Request request) {
   if (verb == Lease::RELEASE && job != nullptr && job->is_lease()) {
     const pb::LeaseSpec& lease = job->submit(0).spec().task().lease();
     if (lease.owner() == 0 || lease.owner() != request.lease().spec().owner()) {
-      return commits_.send_now(
-          asker.refuse(fmt::format("lease {} is not yours; ask {}, or whoever runs the server",
-                                   raw(job->id), lease.user())));
+      return commits_.send_now(asker.refuse(
+          fmt::format("lease {} is not yours, or ~/.towline-lease-owner could not be made; {} can "
+                      "end its command, and whoever runs the server can release it",
+                      raw(job->id), lease.user())));
     }
   }
   on_request(now, peer, std::move(request));
@@ -86,9 +87,8 @@ void Server::on_lease_request(Now now, Asker asker, const Lease& request) {
       done->set_is_starting(options_.sleep_after && is_any_unread(planner_.seats()));
       for (const auto& [id, contact] : roster_.contacts()) {
         const WorkerRecord& worker = state_.workers().at(id);
-        const bool is_here = is_meant(worker, request);
-        if (is_here || request.host().empty()) {
-          queries(now.instant).describe_cards(worker, is_here, *done);
+        if (request.host().empty() || is_meant(worker, request)) {
+          queries(now.instant).describe_cards(worker, *done);
         }
       }
       break;

@@ -29,7 +29,7 @@ class Queries {
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListSubmits& request) const;
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListWorkers& request) const;
   [[nodiscard]] pb::LeaseInfo describe_lease(const Job& job, Duration lease_wait) const;
-  void describe_cards(const WorkerRecord& worker, bool is_here, pb::LeaseReply& reply) const;
+  void describe_cards(const WorkerRecord& worker, pb::LeaseReply& reply) const;
 
   // Jobs that the server does not know count as ended.
   [[nodiscard]] bool has_ended(JobId id, bool without_close) const;

@@ -27,7 +27,6 @@ struct Batch {
   Nodes nodes;                         // The same, if `task exec` can reach them.
   std::vector<const pb::Card*> cards;
   CardSet card_positions;
-  CardSet kept_cards;
 };
 
 struct Assignment {

@@ -16,9 +16,6 @@ bool TaskPool::take_cards(const pb::ToWorker::Assign& assign, Batch& batch) cons
     batch.cards.push_back(&cards[static_cast<int>(at)]);
     batch.card_positions.push_back(at);
   }
-  for (const std::uint32_t at : assign.kept_cards()) {
-    if (std::cmp_less(at, cards.size())) batch.kept_cards.push_back(at);
-  }
   return true;
 }
 
@@ -30,8 +27,8 @@ std::optional<Grants> TaskPool::allocate(Now now, const Batch& batch) {
   std::vector<const pb::Card*> avoided;
   // A multi-node task takes an idle worker as it is.
   if (!ledger_.cards().empty() && batch.variant.nodes() == 0) {
-    for (const CardSet& set : {ledger_.unavailable(), batch.kept_cards}) {
-      for (const std::uint32_t at : set) avoided.push_back(&ledger_.cards()[static_cast<int>(at)]);
+    for (const std::uint32_t at : ledger_.unavailable()) {
+      avoided.push_back(&ledger_.cards()[static_cast<int>(at)]);
     }
   }
   return allocator_.allocate(batch.claims, avoided);

@@ -74,6 +74,7 @@ void Worker::send_registration(Instant now) {
   specs_.clear();
   told_obstacle_.clear();
   pool_.ledger().restate();
+  pool_.ledger().keep({});
   relay_.rewind(now, std::nullopt);
   streamer_.park_again(now);
   reporter_.rewind(now);
@@ -117,6 +118,9 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
       return on_stop(now, message.stop());
     case pb::ToWorker::kDrain:
       return pool_.drain(now, attempt_from(message.drain().attempt()), message.drain().why());
+    case pb::ToWorker::kKeepCards:
+      return pool_.ledger().keep(
+          {message.keep_cards().cards().begin(), message.keep_cards().cards().end()});
     case pb::ToWorker::kHost:
       if (welcomed_) guest_.on_host(now, message.host(), site_);
       return;

@@ -61,6 +61,7 @@ std::vector<pb::Card> find_amd_cards(const std::string& root) {
     card.set_name("gpu" + card.label());
     card.set_resource(std::string{core::kAmd.resource});
     card.set_pci(pci);
+    card.set_has_driver(true);
     card.set_model(read_kernel_file(device + "product_name"));
     card.set_memory(*memory);
     const std::string id = read_kernel_file(device + "unique_id");

@@ -51,7 +51,7 @@ std::vector<core::CardReading> read_cards(const core::Cards& cards, const Holder
   std::vector<core::CardReading> readings;
   for (const pb::Card& card : cards) {
     core::CardReading& reading = readings.emplace_back();
-    if (card.memory() == 0) continue;
+    if (!card.has_driver()) continue;
     const bool is_amds = std::ranges::any_of(find_cards(), [&](const pb::Card& each) {
       return each.resource() == core::kAmd.resource && each.pci() == card.pci();
     });

@@ -108,7 +108,7 @@ void LeaseDoor::drain(const core::DrainOrder& order) {
 
 void LeaseDoor::stop(const Attempt& attempt) {
   if (!leases_.contains(attempt)) return;
-  drain({attempt, false, "its worker is leaving"});
+  drain({attempt, false, "its worker was stopped, or has lost the server for too long"});
   kills_.set(attempt, io::instant() + core::kStopGrace);
 }
 

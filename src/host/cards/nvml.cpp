@@ -16,7 +16,7 @@ namespace {
 using Device = void*;
 using NvmlText = std::array<char, 96>;
 
-enum NvmlCode : std::uint16_t {
+enum NvmlCode : std::uint8_t {
   kSuccess = 0,
   kUnsupported = 3,
   kNotFound = 6,
@@ -92,11 +92,24 @@ std::map<std::uint32_t, std::uint64_t> list_processes(Device device) {
   return bytes_by_pid;
 }
 
+// Filled once, before any card is read. A search by UUID could trip over another card that is lost.
+std::map<std::string, Device>& handles() {
+  static std::map<std::string, Device> by_key;
+  return by_key;
+}
+
+const std::string& key_of(const pb::Card& card) {
+  return card.uuid().empty() ? card.label() : card.uuid();
+}
+
+// What a failing card does not tell stays empty.
 pb::Card describe_device(Device device, const std::string& number) {
   pb::Card card;
   card.set_name("gpu" + number);
   card.set_resource(std::string{core::kNvidia.resource});
   card.set_label(number);
+  card.set_has_driver(true);
+  if (device == nullptr) return card;
   card.set_uuid(text_from("DeviceGetUUID", device));
   card.set_model(text_from("DeviceGetName", device));
   NvmlMemory memory{};
@@ -104,7 +117,8 @@ pb::Card describe_device(Device device, const std::string& number) {
   if (read_memory(device, memory) == kUnsupported) {
     memory.total = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::getpagesize());
   }
-  if (!card.uuid().empty()) card.set_memory(memory.total);
+  card.set_memory(memory.total);
+  handles()[key_of(card)] = device;
   return card;
 }
 
@@ -134,7 +148,7 @@ std::vector<pb::Card> find_nvidia_cards() {
   for (unsigned index = 0; index < count; ++index) {
     Device device = nullptr;
     if (nvml("DeviceGetHandleByIndex_v2", index, &device) != kSuccess) {
-      io::log(Level::warn, "NVML cannot reach gpu{}, which is left out", index);
+      cards.push_back(describe_device(nullptr, std::to_string(index)));
       continue;
     }
     unsigned mig = 0;
@@ -153,15 +167,15 @@ std::vector<pb::Card> find_nvidia_cards() {
 }
 
 core::CardReading read_nvidia_card(const pb::Card& card) {
-  Device device = nullptr;
+  const auto known = handles().find(key_of(card));
+  Device device = known != handles().end() ? known->second : nullptr;
   NvmlMemory memory{};
-  int code = nvml("DeviceGetHandleByUUID", card.uuid().c_str(), &device);
-  if (code == kSuccess) code = read_memory(device, memory);
+  const int code = device != nullptr ? read_memory(device, memory) : kNotFound;
   if (code == kLost || code == kNeedsReset || code == kNotFound) {
     return {pb::CardState::LOST,
             code == kNeedsReset ? "it needs a reset" : "the driver has lost it"};
   }
-  if (code != kSuccess && (code != kUnsupported || device == nullptr)) {
+  if (code != kSuccess && code != kUnsupported) {
     return {pb::CardState::UNKNOWN, fmt::format("NVML fails with code {}", code)};
   }
   core::CardReading reading{.used = memory.used};

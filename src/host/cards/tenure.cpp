@@ -9,8 +9,10 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 
 #include "base/text.hpp"
+#include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
 #include "host/cards/lease_door.hpp"
 #include "host/process/mishap.hpp"
@@ -40,6 +42,19 @@ std::vector<char*> environment_with(std::string& env) {
   }
   variables.push_back(nullptr);
   return variables;
+}
+
+// In case we are stopped then.
+void continue_at(Instant when) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGCONT;
+  const Duration left = std::max<Duration>(when - io::instant(), 1ns);
+  const itimerspec once{.it_value = {left / 1s, (left % 1s).count()}};
+  timer_t timer{};
+  if (::timer_create(CLOCK_MONOTONIC, &event, &timer) == 0) {
+    ::timer_settime(timer, 0, &once, nullptr);
+  }
 }
 
 }  // namespace
@@ -109,14 +124,15 @@ void Tenure::start(std::vector<std::string> command) {
   outcome_ = explain(mishap, io::current_directory().value_or("."), envp);
 }
 
-Tenure::End Tenure::wait(Deadline hold_until, Duration grace,
+Tenure::End Tenure::wait(Deadline hold_until,
                          const std::function<void(const std::string&)>& on_drain) && {
+  if (hold_until) continue_at(*hold_until);
   // What a command that ended by itself leaves running is not ours to end.
   for (bool is_alone = reap(); !outcome_ || (end_.was_drained && !is_alone); is_alone = reap()) {
     std::array<pollfd, 2> events{{{signals_.get(), POLLIN, 0}, {worker_.get(), POLLIN, 0}}};
     ::poll(events.data(), events.size(), io::milliseconds_until(earliest({hold_until, kill_at_})));
     if (events[0].revents != 0) on_signal();
-    if (events[1].revents != 0) hear_worker(grace, on_drain);
+    if (events[1].revents != 0) hear_worker(on_drain);
     if (is_due(kill_at_, io::instant())) {
       signal_descendants(SIGKILL);
       kill_at_ = io::instant() + kKillAgainAfter;
@@ -146,17 +162,17 @@ void Tenure::on_signal() {
   }
 }
 
-void Tenure::hear_worker(Duration grace, const std::function<void(const std::string&)>& on_drain) {
+void Tenure::hear_worker(const std::function<void(const std::string&)>& on_drain) {
   pb::ToHolder message;
   if (!receive_packet(worker_, message)) {
     worker_ = {};
     message.set_why("its worker has gone");
-    kill_at_ = earliest({kill_at_, io::instant() + grace});
+    kill_at_ = earliest({kill_at_, io::instant() + core::kStopGrace});
   }
   if (message.order() == pb::ToHolder::KILL) kill_at_ = io::instant();
   if (std::exchange(end_.was_drained, true)) return;
-  signal_descendants(SIGTERM);
-  signal_descendants(SIGCONT);
+  end_.signal = 0;  // The command has outlived it.
+  terminate_descendants();
   // In the background, the terminal could stop us for writing to it.
   const auto before = std::signal(SIGTTOU, SIG_IGN);
   on_drain(message.why());

@@ -34,13 +34,12 @@ class Tenure {
 
   // With our terminal, descriptors and process group. An empty command only holds the cards.
   void start(std::vector<std::string> command);
-  // Gives the cards back. `grace` is for when the worker is gone.
-  End wait(Deadline hold_until, Duration grace,
-           const std::function<void(const std::string&)>& on_drain) &&;
+  // Gives the cards back.
+  End wait(Deadline hold_until, const std::function<void(const std::string&)>& on_drain) &&;
 
  private:
   void on_signal();
-  void hear_worker(Duration grace, const std::function<void(const std::string&)>& on_drain);
+  void hear_worker(const std::function<void(const std::string&)>& on_drain);
   // False while any process is left.
   bool reap();
 

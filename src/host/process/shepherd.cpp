@@ -78,8 +78,10 @@ class Shepherd {
     char order = 0;
     if (::read(orders.get(), &order, 1) <= 0) return;
     is_draining_ = true;
-    signal_descendants(SIGTERM);
-    signal_descendants(SIGCONT);
+    // The task may be just about to start.
+    for (pollfd next{orders.get(), POLLIN, 0}; !terminate_descendants();) {
+      if (::poll(&next, 1, 1) != 0) break;
+    }
     if (::read(orders.get(), &order, 1) > 0) kill_all();
   }
 

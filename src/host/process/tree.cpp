@@ -79,6 +79,18 @@ std::size_t signal_descendants(int signal, const std::set<pid_t>& spared) {
   return found.size() - 1;
 }
 
+bool terminate_descendants() {
+  constexpr int kMostSweeps = 10;
+  std::size_t found = signal_descendants(SIGSTOP);
+  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+    const std::size_t before = std::exchange(found, signal_descendants(SIGSTOP));
+    if (found == before) break;
+  }
+  const bool has_any = signal_descendants(SIGTERM) > 0;
+  signal_descendants(SIGCONT);
+  return has_any;
+}
+
 bool wait_until_childless(Instant deadline) {
   sigset_t child_exits;
   ::sigemptyset(&child_exits);

@@ -17,6 +17,10 @@ void adopt_orphans();
 // Parents before their children. Gives how many there were. The `spared` keep their subtrees too.
 std::size_t signal_descendants(int signal, const std::set<pid_t>& spared = {});
 
+// SIGTERM, once each. They are stopped meanwhile, so that none can start a process which is missed.
+// False if there were none.
+bool terminate_descendants();
+
 // Reaps children until there are none, or until `deadline`. SIGCHLD must be blocked.
 bool wait_until_childless(Instant deadline);
 

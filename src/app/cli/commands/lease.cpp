@@ -72,7 +72,11 @@ class GpuStatus : public Command {
   }
 
   Result<> run(Context& context) override {
-    context.view.cards(TRY(show_cards(context, host_)));
+    const pb::LeaseReply reply = TRY(show_cards(context, host_));
+    if (reply.cards().empty() && !host_.empty()) {
+      return fail("no worker with cards runs on {}; `towline gpu status` shows all", host_);
+    }
+    context.view.cards(reply);
     return {};
   }
 

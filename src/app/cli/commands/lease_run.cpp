@@ -75,21 +75,28 @@ class TakeCards : public Command {
     if (const core::Cards ours = TRY(find_enclosing_cards(context)); !ours.empty()) {
       return reuse(ours);
     }
+    std::optional<int> status;
     for (pb::Request request = make_request(context);;) {
+      const Token secret{request.lease().spec().secret()};
       const pb::LeaseInfo lease = TRY(acquire(context, request));
       if (lease.state() == pb::LeaseInfo::ENDED) {
-        return fail("lease {} is over: {}", lease.id(), lease.why());
+        remark(fmt::format("lease {} is over: {}", lease.id(), lease.why()));
+        return status.value_or(kNotGranted);
       }
       request.mutable_lease()->set_instance(lease.instance() + 1);
-      auto tenure = TRY(host::Tenure::take(lease.door(), {JobId{lease.id()}, {}, lease.instance()},
-                                           request.lease().spec().secret()));
+      auto tenure = TRY(
+          host::Tenure::take(lease.door(), {JobId{lease.id()}, {}, lease.instance()}, raw(secret)));
       if (!tenure) continue;
       const host::Tenure::End end = use(context, *std::move(tenure), lease);
       if (end.outcome.kind() == pb::Outcome::NOT_STARTED) remark(end.outcome.message());
+      status = core::exit_status(end.outcome);
+      if (end.was_drained && requeues_) {
+        if (end.signal == 0) continue;
+        std::ignore = context.client().cancel(secret, "");
+      }
       const bool is_signaled = end.outcome.kind() == pb::Outcome::SIGNALED;
       if (is_signaled && end.outcome.code() == end.signal) die_by(end.signal);
-      if (end.was_drained && requeues_ && end.signal == 0) continue;
-      return core::exit_status(end.outcome);
+      return *status;
     }
   }
 
@@ -149,14 +156,16 @@ class TakeCards : public Command {
     tenure.start(command_);
     context.disconnect();
     return std::move(tenure).wait(
-        hold_for_ ? io::instant() + *hold_for_ : Deadline{}, core::grace_of(task_),
-        [&](const std::string& why) {
+        hold_for_ ? io::instant() + *hold_for_ : Deadline{}, [&](const std::string& why) {
           remark(fmt::format("lease {} is drained, because {}", lease.id(), why));
         });
   }
 
   // To wait for other cards while holding these could deadlock, or drain our own parent.
   Result<int> reuse(const core::Cards& ours) const {
+    if (task_.terms().has_window()) {
+      return fail("this command already runs with cards; give the outer lease the window");
+    }
     const auto sets = core::candidates_for(ours, task_.terms());
     if (!sets || command_.empty()) {
       return fail("this command already runs with cards, and can use only those{}{}",
@@ -164,6 +173,9 @@ class TakeCards : public Command {
     }
     std::vector<const pb::Card*> cards;
     for (const std::uint32_t at : sets->front()) cards.push_back(&ours[static_cast<int>(at)]);
+    if (cards.size() > task_.terms().count()) {
+      remark("a nested lease always takes its parent's first cards; --gpu names others");
+    }
     cards.resize(task_.terms().count());
     const pb::Outcome failure = host::become_command(command_, core::variables_for(cards));
     remark(failure.message());

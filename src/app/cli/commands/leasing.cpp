@@ -59,7 +59,7 @@ Result<core::Cards> find_enclosing_cards(Context& context) {
       TRY(context.client().call(make_lease_request(context, pb::LeaseRequest::SHOW_CARDS)));
   for (const pb::CardInfo& info : reply.leases().cards()) {
     for (const core::Holder& holder : info.state().holders()) {
-      if (!info.is_here() || core::attempt_from(holder.attempt()) != *ours ||
+      if (!mark.starts_with(info.door() + ":") || core::attempt_from(holder.attempt()) != *ours ||
           core::has_ended(holder)) {
         continue;
       }

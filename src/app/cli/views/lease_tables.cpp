@@ -92,7 +92,7 @@ void print_cards(const pb::LeaseReply& reply, Console& console) {
     table.add({info.host(), card.name(), card.model(),
                Text{standing, standing == "free" ? Color::green : Color::yellow},
                card.memory() == 0
-                   ? "no driver"
+                   ? (card.has_driver() ? "unknown" : "no driver")
                    : fmt::format("{} of {}", core::format_memory(info.state().used()),
                                  core::format_memory(card.memory())),
                users_of(info)});
