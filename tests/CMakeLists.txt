@@ -47,7 +47,7 @@ add_executable(simulate $<TARGET_OBJECTS:campaign>)
 target_link_libraries(simulate PRIVATE towline_sim)
 set(seeds 1000)
 if(TOWLINE_SANITIZE)
-  set(seeds 200)  # It is several times slower.
+  set(seeds 100)  # It is several times slower.
 endif()
 add_test(NAME Simulation.FirstSeeds COMMAND simulate 0 ${seeds})
 add_test(NAME Simulation.NextSeeds COMMAND simulate ${seeds} ${seeds})

@@ -14,8 +14,9 @@ from lab.peers import Peer
 from lab.relay import Relay
 from lab.slurm import Slurm, why_no_slurm
 
-# Under nohup, every process that a test starts would ignore it.
+# Under nohup or in a script's background, every process that a test starts would ignore these.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(NO_AWS)
 
 
