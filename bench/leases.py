@@ -52,7 +52,7 @@ def leases(program: Path, rounds: int) -> Iterator[Row]:
     yield Row(
         "Starting it with `lease run` on a free card, ms",
         spread(grants, ".1f"),
-        "under 25",
+        "median under 25",
         grants[len(grants) // 2] < 25,
     )
     yield Row(

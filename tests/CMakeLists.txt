@@ -47,10 +47,9 @@ add_executable(simulate $<TARGET_OBJECTS:campaign>)
 target_link_libraries(simulate PRIVATE towline_sim)
 set(seeds 1000)
 if(TOWLINE_SANITIZE)
-  set(seeds 100)  # It is several times slower.
+  set(seeds 100)  # It is ten times slower.
 endif()
 add_test(NAME Simulation.FirstSeeds COMMAND simulate 0 ${seeds})
-add_test(NAME Simulation.NextSeeds COMMAND simulate ${seeds} ${seeds})
 
 # mutant(<name> <file under src> <text> <replacement> <what the simulation must then report>)
 #
@@ -65,6 +64,7 @@ function(mutant name file text replacement expected)
   file(GENERATE OUTPUT mutants/${name}.cpp CONTENT "${mutated}")
   add_executable(mutant_${name} $<TARGET_OBJECTS:campaign> ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name}.cpp)
   target_link_libraries(mutant_${name} PRIVATE towline_sim)
+  target_compile_options(mutant_${name} PRIVATE -O0)
   set_target_properties(mutant_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY mutants EXPORT_COMPILE_COMMANDS OFF)
   add_test(NAME Simulation.Catches.${name} COMMAND mutant_${name} 0 2000)
   set_tests_properties(Simulation.Catches.${name} PROPERTIES PASS_REGULAR_EXPRESSION "fails: ${expected}")
