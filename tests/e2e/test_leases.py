@@ -10,7 +10,7 @@ import sys
 import time
 
 import pytest
-from lab.cluster import PROGRAM, eventually, is_alive, parse_list
+from lab.cluster import PROGRAM, children_of, eventually, is_alive, parse_list
 from lab.gpus import GIB, Gpus, zone_where
 
 NOT_GRANTED = 75
@@ -282,6 +282,36 @@ def test_a_waiter_that_dies_leaves_the_queue_and_a_release_ends_a_holder(box):
     assert "there is no lease 9" in box.run("lease", "why", 9, status=1).stderr
 
 
+def test_a_holder_that_is_killed_leaves_no_process(box):
+    script = "setsid sleep 100 & echo $! >left; sh -c 'env -i sleep 100 & echo $! >>left; wait' &"
+    holder = hold(box, "--gpus=2", script=script)
+    left = box.await_lines("left", 2)
+    eventually(lambda: len(children_of(holder.pid)) == 2)  # The command, and the keeper.
+    waiter = enqueue(box, "true")
+    holder.kill()
+    assert waiter.wait(30) == 0
+    assert not any(is_alive(int(pid)) for pid in left)
+
+
+def test_a_stopped_waiter_is_passed_over_and_keeps_its_place(box):
+    holder = hold(box, "--gpus=2")
+    stopped = enqueue(box, "--gpus=2", "true")
+    stopped.send_signal(signal.SIGSTOP)
+    eventually(lambda: "is stopped" in box.json("lease", "why", 2)["why"], 60)
+    holder.terminate()
+    box.run("lease", "run", "--wait=10s", "true")
+    stopped.send_signal(signal.SIGCONT)
+    assert stopped.wait(30) == 0
+
+
+def test_a_whole_node_is_not_given_out_under_a_cordon(box):
+    box.run("gpu", "cordon", "gpu1")
+    job = box.submit("--nodes=1", "true")
+    assert "cordoned card" in box.json("job", "info", job)[0]["waits_for"]
+    box.run("gpu", "uncordon", "gpu1")
+    assert box.wait(job) == {"finished": 1}
+
+
 def test_a_holder_ends_with_its_worker(box):
     holder = hold(box)
     box.worker.kill()
@@ -298,6 +328,8 @@ def test_a_nested_lease_uses_its_parents_cards_or_is_refused(box, gpus, count):
     refused = box.run(*outer, *inner, f"--gpus={count + 1}", "true", status=NOT_GRANTED)
     assert "already runs with cards" in refused.stderr
     assert "wait for itself" in box.run(*outer, "run", "--gpus=2", "true", status=1).stderr
+    waited = box.run("lease", "run", PROGRAM, "submit", "--wait", "--gpus=1", "true")
+    assert "holds cards while it waits" in waited.stderr
     assert box.output(box.submit(f"--gpus={count}", PROGRAM, *inner, "echo", "in")) == "in\n"
 
 
@@ -346,6 +378,8 @@ def test_a_lease_key_can_lease_and_look_and_nothing_else(box):
     box.run("lease", "release", 2, env=ann)
     assert anns.wait(30) == 128 + signal.SIGTERM
     assert leases(box) == {1: "holding"}
+    box.end_server()
+    assert "ask whoever" in box.run("lease", "run", "true", env=bob, status=NOT_GRANTED).stderr
 
 
 class Shell:

@@ -68,7 +68,12 @@ void GpuBox::on_launch(WallTime now, const Attempt& attempt, const pb::TaskSpec&
             timeline_.now(),
             timeline_.now() + allocation_delay};
   require(terms.count() == 0 || user.cards.size() == terms.count(), "a task got too few cards");
-  for (const std::uint32_t card : user.cards) check_room(user, card);
+  for (const std::uint32_t card : user.cards) {
+    check_room(user, card);
+    const std::string identity = core::identity_of(config().cards(static_cast<int>(card)));
+    require(terms.count() == 0 || !referee_.cordons_for(attempt.key()).contains({name, identity}),
+            "a cordoned card was given out");
+  }
   if (user.cards.size() > 1) timeline_.probe("several cards granted");
   users.push_back(std::move(user));
 }
@@ -115,6 +120,11 @@ void GpuBox::on_drain(WallTime now, const core::DrainOrder& order) {
   const JobId waiter{parse_uint(split(order.why, ' ').at(1)).value()};
   const pb::Terms& terms = referee_.durable().jobs().at(waiter).submit(0).spec().task().terms();
   require(terms.rank() > user.spec.terms().rank(), "a holder was drained for no higher class");
+  const auto is_wanted = [&](std::uint32_t card) {
+    return std::ranges::count(terms.names(), fmt::format("gpu{}", card)) > 0;
+  };
+  require(terms.names().empty() || std::ranges::any_of(user.cards, is_wanted),
+          "a holder was drained for other cards than its own");
 }
 
 void GpuBox::on_end(const Attempt& attempt) {

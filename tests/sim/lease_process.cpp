@@ -35,7 +35,9 @@ void LeaseProcess::ask() {
 void LeaseProcess::step() {
   const node::Answers answers = node::step_client(now().instant, uplink_, caller_);
   for (const pb::Reply& reply : answers.interim) {
-    if (reply.has_leases()) latest = reply.leases().leases(0);
+    // A lease that waits for the disk may not be on it.
+    if (!reply.has_leases() || reply.leases().leases(0).why().contains("disk")) continue;
+    latest = reply.leases().leases(0);
   }
   if (!answers.final) return;
   if (!*answers.final) return timeline.after(1s, [this] { post([this] { ask(); }); });

@@ -39,6 +39,7 @@ void Referee::on_durable(pb::Fact fact) {
     Truth& truth = tasks_[{JobId{fact.assigned().job()}, TaskId{task}}];
     require(++truth.assignments_on_disk <= truth.assignments_allowed + launches_,
             "task {} is assigned without end", task);
+    truth.cordons = durable_.cordons();
   }
   std::vector<TaskKey> reported;
   for (const pb::Progress& progress : fact.reported().progress()) {

@@ -60,6 +60,10 @@ class Referee {
 
   [[nodiscard]] const core::State& durable() const { return durable_; }
   [[nodiscard]] int launches_of(TaskKey task) const;
+  // Those that stood when it was last assigned.
+  [[nodiscard]] const core::State::Cordons& cordons_for(TaskKey task) const {
+    return tasks_.at(task).cordons;
+  }
   [[nodiscard]] bool is_anything_alive() const { return alive_ > 0 || agents_.alive() > 0; }
   Agents& agents() { return agents_; }
   // The submitter's files.
@@ -81,6 +85,7 @@ class Referee {
     int assignments_allowed = 60;  // Beyond one for each launch, which may free units.
     std::optional<std::string> recorded;
     std::vector<TaskId> deps;
+    core::State::Cordons cordons;
   };
 
   void on_submitted(const pb::Fact::Submitted& fact);

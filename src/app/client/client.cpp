@@ -31,7 +31,8 @@ bool is_from_an_old_server(const Error& refusal) {
 }  // namespace
 
 Client::Client(io::EventLoop& loop, const host::ServerDir& dir, Wake wake)
-    : transport_(std::make_unique<link::Transport>(
+    : dir_(dir),
+      transport_(std::make_unique<link::Transport>(
           loop, link::TransportOptions{.locate = make_locator(dir, node::kClientRole, wake)})),
       uplink_(io::instant(), transport_->endpoint(), node::kClientDialOptions),
       caller_(expected_within(dir, wake)) {}
@@ -53,10 +54,21 @@ Result<pb::Reply> Client::follow(pb::Request request, Duration patience,
       }
       if (!answers.final) on_turn(&reply);
     }
-    if (answers.final) return *std::move(answers.final);
+    if (answers.final) {
+      if (*answers.final) return *std::move(answers.final);
+      return std::unexpected(with_remedy(answers.final->error()));
+    }
     on_turn(nullptr);
     transport_->wait(earliest({caller_.next_deadline(), io::instant() + kTurnInterval}));
   }
+}
+
+// Who has only a lease key cannot start the server.
+Error Client::with_remedy(Error error) const {
+  if (!outage() || outage()->kind != core::Outage::Kind::absent) return error;
+  const auto access = host::read_access_file(dir_.run_to_join().access_file());
+  if (!access || access->client) return error;
+  return {"no server is running; ask whoever gave you its lease key to start it"};
 }
 
 Result<pb::ServerInfo> Client::describe_server() {

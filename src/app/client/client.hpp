@@ -92,6 +92,9 @@ class Client {
                         google::protobuf::RepeatedField<std::uint32_t>& field,
                         const std::vector<Id>& ids);
 
+  [[nodiscard]] Error with_remedy(Error error) const;
+
+  host::ServerDir dir_;
   std::unique_ptr<link::Transport> transport_;
   node::Uplink uplink_;
   core::Caller caller_;

@@ -113,6 +113,9 @@ std::optional<std::string> why_terms_wait(Instant now, JobId job, const Shape& s
                        local_time(shape.terms.window(), *opens_at));
   }
   if (!shape.wants_cards()) return std::nullopt;
+  if (board.absent_leases.contains(job)) {
+    return "the command that asked for it is stopped, or out of contact";
+  }
   std::optional<std::string> why;
   std::size_t others = 0;
   for (const auto& [id, seat] : board.seats) {

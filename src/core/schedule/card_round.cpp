@@ -72,7 +72,9 @@ std::vector<CardRound::Waiter> CardRound::line_up() {
     for (auto bucket = line.buckets.begin();
          bucket != line.buckets.end() && lots < kMostLotsPerShape; ++bucket) {
       for (const auto& [key, lot] : bucket->second.lots) {
-        if (!board_.unread_jobs.contains(key.job)) waiters.push_back({key, lot});
+        if (!board_.unread_jobs.contains(key.job) && !board_.absent_leases.contains(key.job)) {
+          waiters.push_back({key, lot});
+        }
         if (++lots == kMostLotsPerShape) break;
       }
     }

@@ -34,6 +34,12 @@ double share_of(const Placement& placement, const Amounts& total) {
   return share * static_cast<double>(placement.tasks);
 }
 
+bool has_cordon(const WorkerRecord& worker, const State& state) {
+  return std::ranges::any_of(worker.config.cards(), [&](const pb::Card& card) {
+    return state.cordon_on(worker, card) != nullptr;
+  });
+}
+
 }  // namespace
 
 pb::Fact assignment_of(const Placement& placement, const State& state) {
@@ -54,6 +60,7 @@ pb::Fact assignment_of(const Placement& placement, const State& state) {
 void Planner::add(WorkerId worker, Deadline ends_at) {
   remove(worker);
   Seat& seat = board_.seats[worker] = {.worker = &state_.workers().at(worker), .ends_at = ends_at};
+  seat.has_cordon = has_cordon(*seat.worker, state_);
   const std::string_view machine = machine_of(seat.worker->config.pid_space());
   if (seat.worker->config.cards().empty() || machine.empty()) return;
   for (const auto& [id, other] : state_.workers()) {
@@ -79,6 +86,19 @@ void Planner::on_cards(WorkerId worker, pb::CardStates states) {
   if (!seat.cards) return;
   with_cards_.insert(worker);
   changed_cards_.insert(worker);
+}
+
+void Planner::on_cordons() {
+  changed_cards_ = with_cards_;
+  are_all_due_next_ = true;
+  for (auto& [id, seat] : board_.seats) seat.has_cordon = has_cordon(*seat.worker, state_);
+}
+
+void Planner::set_absent(JobId lease, bool is_absent) {
+  if (is_absent ? board_.absent_leases.insert(lease).second
+                : board_.absent_leases.erase(lease) > 0) {
+    cards_due_at_ = Instant{};
+  }
 }
 
 void Planner::on_clock(Now now) {
@@ -181,6 +201,7 @@ void Planner::on_relieved(WorkerId worker) {
 void Planner::on_settled(JobId job) {
   if (did_any_want_cards_) cards_due_at_ = Instant{};
   board_.paces.forget(job);
+  board_.absent_leases.erase(job);
   may_reservations_be_outdated_ = true;
   for (const WorkerId worker : underused_) on_relieved(worker);
 }

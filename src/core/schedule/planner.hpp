@@ -34,7 +34,8 @@ class Planner {
   void on_relieved(WorkerId worker);
   void on_settled(JobId job);
   void on_cards(WorkerId worker, pb::CardStates states);
-  void on_cordons() { changed_cards_ = with_cards_; }
+  void on_cordons();
+  void set_absent(JobId lease, bool is_absent);
   // Before plan(), and before reasons are asked for.
   void on_clock(Now now);
 

@@ -57,9 +57,12 @@ std::string shortfall(Instant now, const Shape& shape, const Seats& seats, const
   if (variant.nodes == 0) return "resources that no single connected worker has all of";
   const bool is_any_apart = std::ranges::any_of(
       seats, [](const auto& entry) { return entry.second.worker->config.no_shared_disk(); });
-  return fmt::format("{}, and no group has that many connected workers{}",
+  const bool is_any_cordoned =
+      std::ranges::any_of(seats, [](const auto& entry) { return entry.second.has_cordon; });
+  return fmt::format("{}, and no group has that many connected workers{}{}",
                      counted(variant.nodes, "node"),
-                     is_any_apart ? ", not counting those with --no-shared-disk" : "");
+                     is_any_apart ? ", not counting those with --no-shared-disk" : "",
+                     is_any_cordoned ? "; one with a cordoned card does not count" : "");
 }
 
 const Lot* first_ready_lot(const Job& job) {

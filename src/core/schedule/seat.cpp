@@ -15,6 +15,7 @@ bool Seat::could_run(const Shape& shape, const Variant& variant, Instant now) co
   if (shape.wants_cards() && !candidates_for(worker->config.cards(), shape.terms)) return false;
   // What ranks wrote on the other nodes would be lost without a word.
   if (variant.nodes > 1 && worker->config.no_shared_disk()) return false;
+  if (variant.nodes > 0 && has_cordon) return false;  // It would get all the cards.
   if (ends_at && variant.min_time > 0s && now + variant.min_time > *ends_at) return false;
   return std::ranges::all_of(variant.needs, [&](const Need& need) {
     return amount_in(worker->stock, need.resource) >= std::max<Amount>(need.amount, 1);

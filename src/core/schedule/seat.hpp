@@ -36,6 +36,7 @@ struct Seat {
   Deadline ends_at;
   bool is_open = false;       // It can take tasks now.
   bool is_congested = false;  // It gave tasks back, and has ended none since.
+  bool has_cordon = false;
   std::set<Attempt> parked;
   std::map<Use, std::uint32_t> slots;  // Where tasks were sent ahead: how many run at once.
   // The amounts are free, but the worker gave such a task back: its units are scattered, say.

@@ -1,8 +1,8 @@
 // Group commit: facts go to disk in batches, one batch at a time, and a message leaves only when
 // every fact recorded before it is on disk. Messages keep their order.
 //
-// Most facts are applied at once, and are written however long that takes. A submission, or a part
-// of one, is applied only once it is written, so that a full disk can refuse it without a trace.
+// Most facts are applied at once, and are written however long that takes. A proposed one is
+// applied only once it is written, so that a full disk can refuse a submission without a trace.
 #pragma once
 
 #include <optional>

@@ -152,9 +152,7 @@ Result<pb::LeaseReply> Server::cordon(Now now, const Lease& request) {
 
 void Server::acquire(Now now, Asker asker, const Lease& request) {
   const Token token{request.spec().secret()};
-  const bool is_known =
-      state_.job_with(token) != nullptr || commits_.find_proposed(raw(token)) != nullptr;
-  if (!is_known) {
+  if (state_.job_with(token) == nullptr) {
     const pb::JobSpec spec = job_for(request);
     Result<IdSet> checked = state_.check(spec);
     if (token == Token{} || spec.ByteSizeLong() > limits::kLeaseBytes) {
@@ -166,7 +164,18 @@ void Server::acquire(Now now, Asker asker, const Lease& request) {
     on_submit(now, asker, spec);
   }
   claimants_[token] = {asker, request.instance()};
-  if (const Job* job = state_.job_with(token)) unfollowed_.erase(job->id);
+  if (const Job* job = state_.job_with(token)) {
+    unfollowed_.erase(job->id);
+    planner_.set_absent(job->id, false);
+  }
+}
+
+// One that is stopped or dead could not take its cards, so nobody is to be drained for it.
+void Server::on_claimant_reachable(PeerId peer, bool is_reachable) {
+  for (const auto& [token, claimant] : claimants_) {
+    const Job* job = claimant.asker.peer == peer ? state_.job_with(token) : nullptr;
+    if (job != nullptr && !job->has_ended()) planner_.set_absent(job->id, !is_reachable);
+  }
 }
 
 // When it is accepted, and after a restart.
@@ -185,8 +194,7 @@ void Server::settle_leases(Now now) {
   for (auto each = claimants_.begin(); each != claimants_.end();) {
     const Job* job = state_.job_with(each->first);
     const bool is_done =
-        job == nullptr ? commits_.find_proposed(raw(each->first)) == nullptr
-                       : !job->is_lease() || answer_claimant(now, *job, each->second, may_explain);
+        job == nullptr || !job->is_lease() || answer_claimant(now, *job, each->second, may_explain);
     each = is_done ? claimants_.erase(each) : std::next(each);
   }
 }
@@ -225,11 +233,12 @@ bool Server::answer_claimant(Now now, const Job& job, Claimant& claimant, bool m
   if (is_granted) info.set_door(state_.workers().at(task.worker).config.lease_door());
   const bool is_final = is_granted || job.has_ended();
   if (!is_final && std::exchange(claimant.told, info.why()) == info.why()) return false;
-  Outgoing message = reply_with(claimant.asker, std::move(leases));
+  Outgoing message =
+      reply_with(claimant.asker, std::move(leases), is_final ? IfStuck::go : IfStuck::wait);
   std::get<pb::Reply>(message.message).set_interim(!is_final);
   // A grant's assignment is on disk already, and the worker restates that it has begun.
-  job.has_ended() ? commits_.send_when_durable(std::move(message))
-                  : commits_.send_now(std::move(message));
+  is_granted || commits_.trouble() ? commits_.send_now(std::move(message))
+                                   : commits_.send_when_durable(std::move(message));
   return is_final;
 }
 

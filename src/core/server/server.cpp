@@ -108,7 +108,7 @@ void Server::await_follower(Instant now, JobId job) {
 
 void Server::on_reachable(PeerId peer, bool is_reachable) {
   const auto worker = roster_.worker_at(peer);
-  if (!worker) return;
+  if (!worker) return on_claimant_reachable(peer, is_reachable);
   roster_.contacts().at(*worker).interrupted = !is_reachable;
   review_seat(*worker);
   fleet_.on_worker_news(*worker);

@@ -198,6 +198,7 @@ class Server : FleetOwner {
   void settle_leases(Now now);
   void end_wait(Now now, const Job& job);
   bool answer_claimant(Now now, const Job& job, Claimant& claimant, bool may_explain);
+  void on_claimant_reachable(PeerId peer, bool is_reachable);
   void forget_claimants(Instant now, PeerId peer);
   void order_drain(const Drain& drain);
 

@@ -9,6 +9,12 @@ namespace {
 
 constexpr std::size_t kMostLotsWarnedOf = 100;
 
+// And not after its write. What joins an open job must keep its order among that job's cancels and
+// closes. A lease then shares one sync with its grant.
+bool is_applied_at_once(const pb::JobSpec& spec) {
+  return spec.into_job() != 0 || spec.task().has_lease();
+}
+
 Result<> shift_ids(pb::JobSpec& spec, std::uint64_t by) {
   for (pb::IdRange& range : *spec.mutable_ids()) {
     if (range.last() + by > UINT32_MAX) {
@@ -55,10 +61,10 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
     if (proposed->fact.has_submitted()) return proposed->askers.push_back(asker);
     return refuse({"the submit was sent before its last part was answered"});
   }
+  if (const auto& trouble = commits_.trouble(); trouble && is_applied_at_once(spec)) {
+    return commits_.send_now(asker.refuse("the job was not accepted: " + *trouble));
+  }
   if (const JobId id{spec.into_job()}; id != JobId{}) {
-    if (const auto& trouble = commits_.trouble()) {
-      return commits_.send_now(asker.refuse("the job was not accepted: " + *trouble));
-    }
     const Result<> added = add_to_open_job(now, std::move(spec));
     return added ? confirm_submission(now.instant, asker, state_.jobs().at(id))
                  : refuse(added.error());
@@ -68,11 +74,13 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
   fact.set_time(to_unix_ns(now.wall));
   fact.mutable_submitted()->set_job(std::max(raw(state_.last_job()), commits_.last_proposed_job()) +
                                     1);
+  const bool is_at_once = is_applied_at_once(spec);
   *fact.mutable_submitted()->mutable_spec() = std::move(spec);
-  commits_.propose({std::move(fact), {asker}});
+  if (!is_at_once) return commits_.propose({std::move(fact), {asker}});
+  commits_.record(fact);
+  on_accepted(now, {std::move(fact), {asker}});
 }
 
-// It is applied at once, since its order among the job's cancels, closes and other submits matters.
 Result<> Server::add_to_open_job(Now now, pb::JobSpec spec) {
   const Job* job = find_in(state_.jobs(), JobId{spec.into_job()});
   if (job != nullptr && spec.shifts_ids()) TRY(shift_ids(spec, job->next_id()));
@@ -94,9 +102,7 @@ void Server::on_accepted(Now now, CommitQueue::Submission submission) {
     return;
   }
   const Job& accepted = state_.jobs().at(job);
-  if (!claimants_.contains(Token{accepted.submits() > 0 ? accepted.submit(0).spec().token() : 0})) {
-    await_follower(now.instant, job);
-  }
+  await_follower(now.instant, job);
   if (accepted.is_lease()) open_lease(now, accepted);
   for (const Asker& asker : submission.askers) {
     if (!accepted.is_lease()) confirm_submission(now.instant, asker, accepted);

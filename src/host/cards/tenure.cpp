@@ -14,6 +14,7 @@
 #include "base/text.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
+#include "core/worker/launch.hpp"
 #include "host/cards/lease_door.hpp"
 #include "host/process/mishap.hpp"
 #include "host/process/spawn.hpp"
@@ -119,27 +120,43 @@ void Tenure::start(std::vector<std::string> command) {
   }
   // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
   child_ = pid;
-  if (pid > 0 && error == 0) return;
+  if (pid > 0 && error == 0) return start_keeper();
   const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
   outcome_ = explain(mishap, io::current_directory().value_or("."), envp);
+}
+
+// After the command, which need not wait for it. If we are killed, it ends what the command has
+// started, and only then does the worker see the lease end.
+void Tenure::start_keeper() {
+  Result<Keeper> started = Keeper::start();
+  if (!started) return;
+  keeper_ = *std::move(started);
+  spared_ = {keeper_->pid()};
+  for (const std::string_view variable : split(env_, '\0')) {
+    if (variable.starts_with(core::kHolderVariable)) keeper_->kill_at_end(variable, worker_);
+  }
 }
 
 Tenure::End Tenure::wait(Deadline hold_until,
                          const std::function<void(const std::string&)>& on_drain) && {
   if (hold_until) continue_at(*hold_until);
   // What a command that ended by itself leaves running is not ours to end.
-  for (bool is_alone = reap(); !outcome_ || (end_.was_drained && !is_alone); is_alone = reap()) {
+  for (reap(); !outcome_ || (end_.was_drained && signal_descendants(0, spared_) > 0); reap()) {
     std::array<pollfd, 2> events{{{signals_.get(), POLLIN, 0}, {worker_.get(), POLLIN, 0}}};
     ::poll(events.data(), events.size(), io::milliseconds_until(earliest({hold_until, kill_at_})));
     if (events[0].revents != 0) on_signal();
     if (events[1].revents != 0) hear_worker(on_drain);
     if (is_due(kill_at_, io::instant())) {
-      signal_descendants(SIGKILL);
+      signal_descendants(SIGKILL, spared_);
       kill_at_ = io::instant() + kKillAgainAfter;
     }
     const bool is_hold_over =
         is_due(hold_until, io::instant()) || end_.was_drained || end_.signal != 0;
     if (child_ == 0 && is_hold_over) outcome_.emplace();
+  }
+  for (const pid_t keeper : spared_) {
+    ::kill(keeper, SIGKILL);
+    ::waitpid(keeper, nullptr, 0);
   }
   on_signal();
   pb::FromHolder last;
@@ -172,22 +189,22 @@ void Tenure::hear_worker(const std::function<void(const std::string&)>& on_drain
   if (message.order() == pb::ToHolder::KILL) kill_at_ = io::instant();
   if (std::exchange(end_.was_drained, true)) return;
   end_.signal = 0;  // The command has outlived it.
-  terminate_descendants();
+  terminate_descendants(spared_);
   // In the background, the terminal could stop us for writing to it.
   const auto before = std::signal(SIGTTOU, SIG_IGN);
   on_drain(message.why());
   std::signal(SIGTTOU, before);
 }
 
-bool Tenure::reap() {
+void Tenure::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    spared_.erase(pid);
     if (pid != child_ || outcome_) continue;
     outcome_ = WIFSIGNALED(status) ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
                                    : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
   }
-  return pid < 0;
 }
 
 }  // namespace towline::host

@@ -7,11 +7,13 @@
 #include <csignal>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/ids.hpp"
 #include "base/time.hpp"
+#include "host/process/keeper.hpp"
 #include "io/fd.hpp"
 #include "leases.pb.h"
 
@@ -38,16 +40,18 @@ class Tenure {
   End wait(Deadline hold_until, const std::function<void(const std::string&)>& on_drain) &&;
 
  private:
+  void start_keeper();
   void on_signal();
   void hear_worker(const std::function<void(const std::string&)>& on_drain);
-  // False while any process is left.
-  bool reap();
+  void reap();
 
   io::Fd worker_;
   io::Fd signals_;
   sigset_t mask_before_{};
   std::string env_;
   pid_t child_ = 0;
+  std::optional<Keeper> keeper_;
+  std::set<pid_t> spared_;  // The keeper, while it lives.
   Deadline kill_at_;
   std::optional<pb::Outcome> outcome_;
   End end_;

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <future>
 #include <set>
+#include <thread>
 
 #include "base/bytes.hpp"
 #include "host/process/detached.hpp"
@@ -22,7 +23,7 @@
 namespace towline::host {
 namespace {
 
-enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath, remove_at_end };
+enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath, remove_at_end, kill_at_end };
 
 constexpr Duration kSweepInterval = 20ms;
 
@@ -62,6 +63,7 @@ class Watchman {
     do {
       signal_descendants(SIGKILL);
     } while (!wait_until_childless(io::instant() + kSweepInterval));
+    while (!mark_.empty() && kill_marked(mark_)) std::this_thread::sleep_for(kSweepInterval);
     // Side by side, since the one may wait for a hung mount and the other for the server.
     const std::future<void> removal = std::async(remove_trees_beginning, litter_);
     execute_will(will_);
@@ -82,6 +84,7 @@ class Watchman {
     if (kind == Order::kill_me_at && take(rest, deadline)) kill_worker_at_ = deadline;
     if (kind == Order::bequeath) will_ = rest;
     if (kind == Order::remove_at_end) litter_ = rest;
+    if (kind == Order::kill_at_end) std::tie(mark_, kept_open_) = std::pair{rest, std::move(fds)};
     return true;
   }
 
@@ -117,6 +120,8 @@ class Watchman {
   Deadline sweep_at_;
   std::string will_;
   std::string litter_;
+  std::string mark_;
+  std::vector<io::Fd> kept_open_;
 };
 
 }  // namespace
@@ -147,6 +152,10 @@ void Keeper::bequeath(std::string_view will) {
 
 void Keeper::remove_at_end(std::string_view prefix) {
   io::send_with_fds(socket_, order_of(Order::remove_at_end, prefix), {});
+}
+
+void Keeper::kill_at_end(std::string_view variable, const io::Fd& kept_open) {
+  io::send_with_fds(socket_, order_of(Order::kill_at_end, variable), {&kept_open, 1});
 }
 
 void Keeper::dismiss() {

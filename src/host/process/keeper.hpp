@@ -2,8 +2,8 @@
 //
 // It forks the shepherds, so that the worker never has to fork. It kills a worker that is still
 // there when its lease has run out. And when the worker is dead and every task with it, the keeper
-// carries out its will: the one party that can truthfully tell the server so. `towline run` has a
-// keeper too, for the will alone.
+// carries out its will: the one party that can truthfully tell the server so. `towline run` and a
+// lease have a keeper too, only for their end.
 #pragma once
 
 #include <sys/types.h>
@@ -31,6 +31,8 @@ class Keeper {
   void bequeath(std::string_view will);
   // Whatever has a path that begins like this is to be removed at the end.
   void remove_at_end(std::string_view prefix);
+  // Likewise, the processes with that NAME=VALUE are to be killed. Until then it keeps a file open.
+  void kill_at_end(std::string_view variable, const io::Fd& kept_open);
   // For a worker that leaves nothing to do. Waits briefly for the keeper to exit.
   void dismiss();
 

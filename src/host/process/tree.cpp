@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <map>
 #include <optional>
@@ -61,34 +62,54 @@ class Family {
   std::map<pid_t, std::vector<pid_t>> by_parent_;
 };
 
+// The roots first. All are found before any is signalled, or a parent could die and hide its
+// children meanwhile.
+std::vector<pid_t> with_descendants(std::vector<pid_t> found, std::set<pid_t> spared) {
+  Family family;
+  spared.insert(found.begin(), found.end());
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    for (const pid_t child : family.children_of(found[next])) {
+      if (spared.insert(child).second) found.push_back(child);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 void adopt_orphans() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
-// All are found before any is signalled, or a parent could die and hide its children meanwhile.
 std::size_t signal_descendants(int signal, const std::set<pid_t>& spared) {
-  Family family;
-  std::vector<pid_t> found{::getpid()};
-  std::set<pid_t> seen = spared;
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    for (const pid_t child : family.children_of(found[next])) {
-      if (seen.insert(child).second) found.push_back(child);
-    }
-  }
+  const std::vector<pid_t> found = with_descendants({::getpid()}, spared);
   for (const pid_t pid : std::span{found}.subspan(1)) ::kill(pid, signal);
   return found.size() - 1;
 }
 
-bool terminate_descendants() {
+bool terminate_descendants(const std::set<pid_t>& spared) {
   constexpr int kMostSweeps = 10;
-  std::size_t found = signal_descendants(SIGSTOP);
+  std::size_t found = signal_descendants(SIGSTOP, spared);
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-    const std::size_t before = std::exchange(found, signal_descendants(SIGSTOP));
+    const std::size_t before = std::exchange(found, signal_descendants(SIGSTOP, spared));
     if (found == before) break;
   }
-  const bool has_any = signal_descendants(SIGTERM) > 0;
-  signal_descendants(SIGCONT);
+  const bool has_any = signal_descendants(SIGTERM, spared) > 0;
+  signal_descendants(SIGCONT, spared);
   return has_any;
+}
+
+bool kill_marked(std::string_view variable) {
+  std::vector<pid_t> marked;
+  for (const std::string& name : io::names_in("/proc")) {
+    const auto pid = parse_uint(name);
+    if (!pid || std::cmp_equal(*pid, ::getpid())) continue;
+    const std::string variables =
+        io::read_file(fmt::format("/proc/{}/environ", name), limits::kCommandBytes).value_or("");
+    if (std::ranges::count(split(variables, '\0'), variable) > 0) {
+      marked.push_back(static_cast<pid_t>(*pid));
+    }
+  }
+  for (const pid_t pid : with_descendants(marked, {})) ::kill(pid, SIGKILL);
+  return !marked.empty();
 }
 
 bool wait_until_childless(Instant deadline) {

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include <set>
+#include <string_view>
 
 #include "base/time.hpp"
 
@@ -19,7 +20,11 @@ std::size_t signal_descendants(int signal, const std::set<pid_t>& spared = {});
 
 // SIGTERM, once each. They are stopped meanwhile, so that none can start a process which is missed.
 // False if there were none.
-bool terminate_descendants();
+bool terminate_descendants(const std::set<pid_t>& spared = {});
+
+// For a tree whose root has died: kills each process that was started with that NAME=VALUE, and its
+// descendants. False if there was none.
+bool kill_marked(std::string_view variable);
 
 // Reaps children until there are none, or until `deadline`. SIGCHLD must be blocked.
 bool wait_until_childless(Instant deadline);

@@ -1,4 +1,5 @@
 // towline submit, and job submit-file
+#include "app/cli/commands/leasing.hpp"
 #include "app/cli/commands/waiting.hpp"
 #include "app/cli/input/entries.hpp"
 #include "app/cli/input/job_file.hpp"
@@ -59,6 +60,9 @@ class Submit : public Submitter {
     const bool listens = !waiting_.on_notify.empty();
     if (listens && !waits) io::log(Level::warn, "--on-notify does nothing without --wait");
     pb::JobSpec spec = TRY(flags_.build(open_job_.has_value()));
+    if (waits && spec.task().terms().count() > 0 && !TRY(find_enclosing_cards(context)).empty()) {
+      io::log(Level::warn, "This command holds cards while it waits; the job needs other ones");
+    }
     const JobId job =
         TRY(submit(context, {.spec = std::move(spec), .keeps_notices = waits && listens}));
     if (!waits) return {};
