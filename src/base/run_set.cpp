@@ -5,8 +5,8 @@
 
 namespace towline {
 
-RunSet::RunSet(std::uint32_t count) : size_(count) {
-  if (count > 0) first_by_last_[count - 1] = 0;
+RunSet::RunSet(std::uint32_t end, std::uint32_t first) : size_(end - first) {
+  if (end > first) first_by_last_[end - 1] = first;
 }
 
 bool RunSet::insert(std::uint32_t number) {

@@ -11,8 +11,8 @@ namespace towline {
 class RunSet {
  public:
   RunSet() = default;
-  // The numbers below `count`.
-  explicit RunSet(std::uint32_t count);
+  // The numbers below `end`, from `first` on.
+  explicit RunSet(std::uint32_t end, std::uint32_t first = 0);
 
   // Both say whether that changed anything.
   bool insert(std::uint32_t number);

@@ -75,6 +75,12 @@ Result<> replace_symlink(const std::string& path, const std::string& target) {
   return rename_durably(draft, path);
 }
 
+void set_aside(const char* path, const char* aside) {
+  struct stat status{};
+  if (::lstat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return;
+  if (::lstat(aside, &status) != 0) std::ignore = ::rename(path, aside);
+}
+
 Result<> sync_directory_of(const std::string& path) {
   const std::string directory = fs::path{absolute(path)}.parent_path();
   const Fd fd = TRY(open_file(directory, O_RDONLY | O_DIRECTORY));

@@ -223,7 +223,7 @@ void WorkerProcess::write_stream(const std::string& directory) {
   timeline.after(timeline.random.between(0s, timeline.random.one_in(20) ? 3s : 1ms), [=, this] {
     const Result<> written = timeline.random.one_in(50) ? fail("the disk is full") : Result<>{};
     has_failed_a_write_ |= !written;
-    post([=, this] { worker_.on_written(directory, written); });
+    post([=, this] { worker_.on_written(now().instant, directory, written); });
   });
 }
 

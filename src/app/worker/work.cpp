@@ -11,6 +11,7 @@
 #include "host/files/porters.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/machine.hpp"
+#include "host/process/cgroup.hpp"
 #include "host/process/notices.hpp"
 #include "host/process/task_runner.hpp"
 #include "host/stream/writer.hpp"
@@ -83,6 +84,7 @@ void describe_process(pb::WorkerConfig& config, const host::Keeper& keeper) {
   config.set_pid_space(host::pid_space());
   config.set_knows_files(true);
   config.set_knows_terms(true);
+  config.set_knows_policy(true);
 }
 
 pb::AgentConfig agent_config_of(const link::InterfaceFilter& filter) {
@@ -131,8 +133,12 @@ class Hands {
     if (agent.stop) agents_.stop(agent.attempt);
     for (core::StreamWrite& write : effects.write) streams_.write(std::move(write));
     for (core::disk::Job& job : effects.disk) porters_.start(std::move(job));
+    using Kind = host::ShepherdOrder::Kind;
+    for (const auto& [attempt, signal] : effects.signal) {
+      runner_.order(attempt, {Kind::signal, static_cast<std::uint8_t>(signal)});
+    }
     for (const core::DrainOrder& order : effects.drain) {
-      runner_.drain(order.attempt);
+      runner_.order(order.attempt, {order.kills ? Kind::kill : Kind::begin_grace, static_cast<std::uint8_t>(order.signal)});
       door_.drain(order);
     }
     for (const Attempt& attempt : effects.stop) {
@@ -169,7 +175,9 @@ class Hands {
                            {.on_output = std::bind_front(&core::Worker::on_output, &worker_),
                             .on_exit = std::bind_front(&Hands::on_exit, this)}};
   host::TaskRunner agents_{loop_, keeper_, listener_for(worker_.guest())};
-  host::StreamWriter streams_{loop_, std::bind_front(&core::Worker::on_written, &worker_)};
+  host::StreamWriter streams_{loop_, [this](const std::string& directory, const Result<>& written) {
+    worker_.on_written(io::instant(), directory, written);
+  }};
   host::Porters porters_{loop_, [this](std::uint64_t number, core::disk::Answer answer) {
                            worker_.on_disk_done(io::instant(), number, std::move(answer));
                          }};
@@ -182,6 +190,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
               const std::function<void(const pb::WorkerInfo&)>& on_registered) {
   const Token token = make_token();
   io::EventLoop loop;
+  const std::string cgroup_prefix = TRY(host::claim_cgroup());
   host::Keeper keeper = TRY(host::Keeper::start());
   const std::string task_dir_prefix = TRY(settle_work_dir(config, keeper));
   const std::string files_prefix = TRY(settle_files_dir(config, task_dir_prefix));
@@ -199,7 +208,7 @@ Result<> work(const host::ServerDir& dir, pb::WorkerConfig config, const Network
                       token,
                       std::move(config),
                       io::program_path(),
-                      {notices->key_prefix(), task_dir_prefix, files_prefix}};
+                      {notices->key_prefix(), task_dir_prefix, files_prefix, cgroup_prefix}};
   loop.on_signals({SIGINT, SIGTERM, SIGHUP, SIGTSTP}, [&](int signal) {
     // Slurm suspends a job with this, and then stops all its processes together.
     if (signal == SIGTSTP && worker.config().manager() == pb::WorkerConfig::SLURM) return;

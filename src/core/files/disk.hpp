@@ -58,6 +58,7 @@ struct Verify {
 struct Place {
   Paths parts;
   Paths destinations;
+  Paths asides;  // Where a file that is at the destination goes first, unless one is there too.
 };
 
 struct DropParts {

@@ -1,6 +1,7 @@
 #include "core/files/receiver.hpp"
 
 #include "base/containers.hpp"
+#include "core/model/policy.hpp"
 
 namespace towline::core {
 namespace {
@@ -29,6 +30,16 @@ disk::Paths destinations_of(const std::vector<Root>& roots, const Layout* files 
   for (const pb::FileEntry& entry : files->manifest().entries()) {
     if (entry.path().empty()) paths[entry.root()] = roots[entry.root()].path;
   }
+  return paths;
+}
+
+disk::Paths asides_of(const std::vector<Root>& roots, const Attempt& attempt, const State& state) {
+  const Job& job = state.jobs().at(attempt.job);
+  disk::Paths paths(roots.size());
+  if (!job.keeps_last_output(job.find(attempt.task).value())) return paths;
+  std::ranges::transform(roots, paths.begin(), [&](const Root& root) {
+    return root.is_log && !root.is_folder ? root.path + aside_suffix(attempt.instance - 1) : "";
+  });
   return paths;
 }
 
@@ -124,7 +135,7 @@ void Receiver::advance(const Attempt& attempt) {
     run(attempt, disk::Verify{intake.files, intake.parts, true},
         [this, attempt](Intake&, const disk::Yield&) { enter(attempt, Stage::placing); });
   } else if (intake.stage == Stage::placing) {
-    run(attempt, disk::Place{intake.parts, destinations_of(intake.roots, intake.files.get())},
+    run(attempt, disk::Place{intake.parts, destinations_of(intake.roots, intake.files.get()), asides_of(intake.roots, attempt, dock_.state)},
         [this, attempt](Intake& placed, const disk::Yield&) {
           placed.may_have_parts = false;
           enter(attempt, Stage::answered);

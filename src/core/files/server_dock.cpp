@@ -12,11 +12,7 @@ std::expected<FilePlan, pb::FileTrouble> ServerDock::plan_for(WorkerId worker,
   const Place place = job.find(attempt.task).value();
   const Submit& submit = job.submit(place.submit);
   const std::optional<std::string> entry{submit.entry_at(place.position)};
-  // An array's whole spec includes its stdin, which is too large to copy for each task.
-  Result<FilePlan> plan =
-      submit.spec().is_graph()
-          ? plan_files(submit.task_at(place.position), attempt, entry, state.server_uid())
-          : plan_files(submit.spec().task(), attempt, entry, state.server_uid());
+  Result<FilePlan> plan = plan_files(submit.task_at(place.position), attempt, entry, state.server_uid());
   if (!plan) return std::unexpected(make_trouble(pb::FileTrouble::LASTING, plan.error().message));
   return *std::move(plan);
 }

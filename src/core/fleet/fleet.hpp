@@ -38,6 +38,8 @@ class Fleet {
     return desks_.empty() ? Deadline{} : earliest({office_.plan_at, office_.call_at});
   }
 
+  // The queue must be listed.
+  [[nodiscard]] pb::QueueInfo describe(Now now, QueueId id) const;
   // Whether the worker runs in one of our allocations.
   [[nodiscard]] bool owns(WorkerId worker) const { return allocation_of(worker) != nullptr; }
   // Whether it is to stay although it is idle.

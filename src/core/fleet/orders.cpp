@@ -88,8 +88,12 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
     TRY(change(now, *record, request));
     if (request.verb() == Request::REMOVE) return reply;
   }
-  *reply.add_queues() = desks_.at(id)->describe(now, make_plans(now).at(id));
+  *reply.add_queues() = describe(now, id);
   return reply;
+}
+
+pb::QueueInfo Fleet::describe(Now now, QueueId id) const {
+  return desks_.at(id)->describe(now, make_plans(now).at(id));
 }
 
 Result<QueueId> Fleet::add(Now now, const pb::QueueSpec& spec) {

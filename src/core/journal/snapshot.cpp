@@ -2,6 +2,7 @@
 
 #include "core/journal/records.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/spec.hpp"
 
 namespace towline::core::journal {
 namespace {
@@ -12,7 +13,8 @@ constexpr std::size_t kPieceBytes = std::size_t{1024} * 1024;
 
 class SnapshotWriter {
  public:
-  explicit SnapshotWriter(const std::function<Result<>(std::string_view)>& write) : write_(write) {}
+  SnapshotWriter(const State& state, const std::function<Result<>(std::string_view)>& write)
+      : state_(state), write_(write) {}
 
   Result<> add_identity(const State& state) {
     pb::Fact::Identity& identity = *fact_.mutable_identity();
@@ -33,6 +35,11 @@ class SnapshotWriter {
       *fact_.mutable_carried()->mutable_tally() = worker.files;
       TRY(emit({}));
     }
+    if (worker.bench.times() > 0) {
+      fact_.mutable_benched()->set_worker(raw(worker.id));
+      *fact_.mutable_benched()->mutable_bench() = worker.bench;
+      TRY(emit({}));
+    }
     if (worker.departure) {
       fact_.mutable_left()->set_worker(raw(worker.id));
       fact_.mutable_left()->set_reason(*worker.departure);
@@ -41,6 +48,7 @@ class SnapshotWriter {
     }
     if (!worker.dismissed_as) return {};
     fact_.mutable_dismissed()->set_is_idle(worker.dismissed_as == pb::IDLE_TIMEOUT);
+    fact_.mutable_dismissed()->set_drains(worker.drains);
     fact_.mutable_dismissed()->set_worker(raw(worker.id));
     return emit({});
   }
@@ -52,11 +60,24 @@ class SnapshotWriter {
       TRY(add_parts(submit, Token{submit.spec().token()}));
       fact_.mutable_submitted()->set_job(raw(job.id));
       *fact_.mutable_submitted()->mutable_spec() = submit.whole_spec();
+      fact_.mutable_submitted()->set_is_restored(follows_others(submit.spec()));
       TRY(emit(submit.time()));
+      for (const pb::Edit& edit : submit.edits()) {
+        fact_.mutable_edited()->set_job(raw(job.id));
+        fact_.mutable_edited()->set_submit(number);
+        *fact_.mutable_edited()->mutable_edit() = edit;
+        TRY(emit({}));
+      }
+    }
+    if (job.gate.ByteSizeLong() > 0 || (job.submits() > 0 && has_gate(job.submit(0).spec()))) {
+      fact_.mutable_gated()->set_job(raw(job.id));
+      *fact_.mutable_gated()->mutable_gate() = job.gate;
+      TRY(emit({}));
     }
     for (std::uint32_t number = 0; number < job.submits(); ++number) TRY(add_history(job, number));
     if (job.cancel_reason) fact_.mutable_history()->set_cancel_reason(*job.cancel_reason);
     fact_.mutable_history()->set_job(raw(job.id));
+    fact_.mutable_history()->set_rounds(job.rounds);
     TRY(emit(job.last_ended_at));
     if (!job.opened_with || job.is_open) return {};
     fact_.mutable_closed()->set_job(raw(job.id));
@@ -117,7 +138,10 @@ class SnapshotWriter {
     };
     for (std::uint32_t position = 0; position < tasks.touched(); ++position) {
       if (tasks.at(position) == tasks.untouched()) continue;
-      *fact_.mutable_history()->add_tasks() = job.describe({number, position});
+      pb::TaskInfo& task = *fact_.mutable_history()->add_tasks() = job.describe({number, position});
+      const WorkerId worker{task.worker()};
+      task.set_is_dying(has_ended(task.state()) && job.holders.contains(worker) &&
+                        state_.workers().at(worker).holds({job.id, TaskId{task.id()}, task.instance()}));
       if (fact_.history().tasks_size() == kTasksPerRecord) TRY(emit_history({}));
     }
     if (fact_.has_history()) TRY(emit_history({}));
@@ -134,6 +158,7 @@ class SnapshotWriter {
     return bytes_.size() < kPieceBytes ? Result<>{} : flush();
   }
 
+  const State& state_;
   const std::function<Result<>(std::string_view)>& write_;
   pb::Fact fact_;
   std::string bytes_ = file_header();
@@ -156,7 +181,7 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
     }
   }
 
-  SnapshotWriter writer{write};
+  SnapshotWriter writer{state, write};
   TRY(writer.add_identity(state));
   for (const auto& [id, worker] : state.workers()) {
     const bool is_needed = !worker.departure || mentioned.contains(id) || raw(id) > before_crews;

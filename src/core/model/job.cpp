@@ -4,6 +4,7 @@
 
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/policy.hpp"
 
 namespace towline::core {
 
@@ -14,7 +15,9 @@ Job::Job(JobId id, const pb::JobSpec& spec, WallTime time)
       opened_with(spec.opens() ? std::optional{Token{spec.token()}} : std::nullopt),
       is_open(spec.opens()),
       submitted_at(time),
-      last_ended_at(time) {}
+      last_ended_at(time) {
+  gate.set_max_running(spec.max_running());
+}
 
 std::optional<TaskId> Job::first_shared(const IdSet& ids) const {
   for (auto theirs = ids.first_from(0); theirs;) {
@@ -80,7 +83,30 @@ pb::TaskInfo Job::describe(Place place) const {
   if (const auto* others = find_in(other_workers, TaskId{info.id()})) {
     for (const WorkerId other : *others) info.add_other_workers(raw(other));
   }
+  info.set_edits(record.edits);
+  if (record.peak_kib > 0) {
+    info.mutable_usage()->set_cpu_seconds(record.cpu_seconds);
+    info.mutable_usage()->set_peak_kib(record.peak_kib);
+  }
+  if (const auto* its = find_in(reruns, TaskId{info.id()})) *info.mutable_reruns() = *its;
   return info;
+}
+
+pb::TaskSpec Job::task_at(Place place) const {
+  const TaskRecord record = at(place);
+  pb::TaskSpec task = submit(place.submit)
+                          .task_at(place.position, record.worker == WorkerId{} ? SIZE_MAX : record.edits);
+  grow_memory(task, reruns_at(place).memory_steps());
+  return task;
+}
+
+const pb::Reruns& Job::reruns_at(Place place) const {
+  const pb::Reruns* its = reruns.empty() ? nullptr : find_in(reruns, id_at(place));
+  return its != nullptr ? *its : pb::Reruns::default_instance();
+}
+
+bool Job::keeps_last_output(Place place) const {
+  return at(place).instance > 0 && keeps_outputs(lot_at(place).shape->policy, reruns_at(place));
 }
 
 std::uint64_t Job::unfinished() const {
@@ -100,6 +126,12 @@ void Job::end_waiting(std::uint32_t number, pb::TaskState state) {
   counts_[pb::WAITING] -= tasks.waiting();
   counts_.at(state) += tasks.waiting();
   tasks.end_waiting(state);
+}
+
+void Job::reopen(std::uint32_t number) {
+  const std::uint32_t waiting = submit(number).tasks.reopen();
+  counts_[pb::ABORTED] -= waiting;
+  counts_[pb::WAITING] += waiting;
 }
 
 std::uint32_t Job::intern(const pb::Outcome& failure) {

@@ -49,10 +49,22 @@ class Job {
     return submit(place.submit).lots[submit(place.submit).lot_at(place.position)];
   }
   [[nodiscard]] pb::TaskInfo describe(Place place) const;
+  // What its latest attempt has, or its next will have. An array's lacks its input.
+  [[nodiscard]] pb::TaskSpec task_at(Place place) const;
+  [[nodiscard]] const pb::Reruns& reruns_at(Place place) const;
+  // Whether what its last attempt wrote is to be set aside.
+  [[nodiscard]] bool keeps_last_output(Place place) const;
+  [[nodiscard]] const pb::Outcome& failure_of(const TaskRecord& failed) const {
+    return failures_.at(failed.failure);
+  }
 
   [[nodiscard]] std::uint64_t count(pb::TaskState state) const { return counts_.at(state); }
   [[nodiscard]] std::uint64_t unfinished() const;
   [[nodiscard]] bool has_ended() const { return unfinished() == 0 && !is_open; }
+  [[nodiscard]] std::uint64_t unsuccessful() const {
+    return count(pb::FAILED) + count(pb::CANCELED) + count(pb::ABORTED);
+  }
+  [[nodiscard]] bool is_shut() const { return gate.is_held() || !gate.awaited().empty(); }
   // Whether it is a `towline run`'s.
   [[nodiscard]] bool is_relayed() const;
   [[nodiscard]] bool is_lease() const {
@@ -61,6 +73,7 @@ class Job {
 
   void set(Place place, const TaskRecord& record);
   void end_waiting(std::uint32_t number, pb::TaskState state);
+  void reopen(std::uint32_t number);
   // Most failures in an array are alike, so each distinct one is stored once.
   std::uint32_t intern(const pb::Outcome& failure);
 
@@ -75,6 +88,11 @@ class Job {
   std::set<WorkerId> workers;                             // That have started any of its tasks.
   std::set<WorkerId> holders;                             // That hold any now.
   std::map<TaskId, std::vector<WorkerId>> other_workers;  // Of multi-node tasks.
+  std::map<TaskId, pb::Reruns> reruns;
+  pb::Gate gate;
+  std::uint32_t rounds = 0;  // Of `job retry`.
+  // With --max-running, the lots that have ready tasks, by their priority from the highest.
+  std::set<std::pair<std::int64_t, LotKey>> ready_lots;
 
  private:
   // The submits that have ids between the key and the next key. Only ranges that interleave share.

@@ -19,7 +19,10 @@ struct Lot {
   std::int32_t priority = 0;
   std::uint32_t crash_limit = 0;
   bool never_restart = false;
-  RunSet ready;  // Positions in the submit.
+  std::uint32_t sample = 0;  // The position of one of its tasks.
+  RunSet ready;              // Positions in the submit.
+  std::uint64_t offered = 0;  // How many of those its job's gate lets start.
+  bool is_rationed = false;   // By --max-running.
 };
 
 // In order of age.
@@ -44,9 +47,8 @@ class ReadyQueue {
     std::map<std::int32_t, Bucket, std::greater<>> buckets;  // By priority.
   };
 
-  // After any change to `lot.ready`, which had `before` tasks. A lot must stay in place while it
-  // has any.
-  void update(const LotKey& key, const Lot& lot, std::uint64_t before);
+  // Sets `lot.offered`. While that is not 0, the lot must keep its place, shape and priority.
+  void offer(const LotKey& key, Lot& lot, std::uint64_t tasks);
 
   [[nodiscard]] const std::map<ShapeId, Line>& lines() const { return lines_; }
   [[nodiscard]] bool empty() const { return lines_.empty(); }

@@ -15,6 +15,7 @@
 namespace towline::core {
 
 inline constexpr std::string_view kCpus = "cpus";
+inline constexpr std::string_view kMemory = "mem";  // In MiB.
 
 using Variants = std::vector<pb::Variant>;
 

@@ -58,6 +58,11 @@ struct Shape {
   std::optional<std::string> machine;  // Of a lease.
   pb::Terms terms;
   bool may_drain = true;  // Not a lease that would be gone before its victims.
+  bool has_policy = false;
+  pb::Policy policy;
+  // Of tasks that run again: the worker that they would rather not have, and their siblings' shape.
+  WorkerId shuns{};
+  ShapeId kin{};
 
   [[nodiscard]] bool is_lease() const { return machine.has_value(); }
   [[nodiscard]] bool wants_cards() const { return terms.count() > 0; }
@@ -87,7 +92,9 @@ class Shapes {
  public:
   Shapes();
 
-  std::shared_ptr<const Shape> of(const pb::TaskSpec& task, bool is_plain);
+  // `kin` is for a task that runs again.
+  std::shared_ptr<const Shape> of(const pb::TaskSpec& task, bool is_plain, ShapeId kin = {},
+                                  WorkerId shuns = {});
   Amounts stock_of(const pb::WorkerConfig& config);
 
   [[nodiscard]] std::size_t resources() const { return names_.size(); }
@@ -97,7 +104,7 @@ class Shapes {
 
  private:
   ResourceId number(std::string_view resource);
-  std::shared_ptr<const Shape> make(const pb::TaskSpec& task, bool is_plain);
+  Shape make(const pb::TaskSpec& task, bool is_plain);
 
   std::map<std::string, ResourceId, std::less<>> numbers_;
   std::vector<std::string> names_;

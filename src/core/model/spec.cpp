@@ -7,6 +7,7 @@
 #include "core/files/plan.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
+#include "core/model/policy.hpp"
 #include "core/model/resources.hpp"
 
 namespace towline::core {
@@ -35,6 +36,7 @@ Result<> validate(const pb::TaskSpec& task) {
     for (const std::string& path : *paths) TRY(check_declared(path));
   }
   if (task.has_terms() || task.has_lease()) TRY(validate_terms(task));
+  if (task.has_policy()) TRY(validate_policy(task));
   const bool is_usual = task.variants().empty() && task.cpus() <= limits::kCpus;
   return is_usual ? Result<>{} : validate(variants_of(task));
 }
@@ -45,6 +47,12 @@ Result<IdSet> validate(const pb::JobSpec& spec) {
   }
   if (spec.name().find_first_of("\t\n") != std::string::npos) {
     return fail("a job's name cannot contain a tab or a newline");
+  }
+  if (spec.after_size() + spec.after_any_size() > limits::kAwaitedJobs) {
+    return fail("a job can wait for at most {} others", limits::kAwaitedJobs);
+  }
+  if (spec.into_job() != 0 && has_gate(spec)) {
+    return fail("--after and --max-running are for a whole job, and cannot go with --job");
   }
   if (spec.opens() || spec.is_graph()) return IdSet{};
   TRY(validate(spec.task()));
@@ -62,12 +70,12 @@ Result<IdSet> validate(const pb::JobSpec& spec) {
 bool is_plain(const pb::TaskSpec& task) {
   return task.variants().empty() && !task.never_restart() && task.pin() == pb::TaskSpec::UNPINNED &&
          !task.task_dir() && task.input().empty() && task.out().kind() != pb::Sink::STREAM &&
-         task.err().kind() != pb::Sink::STREAM && !declares_files(task) && !task.has_terms();
+         task.err().kind() != pb::Sink::STREAM && !declares_files(task) && !task.has_terms() && !task.has_policy();
 }
 
 bool is_plain(const pb::JobSpec& spec) {
   return is_plain(spec.task()) && !spec.has_max_fails() && spec.parts() == 0 && !spec.is_graph() &&
-         !spec.opens() && spec.into_job() == 0;
+         !spec.opens() && spec.into_job() == 0 && !has_gate(spec);
 }
 
 pb::TaskSpec inherit(pb::TaskSpec own, const pb::TaskSpec& graph) {

@@ -16,13 +16,14 @@ void State::apply(pb::Fact fact) {
 void State::apply(pb::Fact fact, Witness& witness) {
   witness_ = &witness;
   const WallTime time = from_unix_ns(fact.time());
+  carry_out(std::move(fact), time);
+  tell_followers(time);
+}
+
+void State::carry_out(pb::Fact fact, WallTime time) {
   switch (fact.what_case()) {
     case pb::Fact::kIdentity:
-      server_uid_ = fact.identity().server_uid();
-      if (started_at_ == WallTime{}) started_at_ = time;
-      mention(JobId{fact.identity().last_job()});
-      mention(WorkerId{fact.identity().last_worker()});
-      return queues_.mention(QueueId{fact.identity().last_queue()});
+      return on_identity(fact.identity(), time);
     case pb::Fact::kStaged:
       return on_staged(std::move(*fact.mutable_staged()));
     case pb::Fact::kAbandoned:
@@ -51,12 +52,19 @@ void State::apply(pb::Fact fact, Witness& witness) {
     case pb::Fact::kLeft:
       return on_left(fact.left(), time);
     case pb::Fact::kCarried:
-      if (WorkerRecord* worker = mention(WorkerId{fact.carried().worker()})) {
-        worker->files = fact.carried().tally();
-      }
-      return;
+      return on_carried(fact.carried());
     case pb::Fact::kCordon:
       return on_cordon(fact.cordon());
+    case pb::Fact::kGated:
+      return on_gated(fact.gated());
+    case pb::Fact::kEdited:
+      return on_edited(fact.edited());
+    case pb::Fact::kRetried:
+      return on_retried(JobId{fact.retried()}, time);
+    case pb::Fact::kBenched:
+      return on_benched(fact.benched());
+    case pb::Fact::kWoken:
+      return on_woken(time);
     case pb::Fact::kHistory:
       return on_history(fact.history(), time);
     case pb::Fact::kQueue:
@@ -71,6 +79,14 @@ void State::apply(pb::Fact fact, Witness& witness) {
     case pb::Fact::WHAT_NOT_SET:
       return;
   }
+}
+
+void State::on_identity(const pb::Fact::Identity& fact, WallTime time) {
+  server_uid_ = fact.server_uid();
+  if (started_at_ == WallTime{}) started_at_ = time;
+  mention(JobId{fact.last_job()});
+  mention(WorkerId{fact.last_worker()});
+  queues_.mention(QueueId{fact.last_queue()});
 }
 
 Result<> State::check(const pb::Part& part) const {
@@ -130,24 +146,32 @@ void State::on_submitted(pb::Fact::Submitted& fact, WallTime time) {
   auto submit = std::make_unique<Submit>(take_draft(token));
   submit->complete(std::move(*fact.mutable_spec()), *std::move(ids), time, shapes_);
   retained_bytes_ += kSnapshotBytesPerFact + submit->bytes();
-  for (std::uint32_t lot = 0; lot < submit->lots.size(); ++lot) {
-    ready_.update({id, job.submits(), lot}, submit->lots[lot], 0);
-  }
   job.add(std::move(submit));
+  offer_all(job, job.submits() - 1);
   reindex(job);
   if (job.has_ended()) witness_->on_settled(job);
+  if (job.opened_with) return;
+  follow(job, true);
+  if (!fact.is_restored()) await_others(job, time);
 }
 
 void State::on_closed(JobId id, WallTime time) {
   Job* job = mention(id);
   if (job == nullptr || !std::exchange(job->is_open, false)) return;
   job->last_ended_at = std::max(job->last_ended_at, time);
-  if (job->has_ended()) witness_->on_settled(*job);
+  if (!job->has_ended()) return;
+  witness_->on_settled(*job);
+  just_settled_.push_back(id);
 }
 
 void State::on_forgotten(JobId id) {
-  const Job* job = mention(id);
+  Job* job = mention(id);
   if (job == nullptr || !job->has_ended()) return;
+  follow(*job, false);
+  for (const auto& [task, reruns] : job->reruns) {
+    retained_bytes_ -= reruns.ByteSizeLong();
+    resting_.erase({from_unix_ns(reruns.rests_until()), {id, task}});
+  }
   for (std::uint32_t number = 0; number < job->submits(); ++number) {
     const Submit& submit = job->submit(number);
     retained_bytes_ -=
@@ -172,8 +196,13 @@ void State::on_joined(const pb::Fact::Joined& fact, WallTime time) {
 
 void State::on_dismissed(const pb::Fact::Dismissed& fact) {
   WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (worker == nullptr || worker->dismissed_as) return;
+  if (worker == nullptr || (worker->dismissed_as && !worker->drains)) return;
+  worker->drains = fact.drains();
   worker->dismissed_as = fact.is_idle() ? pb::IDLE_TIMEOUT : pb::STOPPED;
+}
+
+void State::on_carried(const pb::Fact::Carried& fact) {
+  if (WorkerRecord* worker = mention(WorkerId{fact.worker()})) worker->files = fact.tally();
 }
 
 void State::on_cordon(const pb::Cordon& cordon) {

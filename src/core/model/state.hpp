@@ -22,6 +22,8 @@ class Witness {
   virtual ~Witness() = default;
 
   virtual void on_task(const Job& /*job*/, Place /*place*/, const TaskRecord& /*before*/) {}
+  // It has failed, and the task will run again.
+  virtual void on_rerun(const Job& /*job*/, Place /*place*/, const pb::PastAttempt& /*attempt*/) {}
   // Just before all the submit's waiting tasks take that state.
   virtual void on_ending_waiting(const Job& /*job*/, const Submit& /*submit*/,
                                  pb::TaskState /*state*/) {}
@@ -42,6 +44,8 @@ class State {
   // Whether apply() would take a part or a submit, and if not, why.
   [[nodiscard]] Result<> check(const pb::Part& part) const;
   [[nodiscard]] Result<IdSet> check(const pb::JobSpec& spec) const;
+  [[nodiscard]] Result<> check(const pb::Fact::Edited& edited) const;
+  [[nodiscard]] Result<> check_retry(const Job& job) const;
 
   [[nodiscard]] const std::string& server_uid() const { return server_uid_; }
   [[nodiscard]] WallTime started_at() const { return started_at_; }
@@ -57,6 +61,8 @@ class State {
   [[nodiscard]] const std::set<JobId>& unfinished_jobs() const { return unfinished_jobs_; }
   // The workers whose `guest` is of that task.
   [[nodiscard]] const std::map<TaskKey, std::set<WorkerId>>& hosts() const { return hosts_; }
+  // When the next task has rested long enough.
+  [[nodiscard]] std::optional<WallTime> next_waking() const;
   // By host and card.
   using Cordons = std::map<std::pair<std::string, std::string>, pb::Cordon>;
   [[nodiscard]] const Cordons& cordons() const { return cordons_; }
@@ -76,6 +82,8 @@ class State {
   static constexpr std::uint64_t kSnapshotBytesPerFact = 64;
 
   // state.cpp: jobs and workers come and go.
+  void carry_out(pb::Fact fact, WallTime time);
+  void on_identity(const pb::Fact::Identity& fact, WallTime time);
   void on_staged(pb::Part part);
   Submit take_draft(Token token);
   void on_submitted(pb::Fact::Submitted& fact, WallTime time);
@@ -83,6 +91,7 @@ class State {
   void on_forgotten(JobId id);
   void on_joined(const pb::Fact::Joined& fact, WallTime time);
   void on_dismissed(const pb::Fact::Dismissed& fact);
+  void on_carried(const pb::Fact::Carried& fact);
   void on_cordon(const pb::Cordon& cordon);
   // Both keep the id from being issued again, even if its owner was lost with part of the journal.
   Job* mention(JobId id);
@@ -96,6 +105,30 @@ class State {
   void on_canceled(const pb::Fact::Canceled& fact, WallTime time);
   void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
+  void restore(Job& job, Place place, const pb::TaskInfo& task);
+  TaskRecord interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how, WallTime time);
+
+  // reruns.cpp: tasks that run again.
+  TaskRecord judge(Job& job, Place place, TaskRecord record, const pb::Outcome& failure, WallTime time);
+  TaskRecord run_again(Job& job, Place place, const TaskRecord& record, const pb::Outcome& outcome,
+                       pb::PastAttempt::Sequel sequel);
+  void set_reruns(Job& job, Place place, pb::Reruns reruns);
+  void on_woken(WallTime time);
+  void on_retried(JobId id, WallTime time);
+  void revive(Job& job, std::uint32_t number);
+  void revive_aborted(Job& job, std::uint32_t number, bool only_unstarted);
+  void on_benched(const pb::Fact::Benched& fact);
+  void pardon(Job& job, WorkerId worker);
+
+  // gates.cpp: which of a job's ready tasks may start, and as what.
+  void on_gated(const pb::Fact::Gated& fact);
+  void on_edited(const pb::Fact::Edited& fact);
+  void follow(Job& job, bool is_followed);
+  void await_others(Job& job, WallTime time);
+  void tell_followers(WallTime time);
+  void offer(Job& job, const LotKey& key);
+  void offer_all(Job& job, std::uint32_t first_submit = 0);
+  void withdraw_all(Job& job);
 
   // guests.cpp: the agents of multi-node tasks.
   void on_hosted(const pb::Fact::Hosted& fact);
@@ -129,6 +162,9 @@ class State {
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;
   std::map<TaskKey, std::set<WorkerId>> hosts_;
+  std::set<std::pair<WallTime, TaskKey>> resting_;
+  std::map<JobId, std::set<JobId>> followers_;  // By the job that they come after.
+  std::vector<JobId> just_settled_;             // During apply().
   Shapes shapes_;
   ReadyQueue ready_;
   std::set<JobId> unfinished_jobs_;

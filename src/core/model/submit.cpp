@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/containers.hpp"
 #include "base/limits.hpp"
+#include "core/model/policy.hpp"
 #include "core/model/spec.hpp"
 
 namespace towline::core {
@@ -89,6 +91,7 @@ void Submit::add_task(const pb::GraphTask& task, Lot lot) {
   const auto [number, is_new] = graph_->lot_numbers.try_emplace(
       {lot.shape->id, lot.priority, lot.crash_limit, lot.never_restart},
       static_cast<std::uint32_t>(lots.size()));
+  lot.sample = static_cast<std::uint32_t>(ids_.size());
   if (is_new) lots.push_back(std::move(lot));
   if (task.deps().empty()) {
     lots[number->second].ready.insert(static_cast<std::uint32_t>(ids_.size()));
@@ -149,16 +152,57 @@ std::optional<std::string_view> Submit::entry_at(std::uint32_t position) const {
   return entry.substr(0, entry.size() - 1);
 }
 
-pb::TaskSpec Submit::task_at(std::uint32_t position) const {
-  if (!graph_) {
-    pb::TaskSpec task = spec_.task();
-    task.set_input(input_);
-    return task;
+pb::TaskSpec Submit::task_at(std::uint32_t position, std::size_t edits) const {
+  pb::TaskSpec task;
+  if (graph_) {
+    const std::string_view bytes = blobs_.at(position);
+    std::ignore = task.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
   }
-  const std::string_view bytes = blobs_.at(position);
-  pb::TaskSpec own;
-  std::ignore = own.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
-  return inherit(std::move(own), spec_.task());
+  task = graph_ ? inherit(std::move(task), spec_.task()) : spec_.task();
+  for (std::size_t at = 0; at < std::min(edits, edits_.size()); ++at) apply_edit(edits_[at], task);
+  return task;
+}
+
+std::uint32_t Submit::lot_at(std::uint32_t position) const {
+  const std::uint32_t* moved = find_in(moved_, position);
+  return moved != nullptr ? *moved : first_lot_at(position);
+}
+
+std::shared_ptr<const Shape> Submit::shape_of(const pb::TaskSpec& task, Shapes& shapes, ShapeId kin,
+                                              WorkerId shuns) const {
+  return shapes.of(task, !graph_ && input_.empty() && is_plain(task), kin, shuns);
+}
+
+void Submit::edit(const pb::Edit& edit, Shapes& shapes) {
+  edits_.push_back(edit);
+  for (std::uint32_t number = 0; number < lots.size() - offshoots_.size(); ++number) {
+    reshape({number}, lots[number], shapes);
+  }
+  for (const auto& [offshoot, number] : offshoots_) reshape(offshoot, lots[number], shapes);
+}
+
+void Submit::move(std::uint32_t position, std::uint32_t memory_steps, WorkerId shuns,
+                  Shapes& shapes) {
+  moved_.erase(position);
+  if (memory_steps == 0 && shuns == WorkerId{}) return;
+  const Offshoot offshoot{first_lot_at(position), memory_steps, shuns};
+  const auto [known, is_new] =
+      offshoots_.try_emplace(offshoot, static_cast<std::uint32_t>(lots.size()));
+  moved_[position] = known->second;
+  if (!is_new) return;
+  const Lot& first = lots[offshoot.lot];
+  lots.push_back({.crash_limit = first.crash_limit,
+                  .never_restart = first.never_restart,
+                  .sample = first.sample});
+  reshape(offshoot, lots.back(), shapes);
+}
+
+void Submit::reshape(const Offshoot& offshoot, Lot& lot, Shapes& shapes) const {
+  pb::TaskSpec task = task_at(lot.sample);
+  grow_memory(task, offshoot.memory_steps);
+  const Lot& first = lots[offshoot.lot];
+  lot.shape = shape_of(task, shapes, &lot == &first ? ShapeId{} : first.shape->id, offshoot.shuns);
+  lot.priority = task.priority();
 }
 
 }  // namespace towline::core

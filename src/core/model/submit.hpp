@@ -43,10 +43,20 @@ class Submit {
   [[nodiscard]] TaskId id_at(std::uint32_t position) const { return TaskId{ids_.at(position)}; }
 
   [[nodiscard]] std::optional<std::string_view> entry_at(std::uint32_t position) const;
-  [[nodiscard]] pb::TaskSpec task_at(std::uint32_t position) const;
-  [[nodiscard]] std::uint32_t lot_at(std::uint32_t position) const {
-    return graph_ ? graph_->lots[position] : 0;
-  }
+  // With the first so many edits. An array's lacks its input().
+  [[nodiscard]] pb::TaskSpec task_at(std::uint32_t position, std::size_t edits = SIZE_MAX) const;
+  [[nodiscard]] const std::string& input() const { return input_; }
+  [[nodiscard]] const std::vector<pb::Edit>& edits() const { return edits_; }
+  [[nodiscard]] std::uint32_t lot_at(std::uint32_t position) const;
+  [[nodiscard]] std::shared_ptr<const Shape> shape_of(const pb::TaskSpec& task, Shapes& shapes,
+                                                      ShapeId kin = {}, WorkerId shuns = {}) const;
+
+  // No lot may be on offer.
+  void edit(const pb::Edit& edit, Shapes& shapes);
+  // To a lot for those that run again in that way, or with neither back to its own. It must not be
+  // ready.
+  void move(std::uint32_t position, std::uint32_t memory_steps, WorkerId shuns, Shapes& shapes);
+
   // Null for an array.
   [[nodiscard]] Dependencies* dependencies() { return graph_ ? &graph_->dependencies : nullptr; }
   [[nodiscard]] const Dependencies* dependencies() const {
@@ -54,7 +64,7 @@ class Submit {
   }
 
   TaskTable tasks;
-  std::vector<Lot> lots;
+  std::deque<Lot> lots;
 
  private:
   struct Graph {
@@ -64,6 +74,19 @@ class Submit {
     std::map<std::tuple<ShapeId, std::int32_t, std::uint32_t, bool>, std::uint32_t> lot_numbers;
   };
 
+  // How a lot differs from the one that its tasks were submitted in.
+  struct Offshoot {
+    std::uint32_t lot = 0;
+    std::uint32_t memory_steps = 0;
+    WorkerId shuns{};
+
+    auto operator<=>(const Offshoot&) const = default;
+  };
+
+  [[nodiscard]] std::uint32_t first_lot_at(std::uint32_t position) const {
+    return graph_ ? graph_->lots[position] : 0;
+  }
+  void reshape(const Offshoot& offshoot, Lot& lot, Shapes& shapes) const;
   void add_entries(std::string entries);
   void add_task(const pb::GraphTask& task, Lot lot);
 
@@ -74,6 +97,9 @@ class Submit {
   std::uint32_t parts_ = 0;
   Blobs blobs_;  // An array's entries, each with its NUL, or the specs of a graph's tasks.
   std::unique_ptr<Graph> graph_;
+  std::vector<pb::Edit> edits_;
+  std::map<Offshoot, std::uint32_t> offshoots_;
+  std::map<std::uint32_t, std::uint32_t> moved_;  // The lot, by position.
 };
 
 }  // namespace towline::core

@@ -2,20 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
+#include "base/signals.hpp"
 #include "base/text.hpp"
 
 namespace towline::core {
 namespace {
 
 std::string describe_signal(int signal) {
-  constexpr std::array kNames{"HUP",  "INT",  "QUIT", "ILL",  "TRAP", "ABRT", "BUS", "FPE",
-                              "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"};
-  if (signal < 1 || std::cmp_greater(signal, kNames.size())) {
-    return fmt::format("signal {}", signal);
-  }
-  return fmt::format("signal {} (SIG{})", signal, kNames.at(static_cast<std::size_t>(signal - 1)));
+  const std::string name = signal_name(static_cast<std::uint32_t>(signal));
+  return fmt::format("signal {}{}", signal, name.starts_with("SIG") ? " (" + name + ")" : "");
 }
 
 }  // namespace
@@ -78,6 +73,8 @@ int exit_status(const pb::Outcome& failure) {
       return 128 + failure.code();
     case pb::Outcome::TIMED_OUT:
       return kAsTheTimeoutCommand;
+    case pb::Outcome::OUT_OF_MEMORY:
+      return 128 + kSigKill;
     default:
       return 1;
   }

@@ -8,29 +8,22 @@
 namespace towline::core {
 namespace {
 
-TaskRecord waiting_again(const TaskRecord& record, bool may_have_started) {
-  return {.instance = record.instance + (may_have_started ? 1 : 0), .crashes = record.crashes};
-}
-
-// What becomes of a task whose attempt was cut off, and may have started.
-TaskRecord interrupted(Job& job, Place place, TaskRecord record, WallTime time,
-                       const std::string& why_drained = {}) {
-  const Lot& lot = job.lot_at(place);
-  const bool is_at_limit = lot.crash_limit != 0 && record.crashes >= lot.crash_limit;
-  if (!lot.never_restart && !is_at_limit) return waiting_again(record, true);
-  record.state = pb::FAILED;
-  record.ended_at = std::max(time, record.started_at);
-  record.failure =
-      job.intern(lot.never_restart ? make_outcome(pb::Outcome::NOT_RESTARTED, 0, why_drained)
-                                   : make_outcome(pb::Outcome::CRASH_LIMIT, record.crashes));
-  return record;
-}
-
 // Each further try would be paid for, and end the same way.
 bool has_outlasted(const TaskRecord& record, const WorkerRecord& worker) {
   return worker.departure == pb::TIME_LIMIT && worker.config.manager() == pb::WorkerConfig::EC2 &&
          record.state == pb::RUNNING &&
          record.started_at < worker.joined_at + ((worker.left_at - worker.joined_at) / 2);
+}
+
+bool has_lost_a_node(const Job& job, TaskId task, const std::map<WorkerId, WorkerRecord>& workers) {
+  const std::vector<WorkerId>* others = find_in(job.other_workers, task);
+  return others != nullptr && std::ranges::any_of(*others, [&](WorkerId other) {
+           return workers.contains(other) && workers.at(other).has_crashed();
+         });
+}
+
+void count_crash(TaskRecord& record) {
+  if (record.crashes < UINT16_MAX) ++record.crashes;
 }
 
 // False if the task has no such variant.
@@ -53,6 +46,24 @@ WallTime end_of(const pb::Progress& progress) {
 
 }  // namespace
 
+// What becomes of a task whose attempt was cut off, and may have started.
+TaskRecord State::interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how,
+                            WallTime time) {
+  const Lot& lot = job.lot_at(place);
+  const bool is_at_limit = lot.crash_limit != 0 && record.crashes >= lot.crash_limit;
+  record.ended_at = std::max(time, record.started_at);
+  if (!lot.never_restart && !is_at_limit) {
+    return record.started_at == WallTime{}
+               ? waiting_again(record, true)
+               : run_again(job, place, record, how, pb::PastAttempt::INTERRUPTED);
+  }
+  record.state = pb::FAILED;
+  record.failure =
+      job.intern(lot.never_restart ? make_outcome(pb::Outcome::NOT_RESTARTED, 0, how.message())
+                                   : make_outcome(pb::Outcome::CRASH_LIMIT, record.crashes));
+  return record;
+}
+
 void State::on_assigned(const pb::Fact::Assigned& fact) {
   Job* job = mention(JobId{fact.job()});
   const WorkerRecord* worker = mention(WorkerId{fact.worker()});
@@ -62,6 +73,7 @@ void State::on_assigned(const pb::Fact::Assigned& fact) {
     if (!place || has_ended(job->at(*place).state)) continue;
     TaskRecord record = waiting_again(job->at(*place), false);
     record.state = pb::ASSIGNED;
+    record.edits = static_cast<std::uint16_t>(job->submit(place->submit).edits().size());
     if (take_placement(fact, *job, *place, record)) update(*job, *place, record);
   }
 }
@@ -99,12 +111,14 @@ void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, Wall
   record.worker = worker.id;
   record.instance = attempt.instance;
   record.started_at = from_unix_ns(progress.started_at());
+  record.set_usage(progress.usage());
   if (progress.outcome().kind() == pb::Outcome::STOPPED) {
-    record = interrupted(*job, *place, record, time, progress.outcome().message());
+    if (has_lost_a_node(*job, attempt.task, workers_)) count_crash(record);
+    record = interrupt(*job, *place, record, progress.outcome(), time);
   } else if (progress.has_outcome()) {
-    record.state = is_success(progress.outcome()) ? pb::FINISHED : pb::FAILED;
+    record.state = pb::FINISHED;
     record.ended_at = end_of(progress);
-    if (record.state == pb::FAILED) record.failure = job->intern(progress.outcome());
+    if (!is_success(progress.outcome())) record = judge(*job, *place, record, progress.outcome(), time);
   }
   update(*job, *place, record);
   if (record.state == pb::FAILED) enforce_max_fails(*job, time);
@@ -139,12 +153,12 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
     auto record = find_active({key.job, key.task, worker->held.at(key).instance});
     release(*worker, key);
     if (!record || record->worker != worker->id) continue;
-    const bool is_too_long = has_outlasted(*record, *worker);
-    const bool has_crashed = (worker->has_crashed() || is_too_long) && record->state == pb::RUNNING;
-    if (has_crashed && record->crashes < UINT16_MAX) ++record->crashes;
     Job& job = jobs_.at(key.job);
     const Place place = job.find(key.task).value();
-    TaskRecord after = interrupted(job, place, *record, time);
+    const bool saves_its_state = job.lot_at(place).shape->policy.warn_signal() != 0;
+    const bool is_too_long = has_outlasted(*record, *worker) && !saves_its_state;
+    if ((worker->has_crashed() || is_too_long) && record->state == pb::RUNNING) count_crash(*record);
+    TaskRecord after = interrupt(job, place, *record, make_outcome(pb::Outcome::STOPPED), time);
     if (is_too_long && after.state == pb::FAILED) {
       after.failure = job.intern(make_outcome(
           pb::Outcome::CRASH_LIMIT, record->crashes,
@@ -163,23 +177,31 @@ void State::on_history(const pb::Fact::History& fact, WallTime time) {
   for (const pb::TaskInfo& task : fact.tasks()) {
     const auto place = job->find(TaskId{task.id()});
     const bool is_state = pb::TaskState_IsValid(task.state()) && task.state() != pb::OPENED;
-    if (!place || !is_state || has_ended(job->at(*place).state)) continue;
-    TaskRecord record{.started_at = from_unix_ns(task.started_at()),
-                      .ended_at = from_unix_ns(task.ended_at()),
-                      .instance = task.instance(),
-                      .failure = task.state() == pb::FAILED ? job->intern(task.failure()) : 0,
-                      .crashes = static_cast<std::uint16_t>(task.crashes()),
-                      .state = task.state()};
-    if (!take_placement(task, *job, *place, record)) continue;
-    const WorkerRecord* worker = mention(record.worker);
-    const bool is_stranded = record.is_active() && (worker == nullptr || worker->departure);
-    update(*job, *place, is_stranded ? waiting_again(record, true) : record);
+    if (place && is_state && !has_ended(job->at(*place).state)) restore(*job, *place, task);
   }
+  job->rounds = std::max(job->rounds, fact.rounds());
   const bool ends_rest = fact.rest() == pb::CANCELED || fact.rest() == pb::ABORTED;
   if (ends_rest && fact.submit() < job->submits()) end_waiting(*job, fact.submit(), fact.rest());
   if (fact.has_cancel_reason()) job->cancel_reason = fact.cancel_reason();
   job->last_ended_at = std::max(job->last_ended_at, time);
   reindex(*job);
+}
+
+void State::restore(Job& job, Place place, const pb::TaskInfo& task) {
+  TaskRecord record{.started_at = from_unix_ns(task.started_at()),
+                    .ended_at = from_unix_ns(task.ended_at()),
+                    .instance = task.instance(),
+                    .failure = task.state() == pb::FAILED ? job.intern(task.failure()) : 0,
+                    .crashes = static_cast<std::uint16_t>(task.crashes()),
+                    .edits = static_cast<std::uint16_t>(task.edits()),
+                    .state = task.state()};
+  record.set_usage(task.usage());
+  if (!take_placement(task, job, place, record)) return;
+  if (task.has_reruns()) set_reruns(job, place, task.reruns());
+  WorkerRecord* worker = mention(record.worker);
+  const bool is_gone = worker == nullptr || worker->departure;
+  update(job, place, record.is_active() && is_gone ? waiting_again(record, true) : record);
+  if (task.is_dying() && !is_gone) hold(*worker, job, place);
 }
 
 }  // namespace towline::core

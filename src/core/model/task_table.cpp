@@ -1,6 +1,7 @@
 #include "core/model/task_table.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace towline::core {
 
@@ -25,7 +26,16 @@ void TaskTable::set(std::uint32_t position, const TaskRecord& record) {
 
 void TaskTable::end_waiting(pb::TaskState state) {
   rest_ = state;
-  waiting_ = 0;
+  ended_ += std::exchange(waiting_, 0);
+}
+
+std::uint32_t TaskTable::reopen() {
+  if (rest_ == pb::CANCELED) {
+    for (std::uint32_t position = 0; position < size_; ++position) set(position, at(position));
+    ended_ = 0;
+  }
+  rest_ = pb::WAITING;
+  return waiting_ = std::exchange(ended_, 0);
 }
 
 }  // namespace towline::core

@@ -19,18 +19,29 @@ struct TaskRecord {
   WorkerId worker{};
   std::uint32_t instance = 0;
   std::uint32_t failure = 0;  // From Job::intern(), for a failed task.
+  float cpu_seconds = 0;
+  std::uint32_t peak_kib = 0;
   std::uint16_t crashes = 0;
+  std::uint16_t edits = 0;  // How many of its submit's it had when it was assigned.
   std::uint8_t variant = 0;
   pb::TaskState state = pb::WAITING;
 
+  void set_usage(const pb::Usage& usage) {
+    cpu_seconds = usage.cpu_seconds();
+    peak_kib = usage.peak_kib();
+  }
   [[nodiscard]] bool is_active() const { return state == pb::ASSIGNED || state == pb::RUNNING; }
   bool operator==(const TaskRecord&) const = default;
 };
-static_assert(sizeof(TaskRecord) <= 40);
+static_assert(sizeof(TaskRecord) <= 48);
+
+inline TaskRecord waiting_again(const TaskRecord& record, bool may_have_started) {
+  return {.instance = record.instance + (may_have_started ? 1 : 0), .crashes = record.crashes};
+}
 
 class TaskTable {
  public:
-  explicit TaskTable(std::uint32_t size = 0) : waiting_(size) {}
+  explicit TaskTable(std::uint32_t size = 0) : size_(size), waiting_(size) {}
 
   [[nodiscard]] TaskRecord at(std::uint32_t position) const;
   // From here on, all tasks are like untouched().
@@ -39,15 +50,19 @@ class TaskTable {
   [[nodiscard]] std::uint32_t waiting() const { return waiting_; }
 
   void set(std::uint32_t position, const TaskRecord& record);
-  // No task can wait after this.
+  // No task can wait after this, until reopen().
   void end_waiting(pb::TaskState state);
+  // Those that end_waiting() has aborted wait again, and canceled ones stay so. Gives how many wait.
+  std::uint32_t reopen();
 
  private:
   static constexpr std::uint32_t kPage = 1024;
 
   std::vector<std::vector<TaskRecord>> pages_;
+  std::uint32_t size_;
   std::uint32_t touched_ = 0;
   std::uint32_t waiting_;
+  std::uint32_t ended_ = 0;  // By end_waiting().
   pb::TaskState rest_ = pb::WAITING;
 };
 

@@ -1,5 +1,5 @@
 // The only ways in which tasks change. They keep dependents, the ready queue, workers' holdings and
-// the indexes in step. A task that has ended never changes again.
+// the indexes in step. A task that has ended changes again only in reruns.cpp.
 #include <algorithm>
 
 #include "base/containers.hpp"
@@ -63,7 +63,8 @@ void State::abort_dependents(Job& job, Place failed) {
     causes.pop_back();
     for (const std::uint32_t position : dependencies.dependents_of(cause)) {
       if (job.at({failed.submit, position}).state != pb::WAITING) continue;
-      change(job, {failed.submit, position}, {.state = pb::ABORTED});
+      const Place place{failed.submit, position};
+      change(job, place, {.instance = job.at(place).instance, .state = pb::ABORTED});
       causes.push_back(position);
     }
   }
@@ -72,7 +73,7 @@ void State::abort_dependents(Job& job, Place failed) {
 bool State::is_ready(const Job& job, Place place) const {
   const Dependencies* dependencies = job.submit(place.submit).dependencies();
   const bool is_free = dependencies == nullptr || dependencies->unfinished(place.position) == 0;
-  return is_free && job.at(place).state == pb::WAITING &&
+  return is_free && job.at(place).state == pb::WAITING && job.reruns_at(place).rests_until() == 0 &&
          !hosts_.contains({job.id, job.id_at(place)});
 }
 
@@ -80,9 +81,8 @@ void State::set_ready(Job& job, Place place, bool is_ready) {
   Submit& submit = job.submit(place.submit);
   const std::uint32_t number = submit.lot_at(place.position);
   Lot& lot = submit.lots[number];
-  const std::uint64_t before = lot.ready.size();
   is_ready ? lot.ready.insert(place.position) : lot.ready.erase(place.position);
-  ready_.update({job.id, place.submit, number}, lot, before);
+  offer(job, {job.id, place.submit, number});
 }
 
 void State::end_waiting(Job& job, std::uint32_t number, pb::TaskState state) {
@@ -90,8 +90,8 @@ void State::end_waiting(Job& job, std::uint32_t number, pb::TaskState state) {
   witness_->on_ending_waiting(job, submit, state);
   job.end_waiting(number, state);
   for (std::uint32_t lot = 0; lot < submit.lots.size(); ++lot) {
-    const std::uint64_t before = std::exchange(submit.lots[lot].ready, {}).size();
-    ready_.update({job.id, number, lot}, submit.lots[lot], before);
+    submit.lots[lot].ready = {};
+    offer(job, {job.id, number, lot});
   }
 }
 
@@ -125,6 +125,11 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
   release(worker, key);
   WorkerRecord::Holding& holding = worker.held[key];
   holding = {record.instance, {lot.shape, record.variant, lot.priority}};
+  // A snapshot gives the edits first, also those that this attempt is too old for.
+  if (const Submit& submit = job.submit(place.submit); record.edits < submit.edits().size()) {
+    const pb::TaskSpec task = job.task_at(place);
+    holding.use = {submit.shape_of(task, shapes_), record.variant, task.priority()};
+  }
   ++worker.usage[holding.use];
   job.holders.insert(worker.id);
 
@@ -160,6 +165,7 @@ void State::reindex(const Job& job) {
     unfinished_jobs_.insert(job.id);
   } else if (unfinished_jobs_.erase(job.id) > 0) {
     witness_->on_settled(job);
+    just_settled_.push_back(job.id);
   }
 }
 

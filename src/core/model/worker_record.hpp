@@ -29,6 +29,7 @@ struct WorkerRecord {
   [[nodiscard]] bool holds_any_of(JobId job) const;
   [[nodiscard]] bool holds(const Attempt& attempt) const;
   [[nodiscard]] bool is_idle() const { return held.empty() && !loan && !guest; }
+  [[nodiscard]] bool is_benched() const { return bench.until() != 0; }
   // Whether it has left in a way that its tasks may have caused.
   [[nodiscard]] bool has_crashed() const;
   // The nodes of the multi-node task that has this worker, or 0.
@@ -42,6 +43,8 @@ struct WorkerRecord {
   std::optional<pb::Departure> departure;
   bool was_reclaimed = false;  // By the provider of its machine.
   std::optional<pb::Departure> dismissed_as;
+  bool drains = false;  // It is dismissed only once it is idle.
+  pb::Bench bench;
   Amounts stock;
   // Until the worker says that they are gone. A canceled task stays here while it is dying.
   std::map<TaskKey, Holding> held;

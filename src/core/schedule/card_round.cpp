@@ -46,7 +46,7 @@ CardRound::Result CardRound::play() && {
   for (const Waiter& waiter : line_up()) {
     if (hosts_.empty()) break;
     if (hopeless.contains(waiter.shape().id)) continue;
-    const std::uint64_t tasks = waiter.lot->ready.size();
+    const std::uint64_t tasks = waiter.lot->offered;
     const std::uint64_t left =
         waiter.shape().wants_cards() ? make_way(waiter, start(waiter, tasks)) : cede(waiter, tasks);
     if (left > 0) hopeless.insert(waiter.shape().id);
@@ -175,10 +175,7 @@ void CardRound::await(CardHost& host, const Waiter& waiter, const CardChoice& ch
 std::uint64_t CardRound::cede(const Waiter& waiter, std::uint64_t tasks) {
   const Shape& shape = waiter.shape();
   for (CardHost& host : hosts_) {
-    const auto suits = [&](const Variant& each) {
-      return host.seat.could_run(shape, each, now_.instant);
-    };
-    if (tasks == 0 || std::ranges::none_of(shape.variants, suits)) continue;
+    if (tasks == 0 || !host.seat.could_run(shape, now_.instant)) continue;
     std::uint64_t ceded = 0;
     for (const bool is_leased : {false, true}) {
       for (std::uint32_t card = 0; card < host.claims.size() && tasks > 0; ++card) {

@@ -94,6 +94,11 @@ void Planner::on_cordons() {
   for (auto& [id, seat] : board_.seats) seat.has_cordon = has_cordon(*seat.worker, state_);
 }
 
+void Planner::on_bench(WorkerId worker) {
+  are_all_due_next_ = true;
+  on_relieved(worker);
+}
+
 void Planner::set_absent(JobId lease, bool is_absent) {
   if (is_absent ? board_.absent_leases.insert(lease).second
                 : board_.absent_leases.erase(lease) > 0) {
@@ -143,6 +148,7 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
     has_unparked |= seat->parked.erase(attempt) > 0;
     if (state_.find_active(attempt)) {
       board_.paces.observe(attempt.job, Duration{progress.ran_for()});
+      quarantine_.on_result(now, *seat->worker, progress);
     }
   }
   if (has_unparked && !board_.unread_jobs.empty()) find_unread_jobs();
@@ -201,6 +207,7 @@ void Planner::on_relieved(WorkerId worker) {
 void Planner::on_settled(JobId job) {
   if (did_any_want_cards_) cards_due_at_ = Instant{};
   board_.paces.forget(job);
+  quarantine_.forget(job);
   board_.absent_leases.erase(job);
   may_reservations_be_outdated_ = true;
   for (const WorkerId worker : underused_) on_relieved(worker);
@@ -218,7 +225,7 @@ Planner::Step Planner::plan(Instant now) {
     second_looks_.set(reservation.worker, now + kSecondLookAfter);
   }
   for (const Placement& placement : result.placements) {
-    remember(placement);
+    remember(now, placement);
     step.effort +=
         (1 / kPlacementsPerStep) + (static_cast<double>(placement.tasks) / kTasksPerStep);
   }
@@ -244,7 +251,7 @@ Planner::Step Planner::plan_cards(Instant now) {
   CardRound::Result result =
       CardRound{{now, wall_}, state_, board_, is_for_all ? with_cards_ : changed_cards_}.play();
   for (const WorkerId worker : result.changed) on_relieved(worker);
-  for (const Placement& placement : result.placements) remember(placement);
+  for (const Placement& placement : result.placements) remember(now, placement);
   changed_cards_.clear();
   tasks_seen_by_cards_ = state_.ready().tasks_arrived();
   cards_due_at_ = result.has_given_way ? now + kSecondLookAfter : Deadline{};
@@ -285,7 +292,11 @@ void Planner::take_news(Instant now) {
     std::erase_if(board_.holding_since, is_gone);
     for (const auto& [shape, line] : ready.lines()) {
       board_.last_served.try_emplace(shape, board_.turnover);
+      shuns_.on_ready(now, *line.shape, board_.seats);
     }
+  }
+  for (const WorkerId worker : shuns_.review(now, ready, quarantine_, board_.seats)) {
+    on_relieved(worker);
   }
   if (std::exchange(tasks_seen_, ready.tasks_arrived()) != ready.tasks_arrived()) {
     due_next_.merge(std::exchange(underused_, {}));
@@ -341,7 +352,8 @@ void Planner::tidy(Seat& seat) {
   });
 }
 
-void Planner::remember(const Placement& placement) {
+void Planner::remember(Instant now, const Placement& placement) {
+  shuns_.on_placed(now, *placement.use.shape, placement.worker);
   Seat& seat = board_.seats.at(placement.worker);
   may_reservations_be_outdated_ = true;
   busy_.insert(placement.worker);
@@ -355,15 +367,18 @@ void Planner::remember(const Placement& placement) {
   }
 }
 
+bool Planner::has_news() const {
+  const ReadyQueue& ready = state_.ready();
+  return !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
+         may_reservations_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
+         tasks_seen_ != ready.tasks_arrived();
+}
+
 Deadline Planner::next_deadline() const {
   if (are_cards_due(Instant{})) return Instant{};
-  const ReadyQueue& ready = state_.ready();
-  const bool has_news = !due_.empty() || !due_next_.empty() || are_all_due_next_ ||
-                        may_reservations_be_outdated_ || lots_seen_ != ready.lots_arrived() ||
-                        tasks_seen_ != ready.tasks_arrived();
-  if (!has_news) {
-    return earliest(
-        {second_looks_.next(), refusals_.next(), with_cards_.empty() ? Deadline{} : cards_due_at_});
+  if (!has_news()) {
+    return earliest({second_looks_.next(), refusals_.next(), shuns_.next_deadline(),
+                     with_cards_.empty() ? Deadline{} : cards_due_at_});
   }
   return due_.empty() && due_next_.size() < kSeatsPerRound ? rested_at_ : Instant{};
 }

@@ -12,6 +12,7 @@
 #include "base/agenda.hpp"
 #include "core/model/state.hpp"
 #include "core/schedule/card_round.hpp"
+#include "core/schedule/shuns.hpp"
 
 namespace towline::core {
 
@@ -35,6 +36,8 @@ class Planner {
   void on_settled(JobId job);
   void on_cards(WorkerId worker, pb::CardStates states);
   void on_cordons();
+  // It has been benched, or is back.
+  void on_bench(WorkerId worker);
   void set_absent(JobId lease, bool is_absent);
   // Before plan(), and before reasons are asked for.
   void on_clock(Now now);
@@ -48,7 +51,11 @@ class Planner {
   Step plan(Instant now);
   // When plan() has something to do.
   [[nodiscard]] Deadline next_deadline() const;
+  // Whether something has changed that plan() has yet to look at.
+  [[nodiscard]] bool has_news() const;
 
+  [[nodiscard]] Quarantine& quarantine() { return quarantine_; }
+  [[nodiscard]] const Quarantine& quarantine() const { return quarantine_; }
   [[nodiscard]] const Seats& seats() const { return board_.seats; }
   [[nodiscard]] const Hours& hours() const { return board_.hours; }
   [[nodiscard]] const Board& board() const { return board_; }
@@ -63,12 +70,14 @@ class Planner {
   Window next_window();
   Round::Result play(Instant now, Window& window, double& effort);
   void tidy(Seat& seat);
-  void remember(const Placement& placement);
+  void remember(Instant now, const Placement& placement);
   [[nodiscard]] bool is_relayed(JobId id) const;
   void find_unread_jobs();
 
   const State& state_;
   Board board_;
+  Quarantine quarantine_{state_};
+  Shuns shuns_;
   std::set<WorkerId> due_;       // In this pass.
   std::set<WorkerId> due_next_;  // Kept apart, so that low ids cannot keep a pass from ending.
   bool are_all_due_next_ = false;

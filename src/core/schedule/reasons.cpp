@@ -1,11 +1,16 @@
 #include "core/schedule/reasons.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
+#include "base/containers.hpp"
 #include "base/duration.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/cards/terms.hpp"
 #include "core/fleet/spec.hpp"
+#include "core/model/resources.hpp"
 #include "core/schedule/card_reasons.hpp"
 
 namespace towline::core {
@@ -18,12 +23,8 @@ bool is_any_open(const Seats& seats) {
 }
 
 bool is_runnable(Instant now, const Shape& shape, const Variant& variant, const Seats& seats) {
-  std::map<std::string_view, std::uint32_t> able;  // By group.
-  return std::ranges::any_of(seats, [&](const auto& entry) {
-    const Seat& seat = entry.second;
-    return seat.is_open && seat.could_run(shape, variant, now) &&
-           ++able[seat.worker->config.group()] >= variant.nodes;
-  });
+  return are_enough(seats, variant,
+                    [&](const Seat& seat) { return seat.is_able(shape, variant, now); });
 }
 
 std::string shortfall(Instant now, const Shape& shape, const Seats& seats, const Shapes& shapes) {
@@ -36,6 +37,11 @@ std::string shortfall(Instant now, const Shape& shape, const Seats& seats, const
     const std::string& name = shapes.name_of(need.resource);
     if (most == 0) return fmt::format("{}, and no connected worker has any", name);
     if (most >= need.amount) continue;
+    if (name == kMemory) {
+      return fmt::format("{} of memory, and no connected worker has more than {}",
+                         format_memory(need.amount / kUnit * limits::kMiB),
+                         format_memory(most / kUnit * limits::kMiB));
+    }
     return fmt::format("{} {}, and no connected worker has more than {}",
                        format_amount(need.amount), name, format_amount(most));
   }
@@ -102,7 +108,48 @@ struct QueueVerdict {
   std::optional<std::string> objection;
 };
 
+// If there would be enough workers with those that are benched.
+std::optional<Reason> why_benched(Instant now, const Shape& shape, const Seats& seats) {
+  const WorkerRecord* benched = nullptr;
+  for (const Variant& variant : shape.variants) {
+    const auto is_at_work = [&](const Seat& seat) {
+      if (!seat.is_able(shape, variant, now)) return false;
+      if (seat.worker->is_benched() && benched == nullptr) benched = seat.worker;
+      return !seat.worker->is_benched();
+    };
+    if (are_enough(seats, variant, is_at_work)) return std::nullopt;
+  }
+  if (benched == nullptr) return std::nullopt;
+  return Reason{"benched",
+                fmt::format("worker {0} is benched, because {1}; `towline worker unbench {0}` ends that",
+                            raw(benched->id), benched->bench.why())};
+}
+
+// If a worker that could run it is there, but takes no tasks.
+std::optional<Reason> why_closed(Instant now, const Shape& shape, const Seats& seats,
+                                 const State& state) {
+  for (const auto& [id, worker] : state.workers()) {
+    const Seat* seat = find_in(seats, id);
+    if (worker.departure || (seat != nullptr && seat->is_open)) continue;
+    if (shape.is_multi_node() || !Seat{.worker = &worker}.could_run(shape, now)) continue;
+    if (worker.dismissed_as) {
+      return Reason{"no_worker", fmt::format("worker {} takes no more tasks; start another with "
+                                             "`towline worker start`", raw(id))};
+    }
+    return Reason{"contact", fmt::format("worker {} is out of contact, or leaving", raw(id))};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+QueueId first_able_queue(const Shape& shape, const State& state) {
+  return QueueVerdict{shape, state}.able.value_or(QueueId{});
+}
+
+std::string describe_obstacle(const Seat& seat) {
+  return fmt::format("worker {} has no room for more tasks: {}", raw(seat.worker->id), seat.obstacle);
+}
 
 std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
                                      const State& state) {
@@ -116,6 +163,42 @@ std::optional<std::string> why_never(Instant now, const Shape& shape, const Seat
                      queues.objection ? "; " + *queues.objection : "");
 }
 
+std::optional<Reason> why_shut(const Job& job) {
+  constexpr int kMostAwaitedNamed = 8;
+  const auto& awaited = job.gate.awaited();
+  if (job.gate.is_held()) {
+    return Reason{"held", fmt::format("the job is held; `towline job release {}` ends that", raw(job.id))};
+  }
+  if (awaited.empty()) return std::nullopt;
+  const int named = std::min(awaited.size(), kMostAwaitedNamed);
+  return Reason{"after", fmt::format("the job comes after job{} {}{}", named > 1 ? "s" : "",
+                            fmt::join(awaited.begin(), awaited.begin() + named, ", "),
+                            named < awaited.size() ? " and more" : "")};
+}
+
+std::optional<Reason> why_unservable(Instant now, JobId job, const Shape& shape, const Board& board,
+                                     const State& state) {
+  const Seats& seats = board.seats;
+  if (auto why = why_terms_wait(now, job, shape, board, state)) {
+    return Reason{board.hours.is_shut(shape) ? "window" : "cards", *std::move(why)};
+  }
+  std::optional<Reason> why;
+  if (can_any_run(now, shape, seats)) {
+    why = why_benched(now, shape, seats);
+    if (why) why->queue = first_able_queue(shape, state);
+    return why;
+  }
+  if (const QueueId queue = first_able_queue(shape, state); queue != QueueId{}) {
+    return Reason{"queue",
+                  fmt::format("its workers are to come from allocation queue {0}; see `towline "
+                              "alloc info {0}`", raw(queue)),
+                  queue};
+  }
+  if (why = why_closed(now, shape, seats, state); why) return why;
+  if (auto never = why_never(now, shape, seats, state)) return Reason{"too_large", *std::move(never)};
+  return Reason{"no_worker", "no worker is connected; start one with `towline worker start`"};
+}
+
 std::optional<std::string> why_waiting(Instant now, const Job& job, const Board& board,
                                        const State& state) {
   const Seats& seats = board.seats;
@@ -125,23 +208,16 @@ std::optional<std::string> why_waiting(Instant now, const Job& job, const Board&
     if (seat.obstacle.empty()) continue;
     const auto is_ours = [&](const Use& use) { return lot != nullptr && use.shape == lot->shape; };
     if (job.holders.contains(id) || std::ranges::any_of(seat.refused, is_ours)) {
-      return fmt::format("worker {} has no room for more tasks: {}", raw(id), seat.obstacle);
+      return describe_obstacle(seat);
     }
   }
   if (job.unfinished() > job.count(pb::WAITING)) return std::nullopt;
-  if (auto why =
-          lot != nullptr ? why_terms_wait(now, job.id, *lot->shape, board, state) : std::nullopt) {
-    return why;
+  if (const auto why = why_shut(job)) return why->text;
+  if (lot == nullptr && !job.reruns.empty()) return "its tasks rest before they run again";
+  if (const auto why =
+          lot != nullptr ? why_unservable(now, job.id, *lot->shape, board, state) : std::nullopt) {
+    return why->text;
   }
-  if (lot != nullptr && !can_any_run(now, *lot->shape, seats)) {
-    if (const auto queue = QueueVerdict{*lot->shape, state}.able) {
-      return fmt::format(
-          "its workers are to come from allocation queue {0}; see `towline alloc info {0}`",
-          raw(*queue));
-    }
-    if (auto why = why_never(now, *lot->shape, seats, state)) return why;
-  }
-  if (!is_any_open(seats)) return "no worker is connected; start one with `towline worker start`";
   const bool is_any_held_back = std::ranges::any_of(seats, [](const auto& entry) {
     const WorkerRecord& worker = *entry.second.worker;
     return entry.second.is_open && worker.is_idle() && worker.config.min_utilization() > 0;

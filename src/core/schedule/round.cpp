@@ -91,7 +91,7 @@ std::optional<Round::Demand> Round::demand_from(const ReadyQueue::Line& line,
     Demand demand{&line, bucket, lots.begin(), 0, bucket->second.tasks};
     for (const JobId job : window_.passed_over) {
       for (auto lot = lots.lower_bound({job}); lot != lots.end() && lot->first.job == job; ++lot) {
-        demand.left -= lot->second->ready.size();
+        demand.left -= lot->second->offered;
       }
     }
     skip_passed_over(demand);
@@ -197,7 +197,8 @@ void Round::pack_onto_spots(std::vector<Demand>& level) {
 // A task that is sent ahead takes no room: it rides on that of one like it, which is running.
 void Round::send_ahead(Demand& demand) {
   for (Spot& spot : spots_) {
-    if (demand.left == 0 || demand.lot->second->never_restart) return;
+    if (demand.left == 0) return;
+    if (demand.lot->second->never_restart || demand.lot->second->is_rationed) return;
     const std::uint64_t per_slot = board_.paces.ahead_per_slot(demand.lot->first.job);
     if (per_slot == 0) return;
     const auto wants_it = [&](const Demand& each) { return could_run(spot.seat(), each); };
@@ -211,7 +212,7 @@ void Round::send_ahead(Demand& demand) {
       if (length <= spot.queued(use) || demand.left == 0 || !accepts(spot, demand, variant)) {
         continue;
       }
-      const std::uint64_t in_lot = demand.lot->second->ready.size() - demand.taken_from_lot;
+      const std::uint64_t in_lot = demand.lot->second->offered - demand.taken_from_lot;
       place(demand, {.worker = spot.id(),
                      .tasks = std::min(length - spot.queued(use), in_lot),
                      .use = use,
@@ -275,7 +276,7 @@ std::uint64_t Round::place(Demand& demand, Placement placement) {
   const std::uint64_t tasks = std::min(placement.tasks, budget_);
   budget_ -= tasks;
   for (std::uint64_t wanted = tasks; wanted > 0; wanted -= placement.tasks) {
-    const std::uint64_t in_lot = demand.lot->second->ready.size();
+    const std::uint64_t in_lot = demand.lot->second->offered;
     placement.lot = demand.lot->first;
     placement.tasks = std::min(wanted, in_lot - demand.taken_from_lot);
     result_.placements.push_back(placement);
@@ -299,9 +300,7 @@ bool Round::suits(const Seat& seat, const Demand& demand, std::uint32_t variant)
 }
 
 bool Round::could_run(const Seat& seat, const Demand& demand) const {
-  return std::ranges::any_of(demand.shape().variants, [&](const Variant& variant) {
-    return seat.could_run(demand.shape(), variant, now_);
-  });
+  return seat.could_run(demand.shape(), now_);
 }
 
 // Whether anything more could be started or queued there.

@@ -7,7 +7,19 @@
 
 namespace towline::core {
 
+bool Seat::could_run(const Shape& shape, Instant now) const {
+  return std::ranges::any_of(shape.variants,
+                             [&](const Variant& each) { return could_run(shape, each, now); });
+}
+
 bool Seat::could_run(const Shape& shape, const Variant& variant, Instant now) const {
+  if (worker->is_benched() && !shape.is_lease()) return false;
+  if (shape.shuns == worker->id && !tolerated.contains(shape.id)) return false;
+  return is_able(shape, variant, now);
+}
+
+bool Seat::is_able(const Shape& shape, const Variant& variant, Instant now) const {
+  if (shape.has_policy && !worker->config.knows_policy()) return false;
   if (!shape.is_plain && !worker->config.has_hardware()) return false;
   if (shape.has_files && !worker->config.knows_files()) return false;
   if (shape.terms.has_window() && !worker->config.knows_terms()) return false;

@@ -21,7 +21,10 @@ struct Seat {
   };
 
   // Whether it could run that if it were empty. For a multi-node task, as one of the nodes.
+  [[nodiscard]] bool is_able(const Shape& shape, const Variant& variant, Instant now) const;
+  // And whether it may, being neither benched nor shunned.
   [[nodiscard]] bool could_run(const Shape& shape, const Variant& variant, Instant now) const;
+  [[nodiscard]] bool could_run(const Shape& shape, Instant now) const;
   // What it holds, but for the tasks that have exited and only wait for their output to be taken.
   [[nodiscard]] std::map<Use, std::uint32_t> unparked() const;
   // Of those, the ones that take room and do not queue.
@@ -37,6 +40,7 @@ struct Seat {
   bool is_open = false;       // It can take tasks now.
   bool is_congested = false;  // It gave tasks back, and has ended none since.
   bool has_cordon = false;
+  std::set<ShapeId> tolerated;  // They shun it, but have found no other.
   std::set<Attempt> parked;
   std::map<Use, std::uint32_t> slots;  // Where tasks were sent ahead: how many run at once.
   // The amounts are free, but the worker gave such a task back: its units are scattered, say.

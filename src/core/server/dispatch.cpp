@@ -50,9 +50,16 @@ void Server::dispatch(Now now) {
 }
 
 // Gives the bytes that it sends.
-std::size_t Server::assign(Now now, const Placement& placement) {
+std::size_t Server::assign(Now now, Placement placement) {
   const Job& job = state_.jobs().at(placement.lot.job);
   const Submit& submit = job.submit(placement.lot.submit);
+  // Another lot of its job may have taken the places that --max-running leaves.
+  if (const std::uint64_t offered = submit.lots[placement.lot.lot].offered; offered < placement.tasks) {
+    planner_.on_relieved(placement.worker);
+    for (const WorkerId other : placement.other_workers) planner_.on_relieved(other);
+    placement.tasks = offered;
+    if (offered == 0) return 0;
+  }
   pb::Fact fact = assignment_of(placement, state_);
   std::vector<std::uint32_t> positions;
   for (const std::uint32_t id : fact.assigned().tasks()) {
@@ -77,14 +84,16 @@ std::size_t Server::assign(Now now, const Placement& placement) {
   for (auto position = positions.begin(); position != positions.end();) {
     pb::ToWorker message = heading;
     pb::ToWorker::Assign& assign = *message.mutable_assign();
-    if (roster_.needs_spec(placement.worker, job, placement.lot.submit)) {
-      *assign.mutable_spec() = submit.task_at(*position);
+    if (const Place place{placement.lot.submit, *position}; roster_.needs_spec(placement.worker, job, place)) {
+      *assign.mutable_spec() = job.task_at(place);
+      if (!submit.spec().is_graph()) assign.mutable_spec()->set_input(submit.input());
     }
     std::size_t bytes = 0;
     do {
       pb::ToWorker::Assign::Task& task = *assign.add_tasks();
       task.set_id(raw(submit.id_at(*position)));
       task.set_instance(submit.tasks.at(*position).instance);
+      task.set_keeps_last_output(job.keeps_last_output({placement.lot.submit, *position}));
       if (const auto entry = submit.entry_at(*position)) task.set_entry(std::string{*entry});
       bytes += task.entry().size();
     } while (++position != positions.end() && !submit.spec().is_graph() &&

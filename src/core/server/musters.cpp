@@ -94,7 +94,7 @@ void Server::evict(WorkerId worker, const Attempt& attempt) {
   tell(worker, std::move(message), musters_.contains(attempt) ? IfStuck::wait : IfStuck::go);
 }
 
-// At a walltime or a preemption one node is always the first to go, and `mpirun` fails at once on
+// At a walltime, a preemption or a crash, one node is always the first to go, and `mpirun` fails at once on
 // the others. That is an interruption, and no result.
 bool Server::has_failed_with_a_node(WorkerId worker, const pb::Progress& progress) const {
   if (!progress.has_outcome() || is_success(progress.outcome())) return false;
@@ -102,9 +102,7 @@ bool Server::has_failed_with_a_node(WorkerId worker, const pb::Progress& progres
       find_in(state_.workers().at(worker).held, attempt_from(progress.attempt()).key());
   return holding != nullptr && std::ranges::any_of(holding->other_workers, [&](WorkerId other) {
            const Roster::Contact* contact = find_in(roster_.contacts(), other);
-           const WorkerRecord* record = find_in(state_.workers(), other);
-           return contact != nullptr ? contact->is_draining
-                                     : record != nullptr && !record->has_crashed();
+           return contact == nullptr || contact->is_draining;
          });
 }
 

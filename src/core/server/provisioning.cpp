@@ -32,7 +32,8 @@ void Server::drain(WorkerId worker) {
 }
 
 void Server::dismiss(Now now, WorkerId worker) {
-  if (!state_.workers().at(worker).dismissed_as) stop_worker(now, worker);
+  const WorkerRecord& record = state_.workers().at(worker);
+  if (!record.dismissed_as || record.drains) stop_worker(now, worker);
 }
 
 void Server::give_up(Now now, WorkerId worker, bool is_reclaimed) {

@@ -62,7 +62,7 @@ pb::TaskSpec shown(pb::TaskSpec task) {
 
 template <class Info>
 void describe_submit(const Submit& submit, Info& info) {
-  *info.mutable_task() = shown(submit.spec().task());
+  *info.mutable_task() = shown(submit.spec().is_graph() ? submit.spec().task() : submit.task_at(0));
   write_to(*info.mutable_ids(), submit.ids());
   info.set_is_graph(submit.spec().is_graph());
 }
@@ -87,11 +87,13 @@ class TaskPage {
  private:
   void add_spec(const Submit& submit, Place place, pb::TaskInfo& task) {
     const Dependencies* dependencies = submit.dependencies();
-    const auto [known, is_new] = spec_numbers_.try_emplace(place.submit);
+    const TaskRecord record = job_.at(place);
+    const auto [known, is_new] = spec_numbers_.try_emplace(
+        {place.submit, record.worker == WorkerId{} ? submit.edits().size() : record.edits,
+         task.reruns().memory_steps()});
     if (is_new || dependencies != nullptr) {
       known->second = static_cast<std::uint32_t>(page_.specs_size());
-      *page_.add_specs() =
-          shown(dependencies != nullptr ? submit.task_at(place.position) : submit.spec().task());
+      *page_.add_specs() = shown(job_.task_at(place));
       bytes_ += page_.specs().rbegin()->ByteSizeLong();
     }
     task.set_spec(known->second);
@@ -105,7 +107,7 @@ class TaskPage {
   const Job& job_;
   bool with_specs_;
   pb::Reply::Tasks& page_;
-  std::map<std::uint32_t, std::uint32_t> spec_numbers_;  // By submit.
+  std::map<Roster::Edition, std::uint32_t> spec_numbers_;
   std::size_t bytes_ = 0;
 };
 
@@ -230,10 +232,13 @@ pb::JobInfo Queries::describe(const Job& job, bool details) const {
   info.set_is_open(job.is_open);
   add_counts(job, *info.mutable_counts());
   if (job.cancel_reason) info.set_cancel_reason(*job.cancel_reason);
+  if (job.gate.ByteSizeLong() > 0) *info.mutable_gate() = job.gate;
+  info.set_rounds(job.rounds);
   if (!details) return info;
 
   info.set_submits(job.submits());
   if (job.submits() == 1) describe_submit(job.submit(0), info);
+  info.set_has_own_specs(job.submits() == 1 && (!job.submit(0).edits().empty() || job.submit(0).lots.size() > 1));
   if (job.max_fails) info.set_max_fails(*job.max_fails);
   info.set_submitted_at(to_unix_ns(job.submitted_at));
   if (job.has_ended()) info.set_ended_at(to_unix_ns(job.last_ended_at));
@@ -255,6 +260,8 @@ pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
     info.set_node(worker.loan ? pb::WorkerInfo::SECONDARY : pb::WorkerInfo::MAIN);
   }
   *info.mutable_files() = worker.files;
+  if (worker.is_benched() && !worker.departure) *info.mutable_bench() = worker.bench;
+  info.set_is_draining(worker.drains && !worker.departure);
   info.set_is_reserved(planner_.is_reserved(worker.id));
   if (const Seat* seat = find_in(planner_.seats(), worker.id); seat != nullptr && seat->ends_at) {
     info.set_time_left(std::max<Duration>(*seat->ends_at - now_, 0s).count());

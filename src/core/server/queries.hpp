@@ -28,6 +28,7 @@ class Queries {
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListTasks& request) const;
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListSubmits& request) const;
   [[nodiscard]] Result<pb::Reply> list(const pb::Request::ListWorkers& request) const;
+  [[nodiscard]] pb::JobInfo describe(const Job& job, bool details) const;
   [[nodiscard]] pb::LeaseInfo describe_lease(const Job& job, Duration lease_wait) const;
   void describe_cards(const WorkerRecord& worker, pb::LeaseReply& reply) const;
 
@@ -39,7 +40,6 @@ class Queries {
   [[nodiscard]] bool may_say_more(JobId id) const;
 
  private:
-  [[nodiscard]] pb::JobInfo describe(const Job& job, bool details) const;
   [[nodiscard]] pb::WorkerInfo describe(const WorkerRecord& worker) const;
   [[nodiscard]] std::optional<std::string> waits_for(const Job& job) const;
 

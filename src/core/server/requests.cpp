@@ -51,6 +51,12 @@ void Server::serve(Now now, Asker asker, pb::Request request) {
       return on_submit(now, asker, std::move(*request.mutable_submit_extended()));
     case pb::Request::kSubmitWithTerms:
       return on_submit(now, asker, std::move(*request.mutable_submit_with_terms()));
+    case pb::Request::kSubmitWithPolicy:
+      return on_submit(now, asker, std::move(*request.mutable_submit_with_policy()));
+    case pb::Request::kSteer:
+      return send(asker.answer_or_refuse(steer(now, request.steer()), IfStuck::apologize));
+    case pb::Request::kWhy:
+      return send(asker.answer_or_refuse(why(now, request.why())));
     case pb::Request::kLease:
       return on_lease_request(now, asker, request.lease());
     case pb::Request::kStage:

@@ -33,15 +33,16 @@ std::optional<WorkerId> Roster::worker_at(PeerId peer) const {
   return worker != nullptr ? std::optional{*worker} : std::nullopt;
 }
 
-bool Roster::needs_spec(WorkerId worker, const Job& job, std::uint32_t submit) {
-  const auto [last, is_first] = contacts_.at(worker).last_specs.try_emplace(job.id, submit);
+bool Roster::needs_spec(WorkerId worker, const Job& job, Place place) {
+  const Submit& submit = job.submit(place.submit);
+  const Edition edition{place.submit, submit.edits().size(), job.reruns_at(place).memory_steps()};
+  const auto [last, is_first] = contacts_.at(worker).last_specs.try_emplace(job.id, edition);
   if (is_first) given_specs_[job.id].insert(worker);
-  return std::exchange(last->second, submit) != submit || is_first ||
-         job.submit(submit).spec().is_graph();
+  return std::exchange(last->second, edition) != edition || is_first || submit.spec().is_graph();
 }
 
 void Roster::resend_spec(WorkerId worker, JobId job) {
-  if (std::uint32_t* last = find_in(contacts_.at(worker).last_specs, job)) *last = UINT32_MAX;
+  if (Edition* last = find_in(contacts_.at(worker).last_specs, job)) *last = {UINT32_MAX, 0, 0};
 }
 
 std::vector<WorkerId> Roster::forget_specs(JobId job) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/agenda.hpp"
@@ -16,12 +17,15 @@ namespace towline::core {
 
 class Roster {
  public:
+  // Which of a job's specs: of what submit, after how many edits, and with how much more memory.
+  using Edition = std::tuple<std::uint32_t, std::size_t, std::uint32_t>;
+
   struct Contact {
     std::optional<PeerId> peer;
     bool interrupted = false;  // Its link waits for a new connection.
     bool is_draining = false;
     std::uint64_t epoch = 0;
-    std::map<JobId, std::uint32_t> last_specs;  // The submit whose spec it last got.
+    std::map<JobId, Edition> last_specs;
 
     [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }
   };
@@ -36,8 +40,8 @@ class Roster {
   [[nodiscard]] std::map<WorkerId, Contact>& contacts() { return contacts_; }
   [[nodiscard]] const std::map<WorkerId, Contact>& contacts() const { return contacts_; }
 
-  // Whether the spec must go with a task of that submit. It is then taken to have been sent.
-  bool needs_spec(WorkerId worker, const Job& job, std::uint32_t submit);
+  // Whether the spec must go with that task. It is then taken to have been sent.
+  bool needs_spec(WorkerId worker, const Job& job, Place place);
   // The message that it was to go with has been dropped.
   void resend_spec(WorkerId worker, JobId job);
   // Gives the workers that keep a spec of the job's.

@@ -51,7 +51,9 @@ Server::Server(Now now, State state, ServerOptions options)
                                                                       : state_.server_uid());
   record(now, std::move(fact));
   for (const auto& [id, worker] : state_.workers()) {
-    if (!worker.departure) roster_.renew(now.instant, worker);
+    if (worker.departure) continue;
+    roster_.renew(now.instant, worker);
+    watch_bench(now, worker);
   }
   for (const JobId job : state_.unfinished_jobs()) {
     await_follower(now.instant, job);
@@ -83,6 +85,8 @@ void Server::apply(Now now, pb::Fact fact) {
   for (const WorkerId worker : aftermath.relieved) {
     planner_.on_relieved(worker);
     watch_idleness(now.instant, worker);
+    const WorkerRecord& relieved = state_.workers().at(worker);
+    if (relieved.drains && !relieved.departure) dismiss_if_due(worker);
   }
   watchers_.on_change();
   last_busy_ = now.instant;
@@ -190,6 +194,7 @@ void Server::on_deadlines(Now now) {
 
 ServerEffects Server::settle(Now now) {
   on_deadlines(now);
+  settle_steering(now);
   fleet_.hear_workers(now);
   review_musters(now);
   planner_.on_clock(now);
@@ -267,7 +272,7 @@ Deadline Server::next_deadline() const {
   return earliest({may_dispatch() ? planner_.next_deadline() : Deadline{}, roster_.next_deadline(),
                    idle_.next(), drafts_.next(), unfollowed_.next(), watchers_.next_deadline(),
                    commits_.next_deadline(), bedtime(), dispatch_from_, fleet_.next_deadline(),
-                   depot_.next_deadline(), planner_.hours().next_deadline(), lease_waits_.next(),
+                   depot_.next_deadline(), planner_.hours().next_deadline(), lease_waits_.next(), bench_ends_.next(), wake_at_, planner_.quarantine().next_deadline(),
                    claimants_.empty() ? Deadline{} : explain_leases_at_,
                    ending_ ? ending_->give_up_at : Deadline{}});
 }

@@ -90,6 +90,8 @@ class Server : FleetOwner {
   ServerEffects settle(Now now);
   [[nodiscard]] Deadline next_deadline() const;
 
+  Result<pb::Reply> why(Now now, const pb::Request::Why& question);
+
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] const Planner& planner() const { return planner_; }
   [[nodiscard]] std::vector<WorkerId> unreachable_workers() const;
@@ -145,6 +147,18 @@ class Server : FleetOwner {
   std::uint64_t forget(Now now, JobId id);
   std::uint64_t stop_worker(Now now, WorkerId id, bool is_idle = false);
 
+  // steering.cpp: holds, edits, retries, signals and benches.
+  Result<pb::Reply> steer(Now now, const pb::Request::Steer& order);
+  Result<> edit(Now now, const Job& job, const pb::Edit& edit);
+  Result<pb::Reply> retry(Now now, const Job& job, std::uint32_t rounds);
+  Result<pb::Reply> signal(const Job& job, const pb::Request::Steer& order);
+  void recall(WorkerId worker, JobId job);
+  std::uint64_t drain_worker(Now now, WorkerId id);
+  void pass_verdicts(Now now);
+  void watch_bench(Now now, const WorkerRecord& worker);
+  std::uint64_t unbench(Now now, WorkerId id, std::string_view why);
+  void settle_steering(Now now);
+
   // submits.cpp: new tasks.
   void on_stage(Now now, Asker asker, pb::Part part);
   void on_submit(Now now, Asker asker, pb::JobSpec spec);
@@ -182,7 +196,7 @@ class Server : FleetOwner {
   void watch_idleness(Instant now, WorkerId worker);
   [[nodiscard]] bool may_dispatch() const override;
   void dispatch(Now now);
-  std::size_t assign(Now now, const Placement& placement);
+  std::size_t assign(Now now, Placement placement);
 
   // transfers.cpp: files, for workers without a shared disk.
   void on_files(WorkerId worker, pb::FilesFromWorker message);
@@ -221,6 +235,8 @@ class Server : FleetOwner {
   Agenda<WorkerId> idle_;     // Workers without tasks, and when to stop them.
   Agenda<Token> drafts_;      // When to give up waiting for the rest of a submit.
   Agenda<JobId> unfollowed_;  // Jobs whose output has nowhere to go, and when to give them up.
+  Agenda<WorkerId> bench_ends_;
+  Deadline wake_at_;  // For tasks that rest.
   std::map<Attempt, Muster> musters_;
   std::set<JobId> leases_;  // That wait or hold.
   Agenda<JobId> lease_waits_;

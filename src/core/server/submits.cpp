@@ -1,6 +1,9 @@
 // How the server takes new tasks.
+#include <ranges>
+
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/spec.hpp"
 #include "core/schedule/reasons.hpp"
 #include "core/server/server.hpp"
 
@@ -9,10 +12,20 @@ namespace {
 
 constexpr std::size_t kMostLotsWarnedOf = 100;
 
-// And not after its write. What joins an open job must keep its order among that job's cancels and
-// closes. A lease then shares one sync with its grant.
+// And not after its write. What joins an open job, or follows others, must keep its order among
+// their facts. A lease then shares one sync with its grant.
 bool is_applied_at_once(const pb::JobSpec& spec) {
-  return spec.into_job() != 0 || spec.task().has_lease();
+  return spec.into_job() != 0 || follows_others(spec) || spec.task().has_lease();
+}
+
+Result<> check_awaited(const pb::JobSpec& spec, const State& state) {
+  for (const auto* others : {&spec.after(), &spec.after_any()}) {
+    for (const std::uint32_t id : *others) {
+      if (state.jobs().contains(JobId{id})) continue;
+      return fail("job {}, which this one is to come after, does not exist or was forgotten", id);
+    }
+  }
+  return {};
 }
 
 Result<> shift_ids(pb::JobSpec& spec, std::uint64_t by) {
@@ -70,6 +83,7 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
                  : refuse(added.error());
   }
   if (const auto checked = state_.check(spec); !checked) return refuse(checked.error());
+  if (const auto checked = check_awaited(spec, state_); !checked) return refuse(checked.error());
   pb::Fact fact;
   fact.set_time(to_unix_ns(now.wall));
   fact.mutable_submitted()->set_job(std::max(raw(state_.last_job()), commits_.last_proposed_job()) +
@@ -116,8 +130,9 @@ void Server::confirm_submission(Instant now, Asker asker, const Job& job) {
   reply.set_submitted(raw(job.id));
   if (job.submits() == 0) return commits_.send_now(asker.answer(std::move(reply)));
 
-  const std::span lots{job.submit(job.submits() - 1).lots};
-  for (const Lot& lot : lots.first(std::min(lots.size(), kMostLotsWarnedOf))) {
+  const Submit& submit = job.submit(job.submits() - 1);
+  const auto& lots = submit.lots;
+  for (const Lot& lot : lots | std::views::take(kMostLotsWarnedOf)) {
     const auto why = why_never(now, *lot.shape, planner_.seats(), state_);
     if (!why || job.unfinished() == 0) continue;
     reply.set_warning(fmt::format("{} job {} will wait for other workers: {}",
@@ -125,9 +140,12 @@ void Server::confirm_submission(Instant now, Asker asker, const Job& job) {
                                   *why));
     break;
   }
-  // A job that is in the state is on disk, but what was added to an open one may not be yet.
+  if (job.gate.aborted_by() != 0) {
+    reply.set_warning(fmt::format("Job {0} is aborted, because job {1} did not finish; `towline job retry {1}` brings both back",
+                                  raw(job.id), job.gate.aborted_by()));
+  }
   Outgoing answer = asker.answer(std::move(reply), IfStuck::apologize);
-  job.opened_with ? commits_.send_when_durable(std::move(answer))
+  is_applied_at_once(submit.spec()) ? commits_.send_when_durable(std::move(answer))
                   : commits_.send_now(std::move(answer));
 }
 

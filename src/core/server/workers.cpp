@@ -210,6 +210,7 @@ void Server::on_report(Now now, WorkerId worker, pb::Report report) {
   fact.mutable_reported()->mutable_progress()->Swap(report.mutable_progress());
   fact.mutable_reported()->mutable_returned()->Swap(report.mutable_returned());
   planner_.on_report(now.instant, worker, fact.reported());
+  pass_verdicts(now);  // First, since this report may end the job that a bench would save.
   record(now, std::move(fact));
 
   pb::ToWorker recorded;
@@ -287,7 +288,8 @@ void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason, bool 
 }
 
 void Server::dismiss_if_due(WorkerId worker) {
-  if (const auto as = state_.workers().at(worker).dismissed_as) {
+  const WorkerRecord& record = state_.workers().at(worker);
+  if (const auto as = record.dismissed_as; as && (!record.drains || record.is_idle())) {
     const bool is_idle = as == pb::IDLE_TIMEOUT;
     tell(worker, dismissal(is_idle ? "its idle timeout is over" : "it was asked to stop", true),
          IfStuck::go);

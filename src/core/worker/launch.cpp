@@ -10,6 +10,7 @@
 #include "core/files/plan.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
+#include "core/model/policy.hpp"
 #include "core/model/resources.hpp"
 #include "core/worker/environment.hpp"
 #include "core/worker/vendors.hpp"
@@ -99,7 +100,12 @@ class LaunchBuilder {
     add_resources();
     if (!batch_.cards.empty()) add_cards(launch_, batch_.cards);
     if (holds_gpus()) mark_holder(launch_, task_.attempt, site_);
-    launch_.set_may_be_drained(holds_gpus() || spec_.terms().has_window());
+    if (task_.keeps_last_output) launch_.set_aside(aside_suffix(task_.attempt.instance - 1));
+    if (const std::uint64_t memory = spec_.policy().memory(); memory > 0) {
+      launch_.set_memory_limit(memory);
+      launch_.set_cgroup(site_.prefixes.cgroup);
+      set_ours("_MEMORY_LIMIT", std::to_string(memory));
+    }
     if (spec_.task_dir() || is_multi_node()) add_directory();
     return std::move(launch_);
   }

@@ -33,6 +33,7 @@ struct Assignment {
   Attempt attempt;
   std::shared_ptr<const Batch> batch;
   std::optional<std::string> entry;
+  bool keeps_last_output = false;
   std::string folder;  // Its private one, while it holds resources on a worker with no shared disk.
 
   [[nodiscard]] const pb::TaskSpec& spec() const { return *batch->spec; }
@@ -43,6 +44,7 @@ struct Prefixes {
   std::string access_key;
   std::string task_dir;
   std::string folder;  // Only on a worker with no shared disk.
+  std::string cgroup;  // Only where one is delegated.
 };
 
 // What is the same for every task on a worker.

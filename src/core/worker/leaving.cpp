@@ -22,7 +22,10 @@ Worker Worker::posthumous(Instant now, Token token) {
 }
 
 void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
-  if (leaving_ && leaving_->is_signaled) leaving_->stop_delivering_at.reset();  // Ctrl-C, twice.
+  if (leaving_ && leaving_->is_signaled) {  // Ctrl-C, twice.
+    leaving_->stop_delivering_at.reset();
+    pool_.hurry(now);
+  }
   resign(now, {std::move(reason), is_failure}, pb::CONNECTION_LOST);
   leaving_.value().is_signaled |= !is_failure;
 }
@@ -30,6 +33,7 @@ void Worker::shut_down(Instant now, std::string reason, bool is_failure) {
 void Worker::drain(Instant leave_at, std::string reason) {
   effects_.notes.push_back({Level::warn, fmt::format("No more tasks will start: {}", reason)});
   drain_ = {leave_at, std::move(reason)};
+  pool_.end_by(leave_at);
 }
 
 void Worker::settle_drain(Instant now) {
@@ -87,11 +91,20 @@ Deadline Worker::delivers_until() const {
   return std::min(*leaving_->stop_delivering_at, lease_end_);
 }
 
+// No grace outlasts the lease.
+Deadline Worker::hurries_at() const {
+  const bool is_bound = config_.on_server_lost() != pb::WorkerConfig::FINISH_RUNNING;
+  return leaving_ && is_bound && pool_.is_running_any() && !pool_.is_hurried() ? lease_end_ : Deadline{};
+}
+
 void Worker::settle_leaving(Instant now) {
   Leaving& leaving = leaving_.value();
   const bool is_running_any = pool_.is_running_any() || guest_.is_running();
   if (!leaving.stop_writing_at && !is_running_any) {
     leaving.stop_writing_at = now + kLastWriteTimeout;
+  }
+  if (is_running_any && leaving.give_up_at && pool_.last_grace_end() > now) {
+    leaving.give_up_at = pool_.last_grace_end() + kStopTimeout;
   }
   if (is_due(delivers_until(), now)) leaving.stop_delivering_at.reset();
   const bool awaits_delivery = delivers_until() && !courier_->has_delivered_all();

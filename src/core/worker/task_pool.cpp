@@ -5,6 +5,7 @@
 
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/policy.hpp"
 #include "core/model/resources.hpp"
 
 namespace towline::core {
@@ -71,7 +72,7 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
     // Only a server that lost part of its journal does this. It will hear how the attempt ends.
     if (running_.contains(attempt)) continue;
     if (batch && has_time_for(now, *batch)) {
-      enqueue(now, {attempt, batch, task.has_entry() ? std::optional{task.entry()} : std::nullopt});
+      enqueue(now, {attempt, batch, task.has_entry() ? std::optional{task.entry()} : std::nullopt, task.keeps_last_output()});
     } else {
       returned_.push_back(attempt);
     }
@@ -87,7 +88,7 @@ void TaskPool::enqueue(Instant now, Assignment task) {
 }
 
 bool TaskPool::has_time_for(Instant now, const Batch& batch) const {
-  return !ends_at_ || now + Duration{batch.variant.min_time()} <= *ends_at_;
+  return !ends_at_ || now + time_needed(batch.spec->policy(), batch.variant) <= *ends_at_;
 }
 
 std::vector<TaskPool::Start> TaskPool::start_tasks(Now now, const LaunchSite& site,
@@ -142,6 +143,7 @@ void TaskPool::start_clock(Now now, Running& running) {
   running.started = now;
   const Duration limit{running.task.spec().time_limit()};
   if (limit > 0s) time_limits_.set(running.task.attempt, now.instant + limit);
+  plan_warning(running);
 }
 
 TaskPool::Start TaskPool::begin(Now now, const Attempt& attempt) {
@@ -165,6 +167,8 @@ void TaskPool::withdraw(Instant now, const Attempt& attempt) {
 void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
   Running& running = running_.at(attempt);
   time_limits_.erase(attempt);
+  warnings_.erase(attempt);
+  grace_ends_.erase(attempt);
   if (outcome.kind() == pb::Outcome::NO_ROOM && !running.stopped_as && !running.why_drained) {
     resting_until_ = now + kRest;
     return enqueue(now, release(now, attempt).task);
@@ -195,19 +199,15 @@ std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   resting_until_.reset();  // It has made room.
   pb::Progress result = make_progress(*attempt, ended.started.wall);
   result.set_ran_for(ended.ran_for.count());
-  // A task that exits with 0 because it was told to stop has not finished its work.
-  *result.mutable_outcome() =
-      ended.stopped_as ? make_outcome(*ended.stopped_as) : ended.outcome.value();
-  if (ended.why_drained && !ended.stopped_as) {
-    *result.mutable_outcome() = make_outcome(pb::Outcome::STOPPED, 0, *ended.why_drained);
-  }
+  *result.mutable_outcome() = outcome_of(ended);
+  result.mutable_outcome()->clear_usage();
+  if (ended.outcome.value().has_usage()) *result.mutable_usage() = ended.outcome.value().usage();
   return result;
 }
 
 TaskPool::Running TaskPool::release(Instant now, const Attempt& attempt) {
   ledger_.on_ended(now, attempt);
   window_looks_.erase(attempt);
-  grace_ends_.erase(attempt);
   Running running = std::move(running_.extract(attempt).mapped());
   allocator_.release(running.task.batch->claims, running.grants);
   return running;
@@ -229,18 +229,18 @@ void TaskPool::stop(Instant now, const std::set<Attempt>& attempts) {
     if (running->task.spec().has_lease() || running->to_begin) {
       drain(now, attempt, "it was released");
     } else {
-      stop(*running, pb::Outcome::STOPPED);
+      stop(now, *running, pb::Outcome::STOPPED);
     }
   }
   return_if([&](const Queued& queued) { return attempts.contains(queued.task.attempt); });
 }
 
-void TaskPool::clear_queue() {
-  return_if([](const Queued& /*queued*/) { return true; });
+void TaskPool::clear_queue(JobId job) {
+  return_if([&](const Queued& queued) { return job == JobId{} || queued.task.attempt.job == job; });
 }
 
-void TaskPool::fail(const Attempt& attempt, pb::Outcome::Kind why) {
-  stop(running_.at(attempt), why);
+void TaskPool::fail(Instant now, const Attempt& attempt, pb::Outcome::Kind why) {
+  stop(now, running_.at(attempt), why);
 }
 
 void TaskPool::stop_running(Instant now, bool only_relayed) {
@@ -249,28 +249,19 @@ void TaskPool::stop_running(Instant now, bool only_relayed) {
     if (running.to_begin) {
       withdraw(now, Attempt{running.task.attempt});
     } else if (!only_relayed || is_relayed(running.task.spec())) {
-      stop(running, pb::Outcome::STOPPED);
+      stop(now, running, pb::Outcome::STOPPED);
     }
   }
 }
 
-void TaskPool::stop(Running& running, pb::Outcome::Kind why) {
-  if (running.stopped_as == pb::Outcome::STOPPED) return;
-  if (running.outcome && doubt_about(running) == 0s) return;
-  if (!running.stopped_as && !running.outcome) stops_.push_back(running.task.attempt);
-  running.stopped_as = why;
-}
-
 Deadline TaskPool::next_deadline() const {
   return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_,
-                   window_looks_.next(), grace_ends_.next(), ledger_.next_deadline()});
+                   window_looks_.next(), grace_ends_.next(), warnings_.next(), ledger_.next_deadline()});
 }
 
 void TaskPool::on_deadline(Now now) {
-  while (const auto attempt = time_limits_.take_due(now.instant)) {
-    stop(running_.at(*attempt), pb::Outcome::TIMED_OUT);
-  }
   enforce_terms(now);
+  enforce_endings(now.instant);
   if (is_due(resting_until_, now.instant)) resting_until_.reset();
   if (!is_due(sweep_at_, now.instant)) return;
   return_if([&](const Queued& queued) { return now.instant - queued.since >= kLongestInQueue; });

@@ -7,16 +7,25 @@
 #include <vector>
 
 #include "base/agenda.hpp"
+#include "base/signals.hpp"
 #include "core/cards/ledger.hpp"
 #include "core/worker/launch.hpp"
 #include "worker.pb.h"
 
 namespace towline::core {
 
+// To end an attempt that has a grace.
 struct DrainOrder {
   Attempt attempt;
   bool kills = false;  // Its grace is over.
   std::string why;
+  std::uint32_t signal = kSigTerm;
+};
+
+// For an attempt that is to run on.
+struct SignalOrder {
+  Attempt attempt;
+  std::uint32_t signal = 0;
 };
 
 class TaskPool {
@@ -44,12 +53,21 @@ class TaskPool {
 
   // An attempt that was only queued, or has not begun, is returned.
   void stop(Instant now, const std::set<Attempt>& attempts);
-  void clear_queue();
+  // Of one job, or of all.
+  void clear_queue(JobId job = {});
   void stop_running(Instant now, bool only_relayed);
-  void fail(const Attempt& attempt, pb::Outcome::Kind why);
+  void fail(Instant now, const Attempt& attempt, pb::Outcome::Kind why);
 
   // It gets SIGTERM, and SIGKILL after its grace. However it then ends, it has no result.
   void drain(Instant now, const Attempt& attempt, std::string why);
+  void signal(const Attempt& attempt, std::uint32_t signal);
+  // The worker will stop its tasks at that time, if not before.
+  void end_by(Instant when);
+  // No grace lasts longer than the shortest, from now on.
+  void hurry(Instant now);
+  [[nodiscard]] bool is_hurried() const { return is_hurried_; }
+  // By when all that have been told to end will have been killed.
+  [[nodiscard]] Instant last_grace_end() const { return last_grace_end_; }
 
   // Enforces time limits and windows, and returns what has queued so long that others should try.
   void on_deadline(Now now);
@@ -58,6 +76,7 @@ class TaskPool {
   // The running attempts that must now be signalled.
   std::vector<Attempt> take_stops() { return std::exchange(stops_, {}); }
   std::vector<DrainOrder> take_drain_orders() { return std::exchange(drain_orders_, {}); }
+  std::vector<SignalOrder> take_signals() { return std::exchange(signals_, {}); }
   // The attempts that have not started here, and will not.
   std::vector<Attempt> take_returned() { return std::exchange(returned_, {}); }
   // The attempts that have taken resources and wait to begin, and those that then never will.
@@ -90,6 +109,8 @@ class TaskPool {
     Duration ran_for{};
     std::optional<pb::Launch> to_begin;
     std::optional<std::string> why_drained;
+    Deadline grace_ends_at;
+    bool was_warned = false;
   };
 
   using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
@@ -99,13 +120,19 @@ class TaskPool {
   std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
   void start_clock(Now now, Running& running);
   void withdraw(Instant now, const Attempt& attempt);
-  void stop(Running& running, pb::Outcome::Kind why);
   [[nodiscard]] Duration doubt_about(const Running& ended) const;
   Running release(Instant now, const Attempt& attempt);
   template <class Predicate>
   void return_if(const Predicate& predicate);
 
-  // task_terms.cpp: cards, windows and drains.
+  // task_endings.cpp: warnings, signals and graces.
+  void stop(Instant now, Running& running, pb::Outcome::Kind why);
+  void begin_grace(Instant now, Running& running, std::uint32_t usual_signal, std::string why);
+  void plan_warning(const Running& running);
+  void enforce_endings(Instant now);
+  [[nodiscard]] pb::Outcome outcome_of(const Running& ended) const;
+
+  // task_terms.cpp: cards and windows.
   [[nodiscard]] bool take_cards(const pb::ToWorker::Assign& assign, Batch& batch) const;
   std::optional<Grants> allocate(Now now, const Batch& batch);
   void enter_terms(Now now, const Running& running);
@@ -122,7 +149,11 @@ class TaskPool {
   Agenda<Attempt> certain_at_;
   Agenda<Attempt> window_looks_;
   Agenda<Attempt> grace_ends_;
+  Agenda<Attempt> warnings_;
+  Instant last_grace_end_;
+  bool is_hurried_ = false;
   std::vector<DrainOrder> drain_orders_;
+  std::vector<SignalOrder> signals_;
   Deadline sweep_at_;
   Deadline resting_until_;  // After the machine had no room for a task.
   std::vector<Attempt> stops_;

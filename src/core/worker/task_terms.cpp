@@ -1,4 +1,4 @@
-// How a worker keeps its tasks to their terms: cards, windows and drains.
+// How a worker keeps its tasks to their terms: cards and windows.
 #include <algorithm>
 
 #include "base/containers.hpp"
@@ -60,16 +60,6 @@ void TaskPool::enter_terms(Now now, const Running& running) {
   }
 }
 
-void TaskPool::drain(Instant now, const Attempt& attempt, std::string why) {
-  Running* running = find_in(running_, attempt);
-  if (running == nullptr || running->outcome || running->stopped_as || running->why_drained) return;
-  if (running->to_begin) return withdraw(now, attempt);
-  ledger_.on_draining(attempt);
-  grace_ends_.set(attempt, now + grace_of(running->task.spec()));
-  running->why_drained = why;
-  drain_orders_.push_back({attempt, false, std::move(why)});
-}
-
 void TaskPool::enforce_terms(Now now) {
   while (const auto attempt = window_looks_.take_due(now.instant)) {
     const pb::Window& window = running_.at(*attempt).task.spec().terms().window();
@@ -78,9 +68,6 @@ void TaskPool::enforce_terms(Now now) {
     } else {
       drain(now.instant, *attempt, fmt::format("its window {} has closed", describe(window)));
     }
-  }
-  while (const auto attempt = grace_ends_.take_due(now.instant)) {
-    drain_orders_.push_back({*attempt, true});
   }
 }
 

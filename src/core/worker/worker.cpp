@@ -118,6 +118,13 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
       return on_stop(now, message.stop());
     case pb::ToWorker::kDrain:
       return pool_.drain(now, attempt_from(message.drain().attempt()), message.drain().why());
+    case pb::ToWorker::kSignal:
+      for (const pb::Attempt& attempt : message.signal().attempts()) {
+        pool_.signal(attempt_from(attempt), message.signal().signal());
+      }
+      return;
+    case pb::ToWorker::kGiveBack:
+      return pool_.clear_queue(JobId{message.give_back()});
     case pb::ToWorker::kKeepCards:
       return pool_.ledger().keep(
           {message.keep_cards().cards().begin(), message.keep_cards().cards().end()});
@@ -195,7 +202,7 @@ void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
   pool_.stop(now, attempts);
   for (const Attempt& attempt : attempts) {
     courier_->hurry(attempt);
-    last_words_.set(attempt, now + (2 * kStopGrace));
+    last_words_.set(attempt, std::max(now + kStopGrace, pool_.last_grace_end()) + kStopGrace);
   }
 }
 
@@ -218,9 +225,9 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
   pool_.on_exit(now, attempt, std::move(outcome));
 }
 
-void Worker::on_written(const std::string& directory, const Result<>& written) {
+void Worker::on_written(Instant now, const std::string& directory, const Result<>& written) {
   for (const Attempt& attempt : streamer_.on_written(directory, written)) {
-    pool_.fail(attempt, pb::Outcome::OUTPUT_LOST);
+    pool_.fail(now, attempt, pb::Outcome::OUTPUT_LOST);
   }
 }
 
@@ -242,6 +249,7 @@ WorkerEffects Worker::settle(Now now) {
     lose_server(now.instant, fmt::format("no contact with the server for {}: {}",
                                          format_duration(waited), outage_.value_or("no answer")));
   }
+  if (is_due(hurries_at(), now.instant)) pool_.hurry(now.instant);
   if (is_due(complain_at_, now.instant)) {
     effects_.notes.push_back({Level::warn, fmt::format("Still trying: {}", outage_.value_or(""))});
     complain_at_.reset();
@@ -257,6 +265,7 @@ WorkerEffects Worker::settle(Now now) {
   effects_.disk = courier_->take_disk_jobs();
   effects_.stop = pool_.take_stops();
   effects_.drain = pool_.take_drain_orders();
+  effects_.signal = pool_.take_signals();
   effects_.resume_output = relay_.take_resumed();
   for (const Attempt& attempt : streamer_.take_resumed()) effects_.resume_output.push_back(attempt);
   return std::exchange(effects_, {});
@@ -379,7 +388,7 @@ Deadline Worker::next_deadline() const {
                    is_writing_last ? leaving_->stop_writing_at : Deadline{}, ends_at_, complain_at_,
                    pool_.next_deadline(), guest_.next_deadline(), streamer_.next_write(),
                    last_words_.next(), obstacle_.empty() ? Deadline{} : obstacle_over_at_,
-                   courier_->next_deadline(can_talk()), delivers_until(),
+                   courier_->next_deadline(can_talk()), delivers_until(), hurries_at(),
                    drain_ && !leaving_ ? drain_->leave_at : Deadline{},
                    can_talk() ? news : Deadline{}});
 }

@@ -37,6 +37,7 @@ struct WorkerEffects {
   std::map<Attempt, std::shared_ptr<const std::string>> inputs;
   std::vector<Attempt> stop;
   std::vector<DrainOrder> drain;
+  std::vector<SignalOrder> signal;
   std::vector<Attempt> resume_output;
   bool polls_cards = false;        // Answer with on_card_readings().
   AgentEffects agent;              // Tell guest() what comes of it.
@@ -66,7 +67,7 @@ class Worker {
   // False if reading the attempt's output should pause until `resume_output` names it.
   bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
-  void on_written(const std::string& directory, const Result<>& written);
+  void on_written(Instant now, const std::string& directory, const Result<>& written);
   void on_disk_done(Instant now, std::uint64_t number, disk::Answer answer) {
     courier_->on_disk_done(now, number, std::move(answer));
   }
@@ -122,6 +123,7 @@ class Worker {
   void start_tasks(Now now);
   void fetch_inputs(Now now);
   [[nodiscard]] Deadline delivers_until() const;
+  [[nodiscard]] Deadline hurries_at() const;
   void settle_leaving(Instant now);
   void send_notices();
   void send_news(Instant now);

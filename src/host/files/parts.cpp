@@ -136,6 +136,10 @@ core::disk::Answer carry_out(const core::disk::Place& work) {
     moves.emplace_back(work.parts[root], io::resolved(work.destinations.at(root)));
     TRY(check_room_for(moves.back().first, moves.back().second));
   }
+  for (std::size_t root = 0; root < work.asides.size(); ++root) {
+    if (work.asides[root].empty() || work.destinations.at(root).empty()) continue;
+    io::set_aside(work.destinations[root].c_str(), work.asides[root].c_str());
+  }
   std::set<std::string> changed_folders;
   for (const auto& [from, to] : moves) TRY(move_or_merge(from, to, changed_folders));
   for (const std::string& folder : changed_folders) TRY(sync_folder(folder));

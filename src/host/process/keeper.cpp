@@ -80,7 +80,7 @@ class Watchman {
     if (!take(rest, kind)) return false;
 
     Instant deadline;
-    if (kind == Order::hire_shepherd && !fds.empty()) hire(fds.front());
+    if (kind == Order::hire_shepherd && !fds.empty()) hire(fds);
     if (kind == Order::kill_me_at && take(rest, deadline)) kill_worker_at_ = deadline;
     if (kind == Order::bequeath) will_ = rest;
     if (kind == Order::remove_at_end) litter_ = rest;
@@ -88,12 +88,14 @@ class Watchman {
     return true;
   }
 
-  void hire(const io::Fd& socket) {
+  void hire(const std::vector<io::Fd>& sockets) {
+    const io::Fd& socket = sockets.front();
+    if (sockets.size() < 2) return decline(socket, EMFILE);
     const pid_t pid = ::fork();
     if (pid == 0) {
       worker_ = {};
       child_exits_ = {};
-      run_shepherd(socket);
+      run_shepherd(socket, sockets.back());
     }
     if (pid < 0) return decline(socket, errno);
     shepherds_.insert(pid);
@@ -132,12 +134,14 @@ Result<Keeper> Keeper::start() {
   return Keeper{pid, std::move(ends.ours)};
 }
 
-Result<io::Fd> Keeper::hire_shepherd() {
-  io::FdPair ends = TRY(io::make_socket_pair(SOCK_STREAM));
-  if (io::send_with_fds(socket_, order_of(Order::hire_shepherd), {&ends.theirs, 1}) < 0) {
+Result<std::pair<io::Fd, io::Fd>> Keeper::hire_shepherd() {
+  io::FdPair tasks = TRY(io::make_socket_pair(SOCK_STREAM));
+  io::FdPair orders = TRY(io::make_socket_pair(SOCK_SEQPACKET));
+  const std::array theirs{std::move(tasks.theirs), std::move(orders.theirs)};
+  if (io::send_with_fds(socket_, order_of(Order::hire_shepherd), theirs) < 0) {
     return io::fail_with_errno("cannot reach the worker's keeper");
   }
-  return std::move(ends.ours);
+  return std::pair{std::move(tasks.ours), std::move(orders.ours)};
 }
 
 void Keeper::kill_me_at(Instant deadline) {

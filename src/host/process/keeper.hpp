@@ -25,8 +25,9 @@ class Keeper {
  public:
   static Result<Keeper> start();
 
-  // Gives the socket to a new shepherd, which can be written to at once.
-  Result<io::Fd> hire_shepherd();
+  // Gives the two sockets to a new shepherd, which can be written to at once: for tasks, and for
+  // orders.
+  Result<std::pair<io::Fd, io::Fd>> hire_shepherd();
   void kill_me_at(Instant deadline);
   void bequeath(std::string_view will);
   // Whatever has a path that begins like this is to be removed at the end.

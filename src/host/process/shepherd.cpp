@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,6 +16,7 @@
 #include "core/model/messages.hpp"
 #include "core/worker/launch.hpp"
 #include "host/process/declared_files.hpp"
+#include "host/process/memory_watch.hpp"
 #include "host/process/mishap.hpp"
 #include "host/process/task_dir.hpp"
 #include "host/process/task_process.hpp"
@@ -37,17 +39,20 @@ bool take_termination_signal() {
   return ::sigtimedwait(&signals, nullptr, &now) > 0;
 }
 
+Duration cpu_time_of_children() {
+  rusage usage{};
+  ::getrusage(RUSAGE_CHILDREN, &usage);
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1s +
+         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1us;
+}
+
 class Shepherd {
  public:
-  explicit Shepherd(const io::Fd& worker) : worker_(worker) {}
+  Shepherd(const io::Fd& worker, const io::Fd& orders) : worker_(worker), orders_(orders) {}
 
   void serve() {
     pb::Launch launch;
     for (std::vector<io::Fd> fds; receive(launch, fds); fds.clear()) {
-      if (launch.may_be_drained() && !fds.empty()) {
-        std::thread{&Shepherd::heed_drains, this, std::move(fds.back())}.detach();
-        fds.pop_back();
-      }
       pb::Outcome outcome = run(launch, fds);
       outcome.set_hit_bystander(take_termination_signal());
       for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
@@ -61,8 +66,16 @@ class Shepherd {
   // On a thread of its own, since serve() is deaf while its child has yet to exec. The process ends
   // when serve() does.
   [[noreturn]] void guard() {
-    pollfd worker{worker_.get(), POLLRDHUP, 0};
-    while (::poll(&worker, 1, -1) <= 0) continue;
+    std::array<pollfd, 2> events{{{worker_.get(), POLLRDHUP, 0}, {orders_.get(), POLLIN, 0}}};
+    pollfd& worker = events[0];
+    // An order can come just before its task has started.
+    for (std::optional<ShepherdOrder> due; worker.revents == 0;) {
+      if (::poll(events.data(), events.size(), due ? 1 : -1) > 0 && events[1].revents != 0) {
+        due.emplace();
+        if (::read(orders_.get(), &*due, sizeof *due) <= 0) due = {ShepherdOrder::Kind::kill};
+      }
+      if (due && obey(*due)) due.reset();
+    }
     is_stopping_ = true;
     if ((worker.revents & POLLHUP) == 0) {
       signal_descendants(SIGINT);
@@ -73,16 +86,12 @@ class Shepherd {
   }
 
  private:
-  // The first byte begins a drain, and the second ends its grace. No task follows such a one.
-  void heed_drains(const io::Fd& orders) {
-    char order = 0;
-    if (::read(orders.get(), &order, 1) <= 0) return;
+  // False if there was no process to signal.
+  bool obey(ShepherdOrder order) {
+    if (order.kind == ShepherdOrder::Kind::signal) return signal_listeners(order.signal);
     is_draining_ = true;
-    // The task may be just about to start.
-    for (pollfd next{orders.get(), POLLIN, 0}; !terminate_descendants();) {
-      if (::poll(&next, 1, 1) != 0) break;
-    }
-    if (::read(orders.get(), &order, 1) > 0) kill_all();
+    if (order.kind == ShepherdOrder::Kind::kill) kill_all();
+    return terminate_descendants({}, order.signal);
   }
 
   [[noreturn]] static void kill_all() {
@@ -92,23 +101,34 @@ class Shepherd {
     }
   }
 
-  pb::Outcome run(pb::Launch& launch, std::span<const io::Fd> fds) const {
+  pb::Outcome run(pb::Launch& launch, std::span<const io::Fd> fds) {
     const bool has_directory = !launch.task_dir().empty();
     Result<> ready = has_directory ? make_task_dir(launch) : Result<>{};
     if (ready) ready = prepare_declared_files(launch);
     pb::Outcome outcome = core::make_outcome(pb::Outcome::STOPPED);
     if (!ready) outcome = core::not_started(ready.error());
-    if (ready && !is_stopping_ && !is_draining_) outcome = run_task_process(launch, fds);
-    end_stragglers();
+    if (ready && !is_stopping_ && !is_draining_) outcome = run_processes(launch, fds);
     if (const Result<> made = core::is_success(outcome) ? check_outputs(launch) : Result<>{};
         !made) {
-      outcome = core::make_outcome(pb::Outcome::FILES_LOST, 0, made.error().message);
+      outcome.set_kind(pb::Outcome::FILES_LOST);
+      outcome.set_message(made.error().message);
     }
     if (!has_directory) return outcome;
     if (outcome.kind() == pb::Outcome::EXITED && outcome.code() != 0) {
       outcome.set_message(read_error_file(launch.error_file()));
     }
     remove_tree(launch.task_dir());
+    return outcome;
+  }
+
+  pb::Outcome run_processes(pb::Launch& launch, std::span<const io::Fd> fds) {
+    std::optional<MemoryWatch> memory;
+    if (launch.memory_limit() > 0) memory.emplace(launch.memory_limit(), launch.cgroup());
+    pb::Outcome outcome = run_task_process(launch, fds, memory ? memory->cgroup_door() : -1);
+    end_stragglers();
+    if (memory) memory->finish(outcome);
+    const Duration before = std::exchange(cpu_time_, cpu_time_of_children());
+    outcome.mutable_usage()->set_cpu_seconds(static_cast<float>(to_seconds(cpu_time_ - before)));
     return outcome;
   }
 
@@ -136,17 +156,19 @@ class Shepherd {
   }
 
   const io::Fd& worker_;
+  const io::Fd& orders_;
   std::string received_;
+  Duration cpu_time_{};  // Of all its tasks so far.
   std::atomic<bool> is_stopping_ = false;
   std::atomic<bool> is_draining_ = false;
 };
 
 }  // namespace
 
-void run_shepherd(const io::Fd& worker) {
+void run_shepherd(const io::Fd& worker, const io::Fd& orders) {
   ::prctl(PR_SET_NAME, "tl-shepherd");
   adopt_orphans();
-  Shepherd shepherd{worker};
+  Shepherd shepherd{worker, orders};
   try {
     std::thread{&Shepherd::guard, &shepherd}.detach();
     shepherd.serve();

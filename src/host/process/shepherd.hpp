@@ -6,8 +6,12 @@
 //   the worker sends a Launch    the shepherd answers with an Outcome, once the tree is gone
 //   it shuts down its sending    the task is stopped, gently first; the shepherd then exits
 //   it dies                      the task is killed at once
+//
+// A second socket takes a ShepherdOrder at any time. No task may follow one that has had an order,
+// since that could be meant for either.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -19,7 +23,14 @@ class MessageLite;
 
 namespace towline::host {
 
-[[noreturn]] void run_shepherd(const io::Fd& worker);
+struct ShepherdOrder {
+  enum class Kind : std::uint8_t { signal, begin_grace, kill };
+
+  Kind kind{};
+  std::uint8_t signal = 0;
+};
+
+[[noreturn]] void run_shepherd(const io::Fd& worker, const io::Fd& orders);
 // Answers in place of a shepherd for which the machine had no room.
 void decline(const io::Fd& worker, int error);
 

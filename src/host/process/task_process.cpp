@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #include "core/worker/environment.hpp"
 #include "core/worker/launch.hpp"
 #include "host/process/mishap.hpp"
+#include "io/files.hpp"
 
 namespace towline::host {
 namespace {
@@ -30,7 +32,9 @@ struct Recipe {
   std::vector<char*> envp;
   char* cwd = nullptr;
   std::array<char*, 2> paths{};  // For stdout and stderr, where they go to files.
+  std::array<std::string, 2> asides;
   std::array<int, 2> pipes{-1, -1};
+  int cgroup_door = -1;
   std::string stdin_path;
   std::optional<mode_t> umask;
   Mishap mishap;
@@ -66,6 +70,7 @@ int open_output(char* path) {
   sigset_t no_signals;
   ::sigemptyset(&no_signals);
   ::sigprocmask(SIG_SETMASK, &no_signals, nullptr);
+  if (recipe.cgroup_door >= 0) std::ignore = ::write(recipe.cgroup_door, "0", 1);
   if (recipe.umask) ::umask(*recipe.umask);
 
   if (::chdir(recipe.cwd) != 0) {
@@ -77,6 +82,10 @@ int open_output(char* path) {
     const int fd = ::open(recipe.stdin_path.c_str(), O_RDONLY | O_CLOEXEC);
     if (fd < 0) give_up(recipe, Step::read_from, recipe.stdin_path.c_str());
     ::dup2(fd, STDIN_FILENO);
+  }
+  for (std::size_t channel = 0; channel < recipe.paths.size(); ++channel) {
+    if (recipe.asides[channel].empty()) continue;
+    io::set_aside(recipe.paths[channel], recipe.asides[channel].c_str());
   }
   for (std::size_t channel = 0; channel < recipe.paths.size(); ++channel) {
     char* path = recipe.paths[channel];
@@ -104,8 +113,8 @@ pid_t start(Recipe& recipe) {
 
 }  // namespace
 
-pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds) {
-  Recipe recipe;
+pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, int cgroup_door) {
+  Recipe recipe{.cgroup_door = cgroup_door};
   for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
   recipe.argv.push_back(nullptr);
   recipe.envp = core::merge_environment(environ, launch);
@@ -115,6 +124,7 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds) {
   for (std::size_t channel = 0; channel < sinks.size(); ++channel) {
     if (sinks[channel]->kind() == pb::Sink::FILE) {
       recipe.paths[channel] = sinks[channel]->mutable_path()->data();
+      if (!launch.aside().empty()) recipe.asides[channel] = sinks[channel]->path() + launch.aside();
     }
     if (core::is_piped(*sinks[channel])) {
       if (fds.empty()) return no_room(EMFILE);  // The kernel drops those that we have no room for.
@@ -130,12 +140,18 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds) {
 
   const pid_t pid = start(recipe);
   int status = 0;
+  long peak_kib = 0;
   for (pid_t reaped = 0; pid > 0 && reaped != pid;) {
-    reaped = ::waitpid(-1, &status, __WALL);  // Orphans too.
+    rusage usage{};
+    reaped = ::wait4(-1, &status, __WALL, &usage);  // Orphans too.
+    peak_kib = std::max(peak_kib, usage.ru_maxrss);
   }
   if (recipe.mishap.step != Step::none) return explain(recipe.mishap, launch.cwd(), recipe.envp);
-  if (WIFSIGNALED(status)) return core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status));
-  return core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
+  pb::Outcome outcome = WIFSIGNALED(status)
+                            ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
+                            : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
+  outcome.mutable_usage()->set_peak_kib(static_cast<std::uint32_t>(std::min<long>(peak_kib, UINT32_MAX)));
+  return outcome;
 }
 
 }  // namespace towline::host

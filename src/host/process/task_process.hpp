@@ -9,10 +9,11 @@
 namespace towline::host {
 
 // Returns when that process has ended; its descendants may live on. `fds` are the pipes of the
-// launch's piped sinks, stdout first, and then its stdin if it has one.
+// launch's piped sinks, stdout first, and then its stdin if it has one. `cgroup_door` is -1, or
+// the list of processes of a cgroup that it is to join. The outcome has the largest process's peak.
 //
 // The new process itself makes its directories and opens its files. So when one of those calls
 // hangs, the task can still be stopped like any other: by killing it.
-pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds);
+pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, int cgroup_door);
 
 }  // namespace towline::host

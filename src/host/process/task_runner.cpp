@@ -10,7 +10,6 @@
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
 #include "core/worker/launch.hpp"
-#include "host/process/shepherd.hpp"
 #include "host/process/task_dir.hpp"
 #include "io/log.hpp"
 
@@ -51,13 +50,7 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
   }
   std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
   if (input) theirs.push_back(TRY(file_with(input)));
-  io::FdPair drain_orders;
-  if (launch.may_be_drained()) {
-    drain_orders = TRY(io::make_socket_pair(SOCK_STREAM));
-    theirs.push_back(std::move(drain_orders.theirs));
-  }
   std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd());
-  shepherd->drain_orders = std::move(drain_orders.ours);
   shepherd->attempt = attempt;
   shepherd->pipes = std::move(pipes);
   shepherd->task_dir = launch.task_dir();
@@ -90,7 +83,7 @@ Result<std::unique_ptr<TaskRunner::Shepherd>> TaskRunner::take_shepherd() {
     return shepherd;
   }
   shepherd = std::make_unique<Shepherd>();
-  shepherd->socket = TRY(keeper_.hire_shepherd());
+  std::tie(shepherd->socket, shepherd->orders) = TRY(keeper_.hire_shepherd());
   io::set_nonblocking(shepherd->socket);
   shepherd->watch.emplace(loop_, shepherd->socket, For::reading,
                           [this, self = shepherd.get()] { on_ready(*self); });
@@ -116,10 +109,10 @@ void TaskRunner::stop(const Attempt& attempt) {
   }
 }
 
-void TaskRunner::drain(const Attempt& attempt) {
+void TaskRunner::order(const Attempt& attempt, ShepherdOrder order) {
   if (const auto* shepherd = find_in(busy_, attempt)) {
     (*shepherd)->is_dismissed = true;
-    ::send((*shepherd)->drain_orders.get(), "!", 1, MSG_NOSIGNAL);
+    ::send((*shepherd)->orders.get(), &order, sizeof order, MSG_NOSIGNAL | MSG_DONTWAIT);
   }
 }
 
@@ -172,7 +165,6 @@ void TaskRunner::finish(Shepherd& shepherd, pb::Outcome outcome) {
   }
   io::log(Level::debug, "Task {}@{} has ended", raw(attempt.job), raw(attempt.task));
   shepherd.pipes.clear();
-  shepherd.drain_orders = {};
   shepherd.received.clear();
   auto entry = busy_.extract(attempt);
   if (!shepherd.is_dismissed && outcome.kind() != pb::Outcome::NO_ROOM) {

@@ -12,6 +12,7 @@
 
 #include "base/ids.hpp"
 #include "host/process/keeper.hpp"
+#include "host/process/shepherd.hpp"
 #include "io/background.hpp"
 #include "launch.pb.h"
 #include "relay.pb.h"
@@ -34,8 +35,7 @@ class TaskRunner {
 
   void start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
   void stop(const Attempt& attempt);
-  // The second call for an attempt ends its grace.
-  void drain(const Attempt& attempt);
+  void order(const Attempt& attempt, ShepherdOrder order);
   void resume_output(const Attempt& attempt);
 
  private:
@@ -47,10 +47,10 @@ class TaskRunner {
 
   struct Shepherd {
     io::Fd socket;
+    io::Fd orders;
     std::optional<io::Watch> watch;
     std::optional<Attempt> attempt;
     std::list<Pipe> pipes;
-    io::Fd drain_orders;
     std::string task_dir;
     std::string unsent;
     std::string received;

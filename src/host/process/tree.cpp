@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <csignal>
 #include <map>
 #include <optional>
@@ -85,14 +86,44 @@ std::size_t signal_descendants(int signal, const std::set<pid_t>& spared) {
   return found.size() - 1;
 }
 
-bool terminate_descendants(const std::set<pid_t>& spared) {
+std::vector<pid_t> descendants() {
+  std::vector<pid_t> found = with_descendants({::getpid()}, {});
+  found.erase(found.begin());
+  return found;
+}
+
+std::uint64_t number_after(std::string_view label, std::string_view lines, int base) {
+  const std::size_t at = lines.find(label);
+  if (at == std::string_view::npos) return 0;
+  const std::string_view rest = trim(lines.substr(at + label.size()));
+  std::uint64_t number = 0;
+  std::from_chars(rest.data(), rest.data() + rest.size(), number, base);
+  return number;
+}
+
+bool signal_listeners(int signal) {
+  const std::vector<pid_t> all = descendants();
+  std::vector<pid_t> listeners = all;
+  // Every shell has a handler for the one, and the other is meant for all that were stopped.
+  if (signal != SIGINT && signal != SIGCONT) {
+    std::erase_if(listeners, [&](pid_t pid) {
+      const auto status = io::read_file(fmt::format("/proc/{}/status", pid), limits::kMiB);
+      const std::uint64_t caught = number_after("\nSigCgt:", status.value_or(""), 16);
+      return ((caught >> static_cast<unsigned>(signal - 1)) & 1U) == 0;
+    });
+  }
+  for (const pid_t pid : listeners.empty() ? all : listeners) ::kill(pid, signal);
+  return !all.empty();
+}
+
+bool terminate_descendants(const std::set<pid_t>& spared, int signal) {
   constexpr int kMostSweeps = 10;
   std::size_t found = signal_descendants(SIGSTOP, spared);
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
     const std::size_t before = std::exchange(found, signal_descendants(SIGSTOP, spared));
     if (found == before) break;
   }
-  const bool has_any = signal_descendants(SIGTERM, spared) > 0;
+  const bool has_any = signal_descendants(signal, spared) > 0;
   signal_descendants(SIGCONT, spared);
   return has_any;
 }

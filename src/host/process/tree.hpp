@@ -6,8 +6,11 @@
 
 #include <sys/types.h>
 
+#include <csignal>
+#include <cstdint>
 #include <set>
 #include <string_view>
+#include <vector>
 
 #include "base/time.hpp"
 
@@ -18,9 +21,18 @@ void adopt_orphans();
 // Parents before their children. Gives how many there were. The `spared` keep their subtrees too.
 std::size_t signal_descendants(int signal, const std::set<pid_t>& spared = {});
 
-// SIGTERM, once each. They are stopped meanwhile, so that none can start a process which is missed.
+// To those that have a handler for it, or if none has, to all. So neither a script around a program
+// that listens, nor a program under a script that does, is killed by it. False if there were none.
+bool signal_listeners(int signal);
+
+// Once each. They are stopped meanwhile, so that none can start a process which is missed.
 // False if there were none.
-bool terminate_descendants(const std::set<pid_t>& spared = {});
+bool terminate_descendants(const std::set<pid_t>& spared = {}, int signal = SIGTERM);
+
+std::vector<pid_t> descendants();
+
+// What follows the label in one of a process's files of "Label: value" lines.
+std::uint64_t number_after(std::string_view label, std::string_view lines, int base = 10);
 
 // For a tree whose root has died: kills each process that was started with that NAME=VALUE, and its
 // descendants. False if there was none.
