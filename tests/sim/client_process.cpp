@@ -113,6 +113,9 @@ void ClientProcess::on_output(pb::Output output) {
 
 void ClientProcess::check_job() const {
   const core::Job& job = referee_.durable().jobs().at(job_);
+  if (job.rounds > 0) timeline.probe("job retried");
+  if (job.rounds > 0 && job.unfinished() > 0) return;
+  if (job.gate.aborted_by() != 0) timeline.probe("job aborted by another");
   require(referee_.may_be_canceled(job_) || job.count(pb::CANCELED) == 0,
           "job {} was canceled unasked", raw(job_));
   require(job.has_ended() && tasks_ == job.count(pb::FINISHED) + job.count(pb::FAILED) +

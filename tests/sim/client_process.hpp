@@ -34,6 +34,7 @@ class ClientProcess : public Process {
   ClientProcess(Network& network, Referee& referee, Errand errand);
 
   [[nodiscard]] JobId job() const { return job_; }
+  [[nodiscard]] bool forgets() const { return errand_.forgets; }
   [[nodiscard]] bool is_done() const { return is_exiting(); }
 
  private:

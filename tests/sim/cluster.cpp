@@ -30,6 +30,7 @@ pb::WorkerConfig worker_config(std::uint32_t cpus) {
   config.set_heartbeat(Duration{8s}.count());
   config.mutable_agent();
   config.set_knows_files(true);
+  config.set_knows_policy(true);
   return config;
 }
 
@@ -106,8 +107,14 @@ std::size_t Cluster::open_allocations() const {
 
 bool Cluster::is_at_rest() {
   const auto holds_nothing = [](const auto& entry) { return entry.second.is_idle(); };
-  return !referee.is_anything_alive() && std::ranges::all_of(clients, &ClientProcess::is_done) &&
-         disk.unsynced().empty() && std::ranges::all_of(server().state().workers(), holds_nothing);
+  // Its client may have seen an earlier end.
+  const auto is_retried = [](const auto& entry) {
+    return entry.second.rounds > 0 && entry.second.unfinished() > 0;
+  };
+  return !referee.is_anything_alive() &&
+         std::ranges::none_of(server().state().jobs(), is_retried) &&
+         std::ranges::all_of(clients, &ClientProcess::is_done) && disk.unsynced().empty() &&
+         std::ranges::all_of(server().state().workers(), holds_nothing);
 }
 
 void Cluster::settle() {
@@ -116,8 +123,7 @@ void Cluster::settle() {
     return is_at_rest() && snapshot_of(server().state()) == snapshot_of(referee.durable());
   });
   require(server().state().unfinished_jobs().empty(), "a job that nobody waits for is unfinished");
-  require(snapshot_of(replay(disk.synced())) == snapshot_of(referee.durable()),
-          "a restart would not give the same state");
+  require_same(replay(disk.synced()), server().state(), "a restart");
 }
 
 }  // namespace towline::sim

@@ -110,7 +110,7 @@ void GpuBox::on_drain(WallTime now, const core::DrainOrder& order) {
                    "a holder was killed within its grace");
   }
   require(!std::exchange(user.drained_at, timeline_.now()), "a holder was drained twice");
-  if (order.why.contains("released")) return;
+  if (order.why.empty() || order.why.contains("released")) return;
   require(!user.spec.terms().is_pinned(), "a pinned holder was drained");
   if (order.why.contains("window")) {
     timeline_.probe("window closed");

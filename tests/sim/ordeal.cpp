@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/bad_days.hpp"
 #include "sim/card_ordeal.hpp"
 #include "sim/cluster.hpp"
 #include "sim/fleet_ordeal.hpp"
@@ -17,7 +18,10 @@ namespace {
 class Ordeal {
  public:
   Ordeal(std::uint64_t seed, bool is_traced)
-      : cluster_(seed, is_traced), random_(cluster_.timeline.random), has_files_(seed % 4 == 3) {
+      : cluster_(seed, is_traced),
+        random_(cluster_.timeline.random),
+        has_files_(seed % 4 == 3),
+        is_bad_day_(seed % 4 == 1 || seed % 8 == 7) {
     if (has_files_) write_inputs(home(), 0);
   }
 
@@ -27,6 +31,7 @@ class Ordeal {
     const auto length = any_of<Duration>(random_, {200ms, 2s, 20s});
     sprinkle(1 + random_.below(4), length / 4, [this] { add_worker(); });
     sprinkle(1 + random_.below(4), length / 2, [this, length] { add_client(length); });
+    if (is_bad_day_) spoil_the_day(length);
     std::vector<Fault> all = faults();
     if (has_files_) std::ranges::move(file_faults(), std::back_inserter(all));
     // Each run has its own few kinds of fault. With all at once, some would hide others.
@@ -44,6 +49,7 @@ class Ordeal {
     cluster_.timeline.trace("healing");
     cluster_.run_until([this] { return !is_stopping_ || !cluster_.server().is_alive(); });
     is_stopping_ = false;
+    if (is_bad_day_) keep_releasing(cluster_);
     cluster_.add_worker(largest_worker());
     cluster_.add_worker(largest_worker());
     cluster_.settle();
@@ -102,6 +108,16 @@ class Ordeal {
     };
   }
 
+  void spoil_the_day(Duration length) {
+    steer_at_random(cluster_, length);
+    sprinkle(random_.below(2), length, [this, length] { add_client(length); });
+    sprinkle(any_of<std::uint64_t>(random_, {0, 1, 1, 2}), length / 2, [this] {
+      add_worker().defect = any_of(random_, {Defect::lacks_programs, Defect::fails_programs});
+    });
+    sprinkle(random_.below(2), length,
+             on_any(cluster_.workers, [this](auto& each) { each.drain(random_.between(0s, 2s)); }));
+  }
+
   Tree& home() { return cluster_.referee.home(); }
 
   void crash_in_a_transfer() {
@@ -130,15 +146,18 @@ class Ordeal {
   void add_client(Duration length) {
     Errand errand = random_errand(random_, length);
     if (has_files_) involve_files(random_, errand);
+    if (is_bad_day_) involve_policy(cluster_, errand);
     cluster_.add_client(std::move(errand));
   }
 
-  void add_worker() {
+  WorkerProcess& add_worker() {
     pb::WorkerConfig config = random_worker(random_);
     if (has_files_) involve_files(random_, config);
+    if (!config.has_hardware() || (is_bad_day_ && random_.one_in(10))) config.clear_knows_policy();
     WorkerProcess& worker = cluster_.add_worker(config);
     if (is_stopping_) worker.excuse();
     if (has_faulted_) worker.on_fault();
+    return worker;
   }
 
   void kill_worker(WorkerProcess& worker) {
@@ -216,6 +235,7 @@ class Ordeal {
   Cluster cluster_;
   Random& random_;
   bool has_files_;
+  bool is_bad_day_;
   std::uint32_t input_version_ = 0;
   bool has_faulted_ = false;
   bool is_stopping_ = false;

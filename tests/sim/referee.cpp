@@ -1,30 +1,10 @@
 #include "sim/referee.hpp"
 
 #include "base/containers.hpp"
-#include "core/journal/records.hpp"
-#include "core/journal/snapshot.hpp"
 #include "core/model/messages.hpp"
 #include "sim/task_files.hpp"
 
 namespace towline::sim {
-
-std::string snapshot_of(const core::State& state) {
-  std::string bytes;
-  std::ignore = core::journal::write_snapshot(state, [&](std::string_view piece) {
-    bytes += piece;
-    return Result<>{};
-  });
-  return bytes;
-}
-
-core::State replay(std::string_view journal) {
-  core::State state;
-  const auto scan =
-      core::journal::scan(journal, [&](pb::Fact fact) { state.apply(std::move(fact)); });
-  require(scan && scan->damage.empty() && scan->end == journal.size(),
-          "the journal does not load whole");
-  return state;
-}
 
 void Referee::on_durable(pb::Fact fact) {
   if (fact.has_submitted()) on_submitted(fact.submitted());
@@ -44,7 +24,11 @@ void Referee::on_durable(pb::Fact fact) {
   std::vector<TaskKey> reported;
   for (const pb::Progress& progress : fact.reported().progress()) {
     reported.push_back(core::attempt_from(progress.attempt()).key());
+    on_result(progress);
   }
+  if (fact.has_retried()) reopen(JobId{fact.retried()}, std::nullopt);
+  if (fact.has_benched()) reopen(JobId{fact.benched().job()}, WorkerId{fact.benched().worker()});
+  policies_.on_durable(fact);
   durable_.apply(std::move(fact));
   for (const TaskKey key : reported) check_result(key);
 }
@@ -57,6 +41,27 @@ void Referee::on_submitted(const pb::Fact::Submitted& fact) {
     for (const std::uint32_t dep : task.deps()) {
       tasks_[{JobId{fact.job()}, TaskId{task.id()}}].deps.push_back(TaskId{graph.at(dep).id()});
     }
+  }
+}
+
+void Referee::on_result(const pb::Progress& result) {
+  const Attempt attempt = core::attempt_from(result.attempt());
+  if (core::is_success(result.outcome()) || result.outcome().kind() == pb::Outcome::STOPPED) return;
+  Run* run = find_in(tasks_[attempt.key()].runs, attempt.instance);
+  if (run != nullptr) run->may_be_followed = true;
+}
+
+// The results that a `job retry` may undo, or the bench of that worker.
+void Referee::reopen(JobId job, std::optional<WorkerId> only_of) {
+  for (auto each = tasks_.lower_bound({job, {}}); each != tasks_.end() && each->first.job == job;
+       ++each) {
+    Truth& truth = each->second;
+    const core::TaskRecord task = durable_.find(each->first).value_or(core::TaskRecord{});
+    const bool is_meant = only_of ? task.state == pb::FAILED && task.worker == only_of
+                                  : task.state == pb::FAILED || task.state == pb::ABORTED;
+    if (!is_meant) continue;
+    truth.recorded.reset();
+    for (auto& [instance, run] : truth.runs) run.may_be_followed |= !only_of;
   }
 }
 
@@ -73,13 +78,18 @@ void Referee::check_deps(TaskKey key) {
 
 void Referee::check_aborts(const core::Job& job) const {
   if (job.max_fails && job.count(pb::FAILED) > *job.max_fails) return;
+  if (const core::Job* cause = find_in(durable_.jobs(), JobId{job.gate.aborted_by()})) {
+    return require(cause->unsuccessful() > 0, "job {} is aborted without cause", raw(job.id));
+  }
   for (auto place = job.first_from(0); place; place = job.first_from(raw(job.id_at(*place)) + 1)) {
     const Truth* truth = find_in(tasks_, TaskKey{job.id, job.id_at(*place)});
     const bool is_doomed = truth != nullptr && std::ranges::any_of(truth->deps, [&](TaskId dep) {
                              const pb::TaskState state = job.at(job.find(dep).value()).state;
-                             return state == pb::FAILED || state == pb::ABORTED;
+                             return job.rounds > 0 ? state != pb::FINISHED
+                                                   : state == pb::FAILED || state == pb::ABORTED;
                            });
-    require(is_doomed == (job.at(*place).state == pb::ABORTED),
+    const pb::TaskState state = job.at(*place).state;
+    require(is_doomed == (state == pb::ABORTED) || (job.rounds > 0 && state == pb::CANCELED),
             "{}@{} is aborted without cause, or not with one", raw(job.id), raw(job.id_at(*place)));
   }
 }
@@ -87,10 +97,15 @@ void Referee::check_aborts(const core::Job& job) const {
 void Referee::check_result(TaskKey key) {
   const core::Job* job = find_in(durable_.jobs(), key.job);
   if (job == nullptr) return;
-  const pb::TaskInfo task = job->describe(job->find(key.task).value());
+  const core::Place place = job->find(key.task).value();
+  pb::TaskInfo task = job->describe(place);
+  task.clear_reruns();  // A bench changes what earlier attempts have cost.
   Truth& truth = tasks_[key];
-  if (!truth.recorded && core::has_ended(task.state())) truth.recorded = task.SerializeAsString();
-  require(!truth.recorded || truth.recorded == task.SerializeAsString(),
+  if (!truth.recorded && core::has_ended(task.state())) {
+    truth.recorded = task;
+    if (task.state() == pb::FAILED) policies_.check_failed(*job, place);
+  }
+  require(!truth.recorded || truth.recorded->SerializeAsString() == task.SerializeAsString(),
           "promise 3: the result of {}@{} changed", raw(key.job), raw(key.task));
   const bool claims_own_end = task.state() == pb::FINISHED ||
                               (task.has_failure() && task.failure().kind() == pb::Outcome::EXITED);
@@ -98,7 +113,7 @@ void Referee::check_result(TaskKey key) {
   require(!claims_own_end ||
               (run != nullptr && run->outcome && run->outcome->code() == task.failure().code()),
           "promise 3: the result of {}@{} is not what happened", raw(key.job), raw(key.task));
-  if (task.state() == pb::FINISHED) check_outputs(home_, *job, job->find(key.task).value());
+  if (task.state() == pb::FINISHED) check_outputs(home_, *job, place);
   require(task.failure().kind() != pb::Outcome::SIGNALED &&
               task.failure().kind() != pb::Outcome::FILES_LOST &&
               task.failure().kind() != pb::Outcome::NO_ROOM,
@@ -147,7 +162,7 @@ void Referee::on_worker_sends(Token worker, const pb::FromWorker& message) {
 }
 
 void Referee::on_said_to_be_over(JobId job) const {
-  require(!durable_.unfinished_jobs().contains(job),
+  require(!durable_.unfinished_jobs().contains(job) || durable_.jobs().at(job).rounds > 0,
           "promise 1: job {} is said to be over, but not on disk", raw(job));
 }
 
@@ -178,7 +193,8 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
   for (const auto& [instance, earlier] : truth.runs) {
     require(attempt.instance != instance, "promise 3: {} ran again as the same instance", name);
     const core::Job* job = find_in(durable_.jobs(), attempt.job);
-    require(job == nullptr || !job->lot_at(job->find(attempt.task).value()).never_restart,
+    require(job == nullptr || earlier.may_be_followed ||
+                !job->lot_at(job->find(attempt.task).value()).never_restart,
             "{} was restarted against its wish", name);
     if (unleashed_.contains(earlier.worker) || unleashed_.contains(worker)) continue;
     require(!earlier.is_alive, "promise 3: {} is alive twice", name);
@@ -186,10 +202,12 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
     const bool may_have_lost_a_node =
         earlier.has_other_nodes && earlier.outcome && !core::is_success(*earlier.outcome);
     require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node ||
-                earlier.is_drained,
+                earlier.is_drained || earlier.may_be_followed,
             "promise 2: {} ran again, though its worker lives", name);
   }
   truth.runs[attempt.instance] = {.worker = worker, .has_other_nodes = launch.files_size() > 0};
+  const std::uint32_t alive = unleashed_.contains(worker) ? 0 : ++alive_by_job_[attempt.job];
+  policies_.on_launch(config, attempt, launch, may_be_stopped(attempt.job) ? 0 : alive);
   ++alive_;
   ++launches_;
 }
@@ -210,6 +228,7 @@ void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome
   run.is_alive = false;
   if (!run.is_drained) run.outcome = std::move(outcome);
   --alive_;
+  if (!unleashed_.contains(run.worker)) --alive_by_job_[attempt.job];
   ledger_.give_back(attempt);
 }
 

@@ -5,7 +5,7 @@
 //   3. A task has exactly one recorded result, and never two live attempts.
 //
 // Also, no resource is given out twice, and a task runs only after its dependencies. It has
-// finished only once its outputs are on disk.
+// finished only once its outputs are on disk. Policies has the rules for running again.
 #pragma once
 
 #include <map>
@@ -17,13 +17,13 @@
 #include "core/server/outgoing.hpp"
 #include "sim/agents.hpp"
 #include "sim/ledger.hpp"
+#include "sim/policies.hpp"
+#include "sim/programs.hpp"
+#include "sim/states.hpp"
 #include "sim/timeline.hpp"
 #include "sim/tree.hpp"
 
 namespace towline::sim {
-
-std::string snapshot_of(const core::State& state);
-core::State replay(std::string_view journal);
 
 class Referee {
  public:
@@ -47,6 +47,10 @@ class Referee {
   void on_drained(const Attempt& attempt) {
     tasks_.at(attempt.key()).runs.at(attempt.instance).is_drained = true;
   }
+  // Of its worker's end, perhaps, after which a failure is no result.
+  void on_warned(const Attempt& attempt) {
+    tasks_.at(attempt.key()).runs.at(attempt.instance).may_be_followed = true;
+  }
   // With an outcome if it ran to its own end.
   void on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome);
   // Gives its contact.
@@ -66,6 +70,7 @@ class Referee {
   }
   [[nodiscard]] bool is_anything_alive() const { return alive_ > 0 || agents_.alive() > 0; }
   Agents& agents() { return agents_; }
+  Programs& programs() { return programs_; }
   // The submitter's files.
   Tree& home() { return home_; }
 
@@ -75,6 +80,7 @@ class Referee {
     bool is_alive = true;
     bool has_other_nodes = false;
     bool is_drained = false;
+    bool may_be_followed = false;  // Whether it is, is for `policies_` to judge.
     std::optional<pb::Outcome> outcome;
   };
 
@@ -83,18 +89,23 @@ class Referee {
     int assignments_on_disk = 0;
     int assignments_sent = 0;
     int assignments_allowed = 60;  // Beyond one for each launch, which may free units.
-    std::optional<std::string> recorded;
+    std::optional<pb::TaskInfo> recorded;
     std::vector<TaskId> deps;
     core::State::Cordons cordons;
   };
 
   void on_submitted(const pb::Fact::Submitted& fact);
+  void on_result(const pb::Progress& result);
+  void reopen(JobId job, std::optional<WorkerId> only_of);
   void check_deps(TaskKey key);
   void check_result(TaskKey key);
   void check_recorded(WorkerId worker, std::uint64_t number);
 
   core::State durable_;
   std::map<TaskKey, Truth> tasks_;
+  Policies policies_{durable_};
+  Programs programs_;
+  std::map<JobId, std::uint32_t> alive_by_job_;
   Ledger ledger_;
   Agents agents_;
   Tree home_;

@@ -1,11 +1,14 @@
 #include "sim/server_process.hpp"
 
 #include "core/journal/records.hpp"
+#include "core/server/inquiry.hpp"
 #include "node/server_node.hpp"
 #include "sim/task_files.hpp"
 
 namespace towline::sim {
 namespace {
+
+constexpr std::uint32_t kStepsPerQuestion = 16;
 
 core::ServerOptions options(Random& random) {
   core::ServerOptions options;
@@ -50,6 +53,7 @@ void Disk::keep(std::string_view bytes) {
 
 void Disk::compact() {
   synced_ = snapshot_of(replay(synced_));
+  require_same(replay(synced_), referee_.durable(), "a snapshot");
   timeline_.probe("journal compacted");
 }
 
@@ -80,11 +84,45 @@ void ServerProcess::on_death(bool silently) {
   if (silently) referee_.home().lose_power(timeline);
 }
 
+std::vector<std::string> ServerProcess::why(JobId job, std::optional<TaskId> task) {
+  pb::Request::Why question;
+  question.set_job(raw(job));
+  if (task) question.set_task(raw(*task));
+  const pb::Reply reply = server_.why(now(), question).value();
+  std::vector<std::string> kinds;
+  std::uint64_t explained = 0;
+  for (const pb::Reason& reason : reply.reasons().reasons()) {
+    kinds.push_back(reason.kind());
+    if (reason.kind() != core::kNoReason) explained += reason.tasks();
+  }
+  const std::uint64_t waiting = !task ? reply.reasons().job().counts().waiting()
+                                : reply.reasons().task().state() <= pb::ASSIGNED ? 1
+                                                                                 : 0;
+  require(explained >= waiting && std::ranges::count(kinds, core::kNoReason) == 0,
+          "a task of job {} waits without a reason", raw(job));
+  return kinds;
+}
+
+// Jobs and their tasks take turns, which leaves the run's chance alone.
+void ServerProcess::ask_why() {
+  const std::set<JobId>& jobs = state().unfinished_jobs();
+  if (++steps_ % kStepsPerQuestion != 0 || jobs.empty()) return;
+  const std::uint32_t turn = steps_ / kStepsPerQuestion;
+  const core::Job& job =
+      state().jobs().at(*std::next(jobs.begin(), static_cast<int>(turn % jobs.size())));
+  for (const std::string& kind : why(job.id)) timeline.probes.insert("why: " + kind);
+  why(job.id, job.id_at(job.first_from((std::uint64_t{turn} * 7) % job.next_id()).value()));
+}
+
 void ServerProcess::step() {
   core::ServerEffects effects = node::step_server(now(), endpoint, server_);
-  for (const Note& note : effects.notes) timeline.trace("server: {}", note.text);
+  for (const Note& note : effects.notes) {
+    timeline.trace("server: {}", note.text);
+    if (note.text.contains("is benched")) timeline.probe("worker benched");
+  }
   for (const core::Outgoing& outgoing : effects.send) referee_.on_server_sends(outgoing);
   if (effects.exit) return exit();
+  ask_why();
   for (const core::ProviderCall& call : effects.calls) {
     providers_.batch(call, [this, call](const core::ProviderAnswer& answer) {
       post([this, call, answer] { server_.on_provider_answer(now(), call, answer); });

@@ -54,8 +54,11 @@ class ServerProcess : public Process {
   void shut_down(core::Shutdown how);
   void hear_of_death(WorkerId worker);
   [[nodiscard]] const core::State& state() const { return server_.state(); }
+  // The kinds of reason, in order. Throws if a task that waits has none.
+  std::vector<std::string> why(JobId job, std::optional<TaskId> task = {});
 
  private:
+  void ask_why();
   void step() override;
   [[nodiscard]] Deadline next_deadline() const override { return server_.next_deadline(); }
   void on_death(bool silently) override;
@@ -64,6 +67,7 @@ class ServerProcess : public Process {
   Referee& referee_;
   Providers providers_;
   core::Server server_;
+  std::uint32_t steps_ = 0;
 };
 
 }  // namespace towline::sim

@@ -42,6 +42,7 @@ void use_inputs(Tree& tree, const pb::Launch& launch) {
 
 // A worker that finishes its tasks without a server may do so after their next attempt.
 void write_outputs(Tree& tree, const Attempt& attempt, const pb::Launch& launch) {
+  if (launch.out().kind() == pb::Sink::FILE) tree.put(launch.out().path(), product_of(attempt));
   for (const pb::Launch::Declared& output : launch.outputs()) {
     for (const std::string& path : files_of_output(output.path())) {
       const Tree::File* earlier = tree.find(path);

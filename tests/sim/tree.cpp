@@ -185,6 +185,8 @@ disk::Answer Tree::place(const disk::Place& work) {
       require(version_of(file.contents).has_value(), "{} appeared, but not whole", path);
       require(earlier == nullptr || version_of(earlier->contents) <= version_of(file.contents),
               "an older attempt has replaced {}", path);
+      const std::string aside = root < work.asides.size() ? work.asides[root] : "";
+      if (earlier != nullptr && !aside.empty()) files_.try_emplace(aside, *earlier);
       files_[path] = file;
     }
     std::ignore = remove(work.parts[root]);

@@ -16,13 +16,6 @@ constexpr std::size_t kBytesPerRead = 530'000;
 
 }  // namespace
 
-void set_program(pb::TaskSpec& task, Duration longest, int exit_code) {
-  task.add_args(std::to_string(longest / 1us));
-  task.add_args(std::to_string(exit_code));
-  task.add_args(std::to_string(task.time_limit()));
-  task.set_submit_dir("/");
-}
-
 std::string output_of(const Attempt& attempt) {
   if (raw(attempt.task) % 5 == 4) return "";
   const bool is_verbose = raw(attempt.job) == 2 && raw(attempt.task) == 3;
@@ -96,16 +89,14 @@ void WorkerProcess::step() {
   if (effects.watchdog) arm_watchdog(*effects.watchdog);
   for (const auto& [attempt, launch] : effects.start) start(attempt, launch);
   for (const Attempt& attempt : effects.stop) {
-    const Task* task = find_in(tasks_, attempt);
-    if (task == nullptr) continue;
-    const bool has_lost_output = task->is_streamed && has_failed_a_write_;
-    referee_.on_stop(attempt,
-                     is_excused_ || has_lost_output || is_due(task->time_limit, timeline.now()));
+    if (!tasks_.contains(attempt)) continue;
+    check_stop(attempt);
     timeline.after(timeline.random.between(0s, core::kStopGrace), [this, attempt] {
       end_task(attempt, core::make_outcome(pb::Outcome::SIGNALED, 2));
     });
   }
   for (const core::DrainOrder& order : effects.drain) drain(order);
+  for (const core::SignalOrder& order : effects.signal) signal(order);
   if (effects.polls_cards) poll_cards();
   for (const Attempt& attempt : effects.resume_output) {
     timeline.probe("output paused");
@@ -118,10 +109,11 @@ void WorkerProcess::step() {
   for (const core::disk::Job& job : effects.disk) start_disk_job(job);
   if (!effects.exit) return;
   timeline.trace("worker {} exits: {}", raw(id_), effects.exit->reason);
-  require(is_excused_, "promise 2: worker {} left without cause: {}", raw(id_),
+  require(is_excused_ || may_leave_, "promise 2: worker {} left without cause: {}", raw(id_),
           effects.exit->reason);
   if (effects.exit->reason.starts_with("no contact")) timeline.probe("lease ran out");
   if (effects.exit->reason.contains("idle")) timeline.probe("idle timeout");
+  if (may_leave_ && !is_excused_) timeline.probe("worker drained");
   owes_notice_ = effects.exit->owes_notice;
   exit();
 }
@@ -140,15 +132,40 @@ void WorkerProcess::check_tidiness() const {
   if (is_alive()) sim::check_tidiness(own_files_, worker_.config().input_cache_bytes());
 }
 
+void WorkerProcess::check_stop(const Attempt& attempt) const {
+  const Task& task = tasks_.at(attempt);
+  const bool has_lost_output = task.is_streamed && has_failed_a_write_;
+  referee_.on_stop(attempt,
+                   is_excused_ || has_lost_output || is_due(task.time_limit, timeline.now()));
+}
+
+// Without a reason, it is the stop of a task that has asked for a signal or a grace.
 void WorkerProcess::drain(const core::DrainOrder& order) {
   if (!tasks_.contains(order.attempt)) return;
   timeline.trace("{} is drained: {}", core::name_of(order.attempt),
                  order.kills ? "killed" : order.why);
-  box_->on_drain(now().wall, order);
-  referee_.on_drained(order.attempt);
+  signals.push_back(order.kills ? kSigKill : order.signal);
+  if (box_ != nullptr) box_->on_drain(now().wall, order);
   if (order.kills) return end_task(order.attempt, core::make_outcome(pb::Outcome::SIGNALED, 9));
-  timeline.after(box_->drain_time.value_or(timeline.random.between(0s, 3s)),
-                 [this, attempt = order.attempt] { end_task(attempt, {}); });
+  order.why.empty() ? check_stop(order.attempt) : referee_.on_drained(order.attempt);
+  const Duration by_chance = timeline.random.between(0s, 3s);
+  timeline.after(
+      box_ != nullptr ? box_->drain_time.value_or(by_chance) : stop_time.value_or(by_chance),
+      [this, attempt = order.attempt] { end_task(attempt, {}); });
+}
+
+void WorkerProcess::signal(const core::SignalOrder& order) {
+  const Task* task = find_in(tasks_, order.attempt);
+  if (task == nullptr) return;
+  timeline.trace("{} gets signal {}", core::name_of(order.attempt), order.signal);
+  signals.push_back(order.signal);
+  if (order.signal != kSaveSignal) return;
+  if (is_excused_) referee_.on_warned(order.attempt);
+  if (!task->outcome && referee_.programs().save(order.attempt.key(), task->launch,
+                                                 timeline.now() - task->started_at)) {
+    timeline.probe("checkpoint saved");
+    conclude(order.attempt, core::make_outcome(pb::Outcome::EXITED, kGoOnLater));
+  }
 }
 
 // A driver that hangs gives what was true before.
@@ -186,25 +203,30 @@ void WorkerProcess::start(const Attempt& attempt, pb::Launch launch) {
           "an older worker was given a task with files");
   use_inputs(files(), launch);
   tasks_[attempt].launch = launch;
+  tasks_[attempt].started_at = timeline.now();
 
-  // One task in ten takes far longer than its siblings, which the planner cannot foresee.
-  const Duration longest = std::stoll(launch.args(0)) * 1us;
-  const Duration runs_for =
-      timeline.random.between(0s, timeline.random.one_in(10) ? longest : longest / 20);
-  timeline.after(runs_for / 2, [this, attempt] { write_output(attempt, 9); });
-  timeline.after(runs_for, [this, attempt, code = std::stoi(launch.args(1))] {
-    if (Task* task = find_in(tasks_, attempt)) task->exit_code = code;
-    write_output(attempt, kBytesPerRead);
-  });
+  const Programs::Course course =
+      referee_.programs().plan(timeline.random, attempt.key(), launch, defect);
+  if (course.outcome.kind() == pb::Outcome::OUT_OF_MEMORY) timeline.probe("out of memory");
+  timeline.after(course.runs_for / 2, [this, attempt] { write_output(attempt, 9); });
+  timeline.after(course.runs_for,
+                 [this, attempt, outcome = course.outcome] { conclude(attempt, outcome); });
+}
+
+void WorkerProcess::conclude(const Attempt& attempt, const pb::Outcome& outcome) {
+  Task* task = find_in(tasks_, attempt);
+  if (task == nullptr || task->outcome) return;
+  task->outcome = outcome;
+  write_output(attempt, kBytesPerRead);
 }
 
 void WorkerProcess::write_output(const Attempt& attempt, std::size_t bytes) {
   Task* task = find_in(tasks_, attempt);
   if (task == nullptr || task->is_paused) return;
   if (task->unwritten.empty()) {
-    if (task->exit_code) {
+    if (task->outcome) {
       write_outputs(files(), attempt, task->launch);
-      end_task(attempt, core::make_outcome(pb::Outcome::EXITED, *task->exit_code));
+      end_task(attempt, pb::Outcome{*task->outcome});
     }
     return;
   }
@@ -213,7 +235,7 @@ void WorkerProcess::write_output(const Attempt& attempt, std::size_t bytes) {
     Task* reading = find_in(tasks_, attempt);
     if (!worker_.on_output(attempt, pb::Piece::OUT, data) || reading == nullptr) return;
     reading->is_paused = false;
-    if (reading->exit_code) write_output(attempt, kBytesPerRead);
+    if (reading->outcome) write_output(attempt, kBytesPerRead);
   });
   task->unwritten.erase(0, bytes);
 }

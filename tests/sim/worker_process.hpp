@@ -12,8 +12,6 @@
 
 namespace towline::sim {
 
-// A simulated task's arguments are how long it runs at most, in microseconds, and its exit code.
-void set_program(pb::TaskSpec& task, Duration longest, int exit_code);
 // What a relayed task writes.
 std::string output_of(const Attempt& attempt);
 
@@ -32,11 +30,17 @@ class WorkerProcess : public Process {
   void exhaust(Duration span) { exhausted_until_ = timeline.now() + span; }
   // From now on the worker may leave and stop its tasks, because somebody wants it to.
   void excuse() { is_excused_ = true; }
+  // It may leave, but must stop no task for that.
+  void let_go() { may_leave_ = true; }
   void fill_disk(Duration span) { own_files_.fill(timeline, span); }
   void check_tidiness() const;
   [[nodiscard]] bool has_tasks() const { return !tasks_.empty(); }
   [[nodiscard]] bool has_left() const { return has_left_ || is_exiting(); }
   [[nodiscard]] WorkerId id() const { return id_; }
+
+  Defect defect = Defect::none;
+  std::optional<Duration> stop_time;   // That a task takes to heed its stop signal, or else any.
+  std::vector<std::uint32_t> signals;  // That its tasks have got, but for SIGINT as in hq.
 
  private:
   struct Task {
@@ -44,8 +48,9 @@ class WorkerProcess : public Process {
     std::string unwritten;
     bool is_streamed = false;
     bool is_paused = false;
-    std::optional<int> exit_code;  // Once it has only its output left to write.
+    std::optional<pb::Outcome> outcome;  // Once it has only its output left to write.
     pb::Launch launch;
+    Instant started_at;
   };
 
   // The keeper, once the worker is dead.
@@ -56,7 +61,10 @@ class WorkerProcess : public Process {
   void on_death(bool silently) override;
 
   void start(const Attempt& attempt, pb::Launch launch);
+  void check_stop(const Attempt& attempt) const;
   void drain(const core::DrainOrder& order);
+  void signal(const core::SignalOrder& order);
+  void conclude(const Attempt& attempt, const pb::Outcome& outcome);
   void poll_cards();
   void start_disk_job(const core::disk::Job& job);
   Tree& files() { return worker_.config().no_shared_disk() ? own_files_ : referee_.home(); }
@@ -83,6 +91,7 @@ class WorkerProcess : public Process {
   bool has_failed_a_write_ = false;
   bool has_left_ = false;
   bool is_excused_ = false;
+  bool may_leave_ = false;
   bool owes_notice_ = true;
   std::unique_ptr<WorkerProcess> keeper_;
 };

@@ -77,6 +77,10 @@ class WorkerTest : public testing::Test {
     };
     for (const auto& start : effects.start) did("start", raw(start.attempt.task));
     for (const Attempt& attempt : effects.stop) did("stop", raw(attempt.task));
+    for (const SignalOrder& order : effects.signal) did("send", signal_name(order.signal));
+    for (const DrainOrder& order : effects.drain) {
+      did("end by", signal_name(order.kills ? kSigKill : order.signal));
+    }
     for (const Attempt& attempt : effects.resume_output) did("resume", raw(attempt.task));
     for (const StreamWrite& write : effects.write) {
       did(write.syncs ? "sync" : "write", write.directory);
@@ -144,6 +148,38 @@ TEST_F(WorkerTest, KeepsToItsTimeLimit) {
   EXPECT_FALSE(effects.exit.value().is_failure);
 }
 
+TEST_F(WorkerTest, WarnsOfATimeLimitAndTakesOnlyARequeueForAnAnswer) {
+  pb::TaskSpec spec = on_cpus(1);
+  spec.set_time_limit(Duration{1min}.count());
+  spec.mutable_policy()->set_warn_signal(10);
+  spec.mutable_policy()->set_warn_lead(Duration{10s}.count());
+  spec.mutable_policy()->add_requeue_on(75);
+  for (const std::uint32_t id : {1, 2}) assign(id, spec);
+  settle();
+  EXPECT_EQ(settle(49s), "");
+  EXPECT_EQ(settle(1s), "send SIGUSR1, send SIGUSR1");
+  EXPECT_EQ(settle(10s), "stop 1, stop 2");
+  end(1);
+  worker.on_exit(now.instant, task(2), make_outcome(pb::Outcome::EXITED, 75));
+  ASSERT_EQ(settle(), "fail 1, fail 2");
+  const auto& results = effects.send.back().report().progress();
+  EXPECT_EQ(results[0].outcome().kind(), pb::Outcome::TIMED_OUT);
+  EXPECT_EQ(results[1].outcome().code(), 75);
+}
+
+TEST_F(WorkerTest, CutsAGraceShortWhenItIsInterruptedAgain) {
+  pb::TaskSpec spec = on_cpus(1);
+  spec.mutable_policy()->set_stop_signal(kSigTerm);
+  assign(1, spec);
+  settle();
+  worker.shut_down(now.instant, "interrupted", false);
+  EXPECT_EQ(settle(), "end by SIGTERM");
+  EXPECT_EQ(settle(20s), "");
+  EXPECT_FALSE(effects.exit);
+  worker.shut_down(now.instant, "interrupted", false);
+  EXPECT_EQ(settle(1s), "end by SIGKILL");
+}
+
 TEST_F(WorkerTest, HoldsTheNewestNoticesThroughAnOutageAndSendsThemBeforeTheResult) {
   assign(1, on_cpus(1));
   settle();
@@ -165,7 +201,7 @@ TEST_F(WorkerTest, HoldsAResultUntilItsOutputIsWritten) {
   EXPECT_EQ(settle(100ms), "write /a-1");
   end(1);
   EXPECT_EQ(settle(), "");
-  worker.on_written("/a-1", {});
+  worker.on_written(now.instant, "/a-1", {});
   EXPECT_EQ(settle(), "sync /a-1");
   EXPECT_EQ(settle(1s), "park 1");
   worker.on_linked(now.instant);
@@ -182,7 +218,7 @@ TEST_F(WorkerTest, PausesOnlyTheTasksOfADirectoryThatLags) {
   while (worker.on_output(task(1), pb::Piece::OUT, std::string(65536, 'x'))) taken += 65536;
   EXPECT_LT(taken, 4 * limits::kMiB);
   EXPECT_TRUE(worker.on_output(task(2), pb::Piece::OUT, "x"));
-  worker.on_written("/slow", {});
+  worker.on_written(now.instant, "/slow", {});
   EXPECT_EQ(settle(), "resume 1, write /slow");
 }
 
@@ -191,7 +227,7 @@ TEST_F(WorkerTest, FailsEveryOpenStreamOfADirectoryAfterAWriteError) {
   settle();
   end(1);
   EXPECT_EQ(settle(), "sync /full");
-  worker.on_written("/full", fail("no space"));
+  worker.on_written(now.instant, "/full", fail("no space"));
   EXPECT_EQ(settle(), "stop 2, fail 1");
   end(2);
   EXPECT_EQ(settle(), "fail 2");

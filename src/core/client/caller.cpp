@@ -40,9 +40,10 @@ const pb::Request* Caller::take_unsent() {
 
 std::optional<Error> Caller::take_failure(Instant now) {
   if (!outage_ || !request_ || !is_due(next_deadline(), now)) return std::nullopt;
-  const bool may_have_been_accepted = (request_->has_submit() || request_->has_submit_extended() ||
-                                       request_->has_submit_with_terms() || request_->has_submit_with_policy()) &&
-                                      linked_;
+  const bool may_have_been_accepted =
+      (request_->has_submit() || request_->has_submit_extended() ||
+       request_->has_submit_with_terms() || request_->has_submit_with_policy()) &&
+      linked_;
   request_.reset();
   if (!may_have_been_accepted) return Error{outage_->detail};
   return Error{outage_->detail +

@@ -135,7 +135,9 @@ void Receiver::advance(const Attempt& attempt) {
     run(attempt, disk::Verify{intake.files, intake.parts, true},
         [this, attempt](Intake&, const disk::Yield&) { enter(attempt, Stage::placing); });
   } else if (intake.stage == Stage::placing) {
-    run(attempt, disk::Place{intake.parts, destinations_of(intake.roots, intake.files.get()), asides_of(intake.roots, attempt, dock_.state)},
+    run(attempt,
+        disk::Place{intake.parts, destinations_of(intake.roots, intake.files.get()),
+                    asides_of(intake.roots, attempt, dock_.state)},
         [this, attempt](Intake& placed, const disk::Yield&) {
           placed.may_have_parts = false;
           enter(attempt, Stage::answered);

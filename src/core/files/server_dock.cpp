@@ -12,7 +12,8 @@ std::expected<FilePlan, pb::FileTrouble> ServerDock::plan_for(WorkerId worker,
   const Place place = job.find(attempt.task).value();
   const Submit& submit = job.submit(place.submit);
   const std::optional<std::string> entry{submit.entry_at(place.position)};
-  Result<FilePlan> plan = plan_files(submit.task_at(place.position), attempt, entry, state.server_uid());
+  Result<FilePlan> plan =
+      plan_files(submit.task_at(place.position), attempt, entry, state.server_uid());
   if (!plan) return std::unexpected(make_trouble(pb::FileTrouble::LASTING, plan.error().message));
   return *std::move(plan);
 }

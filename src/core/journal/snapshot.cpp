@@ -140,8 +140,9 @@ class SnapshotWriter {
       if (tasks.at(position) == tasks.untouched()) continue;
       pb::TaskInfo& task = *fact_.mutable_history()->add_tasks() = job.describe({number, position});
       const WorkerId worker{task.worker()};
-      task.set_is_dying(has_ended(task.state()) && job.holders.contains(worker) &&
-                        state_.workers().at(worker).holds({job.id, TaskId{task.id()}, task.instance()}));
+      task.set_is_dying(
+          has_ended(task.state()) && job.holders.contains(worker) &&
+          state_.workers().at(worker).holds({job.id, TaskId{task.id()}, task.instance()}));
       if (fact_.history().tasks_size() == kTasksPerRecord) TRY(emit_history({}));
     }
     if (fact_.has_history()) TRY(emit_history({}));

@@ -25,13 +25,14 @@ void for_each_lot(const Job& job, std::uint32_t first_submit, const Visit& visit
 
 }  // namespace
 
-// Each lot is offered all the places that are left, since any of them may find no worker. The server
-// takes a placement only as far as its lot is still on offer.
+// Each lot is offered all the places that are left, since any of them may find no worker. The
+// server takes a placement only as far as its lot is still on offer.
 void State::offer(Job& job, const LotKey& key) {
   Lot& lot = lot_in(job, key);
   const std::uint64_t most = job.gate.max_running();
   lot.is_rationed = most > 0;
-  if (most == 0 || job.is_shut()) return ready_.offer(key, lot, job.is_shut() ? 0 : lot.ready.size());
+  if (most == 0 || job.is_shut())
+    return ready_.offer(key, lot, job.is_shut() ? 0 : lot.ready.size());
 
   if (lot.ready.empty()) {
     job.ready_lots.erase({-std::int64_t{lot.priority}, key});
@@ -101,10 +102,9 @@ void State::on_edited(const pb::Fact::Edited& fact) {
   if (!fact.edit().has_memory()) return;
   for (const auto& [task, reruns] : job.reruns) {
     const Place place = job.find(task).value();
-    if (reruns.memory_steps() == 0 || job.at(place).state != pb::WAITING) continue;
-    pb::Reruns anew = reruns;
-    anew.clear_memory_steps();
-    set_reruns(job, place, std::move(anew));
+    const std::size_t edits = job.submit(place.submit).edits().size();
+    if (edits > 0 && job.at(place).state == pb::WAITING)
+      drop_outdated_growth(job, place, edits - 1);
   }
 }
 
@@ -132,7 +132,8 @@ void State::await_others(Job& job, WallTime time) {
       const Job* other = id < raw(job.id) ? find_in(jobs_, JobId{id}) : nullptr;
       if (other == nullptr) continue;
       if (!other->has_ended()) awaited.insert(id);
-      const bool is_fatal = other->has_ended() && other->unsuccessful() > 0 && others == &spec.after();
+      const bool is_fatal =
+          other->has_ended() && other->unsuccessful() > 0 && others == &spec.after();
       if (is_fatal) job.gate.set_aborted_by(id);
     }
   }

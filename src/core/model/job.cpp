@@ -94,8 +94,9 @@ pb::TaskInfo Job::describe(Place place) const {
 
 pb::TaskSpec Job::task_at(Place place) const {
   const TaskRecord record = at(place);
-  pb::TaskSpec task = submit(place.submit)
-                          .task_at(place.position, record.worker == WorkerId{} ? SIZE_MAX : record.edits);
+  pb::TaskSpec task =
+      submit(place.submit)
+          .task_at(place.position, record.worker == WorkerId{} ? SIZE_MAX : record.edits);
   grow_memory(task, reruns_at(place).memory_steps());
   return task;
 }

@@ -31,7 +31,8 @@ Result<> validate_retries(const pb::Policy& policy) {
     }
   }
   const bool reruns = !policy.requeue_on().empty() || policy.memory_factor() != 0;
-  if (policy.retries() > 0 || (policy.retry_on().empty() && (policy.retry_delay() == 0 || reruns))) {
+  if (policy.retries() > 0 ||
+      (policy.retry_on().empty() && (policy.retry_delay() == 0 || reruns))) {
     return {};
   }
   return fail("--retry-on and --retry-delay do nothing without --retries; add that");
@@ -73,8 +74,9 @@ Result<> validate_policy(const pb::TaskSpec& task) {
     return fail("a signal, or the lead of --warn-signal, is out of range");
   }
   if (task.time_limit() > 0 && lead >= Duration{task.time_limit()}) {
-    return fail("a warning {} ahead would come before the task starts; raise its --time-limit of {}",
-                format_duration(lead), format_duration(Duration{task.time_limit()}));
+    return fail(
+        "a warning {} ahead would come before the task starts; raise its --time-limit of {}",
+        format_duration(lead), format_duration(Duration{task.time_limit()}));
   }
   if (policy.memory() != 0 && (policy.memory() < limits::kMiB || policy.memory() > kMostMemory)) {
     return fail("--mem must be from 1 MiB to 1024 TiB");
@@ -162,8 +164,8 @@ std::optional<pb::PastAttempt::Sequel> judge_failure(const pb::Policy& policy,
 // A task that has only lost its worker overwrites its output, as in hq.
 bool keeps_outputs(const pb::Policy& policy, const pb::Reruns& reruns) {
   return !is_empty(policy) || std::ranges::any_of(reruns.past(), [](const auto& past) {
-           return past.sequel() != pb::PastAttempt::INTERRUPTED;
-         });
+    return past.sequel() != pb::PastAttempt::INTERRUPTED;
+  });
 }
 
 std::string aside_suffix(std::uint32_t instance) { return fmt::format(".attempt-{}", instance); }

@@ -19,8 +19,8 @@ struct Lot {
   std::int32_t priority = 0;
   std::uint32_t crash_limit = 0;
   bool never_restart = false;
-  std::uint32_t sample = 0;  // The position of one of its tasks.
-  RunSet ready;              // Positions in the submit.
+  std::uint32_t sample = 0;   // The position of one of its tasks.
+  RunSet ready;               // Positions in the submit.
   std::uint64_t offered = 0;  // How many of those its job's gate lets start.
   bool is_rationed = false;   // By --max-running.
 };

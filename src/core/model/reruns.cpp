@@ -1,5 +1,6 @@
 // How tasks come to run again: by their policy, by `job retry`, or because their worker is benched.
 #include <algorithm>
+#include <span>
 
 #include "base/containers.hpp"
 #include "base/limits.hpp"
@@ -16,7 +17,8 @@ using Past = pb::PastAttempt;
 WorkerId last_to_fail(const pb::Policy& policy, const pb::Reruns& reruns) {
   for (auto past = reruns.past().rbegin(); past != reruns.past().rend(); ++past) {
     if (past->sequel() == Past::INTERRUPTED) continue;
-    return may_be_the_workers_fault(policy, past->outcome()) ? WorkerId{past->worker()} : WorkerId{};
+    return may_be_the_workers_fault(policy, past->outcome()) ? WorkerId{past->worker()}
+                                                             : WorkerId{};
   }
   return {};
 }
@@ -94,6 +96,18 @@ void State::set_reruns(Job& job, Place place, pb::Reruns reruns) {
   set_ready(job, place, is_ready(job, place));
 }
 
+// Memory that was named in an edit is meant as it stands, and not as the base of earlier growth.
+void State::drop_outdated_growth(Job& job, Place place, std::size_t first_edit) {
+  const auto edits = std::span{job.submit(place.submit).edits()}.subspan(first_edit);
+  if (job.reruns_at(place).memory_steps() == 0 ||
+      std::ranges::none_of(edits, &pb::Edit::has_memory)) {
+    return;
+  }
+  pb::Reruns reruns = job.reruns_at(place);
+  reruns.clear_memory_steps();
+  set_reruns(job, place, std::move(reruns));
+}
+
 std::optional<WallTime> State::next_waking() const {
   return resting_.empty() ? std::nullopt : std::optional{resting_.begin()->first};
 }
@@ -125,9 +139,9 @@ Result<> State::check_retry(const Job& job) const {
 
 void State::on_retried(JobId id, WallTime time) {
   if (const Job* job = mention(id); job == nullptr || !check_retry(*job)) return;
-  for (std::vector<JobId> due{id}; !due.empty();) {
-    Job& job = jobs_.at(due.back());
-    due.pop_back();
+  // In order of id, so that each is back before one that comes after it takes a look.
+  for (std::set<JobId> due{id}; !due.empty();) {
+    Job& job = jobs_.at(due.extract(due.begin()).value());
     ++job.rounds;
     job.gate.clear_aborted_by();
     for (std::uint32_t number = 0; number < job.submits(); ++number) revive(job, number);
@@ -137,7 +151,7 @@ void State::on_retried(JobId id, WallTime time) {
     const std::set<JobId>* followers = find_in(followers_, job.id);
     if (followers == nullptr) continue;
     for (const JobId follower : *followers) {
-      if (jobs_.at(follower).gate.aborted_by() == raw(job.id)) due.push_back(follower);
+      if (jobs_.at(follower).gate.aborted_by() == raw(job.id)) due.insert(follower);
     }
   }
 }
@@ -193,7 +207,8 @@ void State::on_benched(const pb::Fact::Benched& fact) {
 void State::pardon(Job& job, WorkerId worker) {
   const WallTime since = last_success(job, worker);
   for (auto& [task, reruns] : job.reruns) {
-    for (Past& past : *reruns.mutable_past()) {
+    for (int at = reruns.past_size(); at-- > 0 && reruns.past(at).sequel() != Past::RERUN;) {
+      Past& past = *reruns.mutable_past(at);
       if (past.sequel() != Past::RETRIED || WorkerId{past.worker()} != worker ||
           from_unix_ns(past.ended_at()) < since || reruns.retries() == 0 ||
           past.outcome().kind() == pb::Outcome::OUT_OF_MEMORY) {

@@ -13,7 +13,8 @@ namespace towline::core {
 
 Shapes::Shapes() { number(kCpus); }
 
-std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain, ShapeId kin, WorkerId shuns) {
+std::shared_ptr<const Shape> Shapes::of(const pb::TaskSpec& task, bool is_plain, ShapeId kin,
+                                        WorkerId shuns) {
   std::string request = std::to_string(task.cpus()) + (is_plain ? "=" : "+");
   if (declares_files(task)) request += "files";
   if (task.has_lease()) {
@@ -44,7 +45,9 @@ Shape Shapes::make(const pb::TaskSpec& task, bool is_plain) {
               .is_plain = is_plain,
               .has_files = declares_files(task),
               .terms = task.terms(),
-              .may_drain = !never_waits(task),.has_policy = task.has_policy(), .policy = task.policy()};
+              .may_drain = !never_waits(task),
+              .has_policy = task.has_policy(),
+              .policy = task.policy()};
   if (task.has_lease()) shape.machine = task.lease().machine();
   for (const pb::Variant& asked : variants_of(task)) {
     Variant& variant = shape.variants.emplace_back();

@@ -54,6 +54,9 @@ Result<IdSet> validate(const pb::JobSpec& spec) {
   if (spec.into_job() != 0 && has_gate(spec)) {
     return fail("--after and --max-running are for a whole job, and cannot go with --job");
   }
+  if (spec.opens() && follows_others(spec)) {
+    return fail("an open job cannot come after others; hold it, and release it when they end");
+  }
   if (spec.opens() || spec.is_graph()) return IdSet{};
   TRY(validate(spec.task()));
   IdSet ids = TRY(id_set_from(spec.ids()));
@@ -70,7 +73,8 @@ Result<IdSet> validate(const pb::JobSpec& spec) {
 bool is_plain(const pb::TaskSpec& task) {
   return task.variants().empty() && !task.never_restart() && task.pin() == pb::TaskSpec::UNPINNED &&
          !task.task_dir() && task.input().empty() && task.out().kind() != pb::Sink::STREAM &&
-         task.err().kind() != pb::Sink::STREAM && !declares_files(task) && !task.has_terms() && !task.has_policy();
+         task.err().kind() != pb::Sink::STREAM && !declares_files(task) && !task.has_terms() &&
+         !task.has_policy();
 }
 
 bool is_plain(const pb::JobSpec& spec) {

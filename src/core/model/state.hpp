@@ -106,13 +106,16 @@ class State {
   void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
   void restore(Job& job, Place place, const pb::TaskInfo& task);
-  TaskRecord interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how, WallTime time);
+  TaskRecord interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how,
+                       WallTime time);
 
   // reruns.cpp: tasks that run again.
-  TaskRecord judge(Job& job, Place place, TaskRecord record, const pb::Outcome& failure, WallTime time);
+  TaskRecord judge(Job& job, Place place, TaskRecord record, const pb::Outcome& failure,
+                   WallTime time);
   TaskRecord run_again(Job& job, Place place, const TaskRecord& record, const pb::Outcome& outcome,
                        pb::PastAttempt::Sequel sequel);
   void set_reruns(Job& job, Place place, pb::Reruns reruns);
+  void drop_outdated_growth(Job& job, Place place, std::size_t first_edit);
   void on_woken(WallTime time);
   void on_retried(JobId id, WallTime time);
   void revive(Job& job, std::uint32_t number);

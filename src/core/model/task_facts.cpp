@@ -118,7 +118,8 @@ void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, Wall
   } else if (progress.has_outcome()) {
     record.state = pb::FINISHED;
     record.ended_at = end_of(progress);
-    if (!is_success(progress.outcome())) record = judge(*job, *place, record, progress.outcome(), time);
+    if (!is_success(progress.outcome()))
+      record = judge(*job, *place, record, progress.outcome(), time);
   }
   update(*job, *place, record);
   if (record.state == pb::FAILED) enforce_max_fails(*job, time);
@@ -157,7 +158,8 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
     const Place place = job.find(key.task).value();
     const bool saves_its_state = job.lot_at(place).shape->policy.warn_signal() != 0;
     const bool is_too_long = has_outlasted(*record, *worker) && !saves_its_state;
-    if ((worker->has_crashed() || is_too_long) && record->state == pb::RUNNING) count_crash(*record);
+    if ((worker->has_crashed() || is_too_long) && record->state == pb::RUNNING)
+      count_crash(*record);
     TaskRecord after = interrupt(job, place, *record, make_outcome(pb::Outcome::STOPPED), time);
     if (is_too_long && after.state == pb::FAILED) {
       after.failure = job.intern(make_outcome(

@@ -52,7 +52,8 @@ class TaskTable {
   void set(std::uint32_t position, const TaskRecord& record);
   // No task can wait after this, until reopen().
   void end_waiting(pb::TaskState state);
-  // Those that end_waiting() has aborted wait again, and canceled ones stay so. Gives how many wait.
+  // Those that end_waiting() has aborted wait again, and canceled ones stay so. Gives how many
+  // wait.
   std::uint32_t reopen();
 
  private:

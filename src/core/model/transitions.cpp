@@ -14,7 +14,9 @@ void State::update(Job& job, Place place, const TaskRecord& record) {
     if (record.state == pb::FINISHED) {
       for (const std::uint32_t position : dependencies->finish(place.position)) {
         const Place freed{place.submit, position};
-        set_ready(job, freed, job.at(freed).state == pb::WAITING);
+        // A snapshot can give a task that rests before those that it depends on.
+        const bool rests = job.reruns_at(freed).rests_until() != 0;
+        set_ready(job, freed, job.at(freed).state == pb::WAITING && !rests);
       }
     }
   }
@@ -25,6 +27,10 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
   const TaskKey key{job.id, job.id_at(place)};
   const TaskRecord before = job.at(place);
   const Submit& submit = job.submit(place.submit);
+  if (record.state == pb::WAITING && before.worker != WorkerId{} &&
+      before.edits < submit.edits().size()) {
+    drop_outdated_growth(job, place, before.edits);
+  }
   retained_bytes_ -= submit.tasks.touched() * kSnapshotBytesPerTask;
   job.set(place, record);
   retained_bytes_ += submit.tasks.touched() * kSnapshotBytesPerTask;

@@ -1,10 +1,9 @@
 #include "core/model/worker_record.hpp"
 
-#include "core/model/messages.hpp"
-
 #include <algorithm>
 
 #include "base/containers.hpp"
+#include "core/model/messages.hpp"
 
 namespace towline::core {
 

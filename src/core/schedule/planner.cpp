@@ -99,6 +99,11 @@ void Planner::on_bench(WorkerId worker) {
   on_relieved(worker);
 }
 
+void Planner::on_steered() {
+  are_all_due_next_ = true;
+  cards_due_at_ = Instant{};
+}
+
 void Planner::set_absent(JobId lease, bool is_absent) {
   if (is_absent ? board_.absent_leases.insert(lease).second
                 : board_.absent_leases.erase(lease) > 0) {

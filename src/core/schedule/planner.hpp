@@ -38,6 +38,8 @@ class Planner {
   void on_cordons();
   // It has been benched, or is back.
   void on_bench(WorkerId worker);
+  // A job has been held or edited, so what was kept for it may be needless.
+  void on_steered();
   void set_absent(JobId lease, bool is_absent);
   // Before plan(), and before reasons are asked for.
   void on_clock(Now now);

@@ -54,7 +54,12 @@ void Quarantine::on_result(Instant now, const WorkerRecord& worker, const pb::Pr
   ++score.failures;
   if (score.successes > 0) ++trial.of_the_proven.failures;
   if (earlier == worker.id) return;
-  if (earlier != WorkerId{}) return on_refuted(attempt.job, trial, earlier);
+  if (earlier != WorkerId{}) {
+    // Two workers that fail all they get must not clear each other.
+    const bool is_credible = score.successes > 0 || !trial.suspects.contains(worker.id);
+    if (is_credible) on_refuted(attempt.job, trial, earlier);
+    return;
+  }
 
   Streak& streak = trial.streaks.try_emplace(worker.id, Streak{now, attempt.task}).first->second;
   streak.lowest = std::min(streak.lowest, attempt.task);
@@ -99,16 +104,17 @@ void Quarantine::judge(const Key& key, Trial& trial, WorkerId worker, bool is_ru
   if (is_running_elsewhere) ++others.successes;
   if (streak.is_judged || others.successes == 0) return;
 
-  const bool cannot_start = !streak.has_started_any &&
-                            (own.successes == 0 || streak.length >= kFalseStartsOfTheProven);
+  const bool cannot_start =
+      !streak.has_started_any && (own.successes == 0 || streak.length >= kFalseStartsOfTheProven);
   // Bad inputs come in runs, and a worker is given runs.
-  const bool is_no_run = streak.is_confirmed ||
-                         (streak.nearest_success && *streak.nearest_success <= streak.highest);
+  const bool is_no_run =
+      streak.is_confirmed || (streak.nearest_success && *streak.nearest_success <= streak.highest);
   const double rate = static_cast<double>(others.failures + 1) /
                       static_cast<double>(others.successes + others.failures + 2);
   const double chance =
       std::pow(rate, static_cast<double>(streak.length - std::min(streak.length, streak.refuted)));
-  if (cannot_start ? chance >= kChanceOfFalseStarts : chance >= kChanceOfStreak || !is_no_run) return;
+  if (cannot_start ? chance >= kChanceOfFalseStarts : chance >= kChanceOfStreak || !is_no_run)
+    return;
   streak.is_judged = true;
   verdicts_.push_back(
       {worker, key.first,

@@ -1,4 +1,5 @@
-// Finds the workers that fail tasks whose siblings succeed elsewhere. docs/bad-days.md has the rule.
+// Finds the workers that fail tasks whose siblings succeed elsewhere. docs/bad-days.md has the
+// rule.
 //
 // Siblings are the tasks of one job that ask for the same. All here is soft state: after a restart
 // the evidence is gathered anew.

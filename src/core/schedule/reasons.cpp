@@ -120,9 +120,10 @@ std::optional<Reason> why_benched(Instant now, const Shape& shape, const Seats& 
     if (are_enough(seats, variant, is_at_work)) return std::nullopt;
   }
   if (benched == nullptr) return std::nullopt;
-  return Reason{"benched",
-                fmt::format("worker {0} is benched, because {1}; `towline worker unbench {0}` ends that",
-                            raw(benched->id), benched->bench.why())};
+  return Reason{
+      "benched",
+      fmt::format("worker {0} is benched, because {1}; `towline worker unbench {0}` ends that",
+                  raw(benched->id), benched->bench.why())};
 }
 
 // If a worker that could run it is there, but takes no tasks.
@@ -134,7 +135,8 @@ std::optional<Reason> why_closed(Instant now, const Shape& shape, const Seats& s
     if (shape.is_multi_node() || !Seat{.worker = &worker}.could_run(shape, now)) continue;
     if (worker.dismissed_as) {
       return Reason{"no_worker", fmt::format("worker {} takes no more tasks; start another with "
-                                             "`towline worker start`", raw(id))};
+                                             "`towline worker start`",
+                                             raw(id))};
     }
     return Reason{"contact", fmt::format("worker {} is out of contact, or leaving", raw(id))};
   }
@@ -148,7 +150,8 @@ QueueId first_able_queue(const Shape& shape, const State& state) {
 }
 
 std::string describe_obstacle(const Seat& seat) {
-  return fmt::format("worker {} has no room for more tasks: {}", raw(seat.worker->id), seat.obstacle);
+  return fmt::format("worker {} has no room for more tasks: {}", raw(seat.worker->id),
+                     seat.obstacle);
 }
 
 std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
@@ -167,13 +170,14 @@ std::optional<Reason> why_shut(const Job& job) {
   constexpr int kMostAwaitedNamed = 8;
   const auto& awaited = job.gate.awaited();
   if (job.gate.is_held()) {
-    return Reason{"held", fmt::format("the job is held; `towline job release {}` ends that", raw(job.id))};
+    return Reason{"held",
+                  fmt::format("the job is held; `towline job release {}` ends that", raw(job.id))};
   }
   if (awaited.empty()) return std::nullopt;
   const int named = std::min(awaited.size(), kMostAwaitedNamed);
   return Reason{"after", fmt::format("the job comes after job{} {}{}", named > 1 ? "s" : "",
-                            fmt::join(awaited.begin(), awaited.begin() + named, ", "),
-                            named < awaited.size() ? " and more" : "")};
+                                     fmt::join(awaited.begin(), awaited.begin() + named, ", "),
+                                     named < awaited.size() ? " and more" : "")};
 }
 
 std::optional<Reason> why_unservable(Instant now, JobId job, const Shape& shape, const Board& board,
@@ -191,11 +195,13 @@ std::optional<Reason> why_unservable(Instant now, JobId job, const Shape& shape,
   if (const QueueId queue = first_able_queue(shape, state); queue != QueueId{}) {
     return Reason{"queue",
                   fmt::format("its workers are to come from allocation queue {0}; see `towline "
-                              "alloc info {0}`", raw(queue)),
+                              "alloc info {0}`",
+                              raw(queue)),
                   queue};
   }
   if (why = why_closed(now, shape, seats, state); why) return why;
-  if (auto never = why_never(now, shape, seats, state)) return Reason{"too_large", *std::move(never)};
+  if (auto never = why_never(now, shape, seats, state))
+    return Reason{"too_large", *std::move(never)};
   return Reason{"no_worker", "no worker is connected; start one with `towline worker start`"};
 }
 

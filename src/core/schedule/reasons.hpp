@@ -41,7 +41,8 @@ bool are_enough(const Seats& seats, const Variant& variant, const IsSuch& is_suc
   std::map<std::string_view, std::uint32_t> by_group;
   return std::ranges::any_of(seats, [&](const auto& entry) {
     const Seat& seat = entry.second;
-    return seat.is_open && is_such(seat) && ++by_group[seat.worker->config.group()] >= variant.nodes;
+    return seat.is_open && is_such(seat) &&
+           ++by_group[seat.worker->config.group()] >= variant.nodes;
   });
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 using AbleSeats = std::vector<const Seat*>;
 
-std::optional<Reason> why_held_back(JobId job, const Lot& lot, const AbleSeats& able, const Board& board) {
+std::optional<Reason> why_held_back(JobId job, const Lot& lot, const AbleSeats& able,
+                                    const Board& board) {
   for (const Seat* seat : able) {
     if (board.unread_jobs.contains(job) || seat->parked_jobs().contains(job)) {
       return Reason{"output", "the output of earlier tasks has yet to be read or written"};
@@ -19,8 +20,9 @@ std::optional<Reason> why_held_back(JobId job, const Lot& lot, const AbleSeats& 
     if (std::ranges::none_of(seat->refused, is_ours)) continue;
     if (!seat->obstacle.empty()) return Reason{"no_room", describe_obstacle(*seat)};
     if (!seat->worker->is_idle()) continue;
-    return Reason{"no_room", fmt::format("worker {} has just given such a task back, and is asked again soon",
-                                         raw(seat->worker->id))};
+    return Reason{"no_room",
+                  fmt::format("worker {} has just given such a task back, and is asked again soon",
+                              raw(seat->worker->id))};
   }
   return std::nullopt;
 }
@@ -34,9 +36,9 @@ std::optional<Reason> why_outranked(Instant now, const Lot& lot, const AbleSeats
         std::ranges::none_of(able, [&](const Seat* seat) { return seat->could_run(rival, now); })) {
       continue;
     }
-    return Reason{"priority",
-                  fmt::format("tasks of {} go first, with priority {} over {}",
-                              call_job(state, bucket.lots.begin()->first.job), priority, lot.priority)};
+    return Reason{"priority", fmt::format("tasks of {} go first, with priority {} over {}",
+                                          call_job(state, bucket.lots.begin()->first.job), priority,
+                                          lot.priority)};
   }
   return std::nullopt;
 }
@@ -51,9 +53,10 @@ std::string describe_load(const AbleSeats& able, const State& state) {
       jobs.insert(each->first.job);
     }
   }
-  std::string text = able.size() == 1
-                         ? fmt::format("worker {} is busy", raw(able.front()->worker->id))
-                         : fmt::format("the {} workers that could run such a task are busy", able.size());
+  std::string text =
+      able.size() == 1
+          ? fmt::format("worker {} is busy", raw(able.front()->worker->id))
+          : fmt::format("the {} workers that could run such a task are busy", able.size());
   for (std::size_t named = 0; const JobId job : jobs) {
     if (named == kMostJobsNamed) return text + " and more";
     text += (named++ == 0 ? " with " : ", ") + call_job(state, job);
@@ -80,8 +83,10 @@ std::optional<Reason> why_unplaced(Instant now, JobId job, const Lot& lot, const
   if (!are_enough_idle) {
     const auto shunned = board.seats.find(shape.shuns);
     if (shunned != board.seats.end() && !shunned->second.tolerated.contains(shape.id)) {
-      return Reason{"other_worker", fmt::format("the last attempt failed on worker {}, so another is "
-                                                "preferred", raw(shape.shuns))};
+      return Reason{"other_worker",
+                    fmt::format("the last attempt failed on worker {}, so another is "
+                                "preferred",
+                                raw(shape.shuns))};
     }
     return Reason{"busy", describe_load(able, state), first_able_queue(shape, state)};
   }
@@ -90,11 +95,13 @@ std::optional<Reason> why_unplaced(Instant now, JobId job, const Lot& lot, const
     if (!worker.is_idle()) continue;
     if (board.reservations.has_any(worker.id) ||
         std::ranges::any_of(seat->kept.amounts, [](Amount kept) { return kept > 0; })) {
-      return Reason{"priority", fmt::format("worker {} is kept for what has a better claim on it", raw(worker.id))};
+      return Reason{"priority", fmt::format("worker {} is kept for what has a better claim on it",
+                                            raw(worker.id))};
     }
     if (worker.config.min_utilization() > 0) {
       return Reason{"min_utilization",
-                    fmt::format("worker {} waits for enough tasks to fill its --min-utilization", raw(worker.id))};
+                    fmt::format("worker {} waits for enough tasks to fill its --min-utilization",
+                                raw(worker.id))};
     }
   }
   return std::nullopt;

@@ -11,7 +11,9 @@ constexpr Duration kWaitForAnother = 5s;
 
 bool has_alternative(Instant now, const Shape& shape, const Seats& seats) {
   return std::ranges::any_of(seats, [&](const auto& entry) {
-    return entry.first != shape.shuns && entry.second.is_open && entry.second.could_run(shape, now);
+    const auto& [id, seat] = entry;
+    const bool may_decline = seat.worker->is_idle() && seat.worker->config.min_utilization() > 0;
+    return id != shape.shuns && seat.is_open && !may_decline && seat.could_run(shape, now);
   });
 }
 

@@ -54,7 +54,8 @@ std::size_t Server::assign(Now now, Placement placement) {
   const Job& job = state_.jobs().at(placement.lot.job);
   const Submit& submit = job.submit(placement.lot.submit);
   // Another lot of its job may have taken the places that --max-running leaves.
-  if (const std::uint64_t offered = submit.lots[placement.lot.lot].offered; offered < placement.tasks) {
+  if (const std::uint64_t offered = submit.lots[placement.lot.lot].offered;
+      offered < placement.tasks) {
     planner_.on_relieved(placement.worker);
     for (const WorkerId other : placement.other_workers) planner_.on_relieved(other);
     placement.tasks = offered;
@@ -84,7 +85,8 @@ std::size_t Server::assign(Now now, Placement placement) {
   for (auto position = positions.begin(); position != positions.end();) {
     pb::ToWorker message = heading;
     pb::ToWorker::Assign& assign = *message.mutable_assign();
-    if (const Place place{placement.lot.submit, *position}; roster_.needs_spec(placement.worker, job, place)) {
+    if (const Place place{placement.lot.submit, *position};
+        roster_.needs_spec(placement.worker, job, place)) {
       *assign.mutable_spec() = job.task_at(place);
       if (!submit.spec().is_graph()) assign.mutable_spec()->set_input(submit.input());
     }

@@ -16,8 +16,9 @@ constexpr std::size_t kMostLotsExplained = 64;
 constexpr int kMostLinesOfAKind = 3;
 
 Reason why_hosted(WorkerId host, TaskId task) {
-  return {"contact", fmt::format("worker {} has yet to say that task {}'s last attempt is gone there",
-                                 raw(host), raw(task))};
+  return {"contact",
+          fmt::format("worker {} has yet to say that task {}'s last attempt is gone there",
+                      raw(host), raw(task))};
 }
 
 std::optional<Reason> why_blocked(const Submit& submit, std::uint32_t position) {
@@ -30,16 +31,18 @@ std::optional<Reason> why_blocked(const Submit& submit, std::uint32_t position) 
       ids.push_back(raw(submit.id_at(dep)));
     }
   }
-  return Reason{"dependency",
-                fmt::format("task{} {}{} must finish first", ids.size() > 1 ? "s" : "", fmt::join(ids, ", "),
-                            ids.size() < dependencies->unfinished(position) ? " and more" : "")};
+  return Reason{
+      "dependency",
+      fmt::format("task{} {}{} must finish first", ids.size() > 1 ? "s" : "", fmt::join(ids, ", "),
+                  ids.size() < dependencies->unfinished(position) ? " and more" : "")};
 }
 
 std::string tell_of(const pb::QueueInfo& info, WallTime now) {
   std::string text = fmt::format("allocation queue {} {}", info.queue().id(), info.status());
   if (info.last_error().empty()) return text;
   const Duration age = std::max<Duration>(now - from_unix_ns(info.last_error_at()), 0s);
-  return fmt::format("{}; its last error, {} ago: {}", text, format_roughly(age), info.last_error());
+  return fmt::format("{}; its last error, {} ago: {}", text, format_roughly(age),
+                     info.last_error());
 }
 
 }  // namespace
@@ -49,7 +52,8 @@ Inquiry::Reasons Inquiry::about(const Job& job) const {
   for (const WorkerId worker : job.holders) {
     for (const Attempt& attempt : state.workers().at(worker).attempts_of(job.id)) {
       const auto task = state.find_active(attempt);
-      if (task && task->state == pb::ASSIGNED) add(reasons, why_assigned(job, attempt.task, worker), 1);
+      if (task && task->state == pb::ASSIGNED)
+        add(reasons, why_assigned(job, attempt.task, worker), 1);
     }
   }
   std::uint64_t left = job.count(pb::WAITING);
@@ -66,15 +70,17 @@ Inquiry::Reasons Inquiry::about(const Job& job) const {
     has_graph |= job.submit(number).dependencies() != nullptr;
     for (const Lot& lot : job.submit(number).lots) {
       if (lot.ready.empty()) continue;
-      explain(++lots <= kMostLotsExplained ? why_ready(job, lot)
-                                           : Reason{"more", "they ask for yet other things; name one, as JOB.TASK"},
+      explain(++lots <= kMostLotsExplained
+                  ? why_ready(job, lot)
+                  : Reason{"more", "they ask for yet other things; name one, as JOB.TASK"},
               lot.ready.size());
     }
   }
   std::uint64_t resting = 0;
   WallTime first_waking = WallTime::max();
   for (const auto& [task, reruns] : job.reruns) {
-    if (reruns.rests_until() == 0 || state.find({job.id, task}).value().state != pb::WAITING) continue;
+    if (reruns.rests_until() == 0 || state.find({job.id, task}).value().state != pb::WAITING)
+      continue;
     ++resting;
     first_waking = std::min(first_waking, from_unix_ns(reruns.rests_until()));
   }
@@ -84,8 +90,9 @@ Inquiry::Reasons Inquiry::about(const Job& job) const {
     if (state.find(each->first).value().state != pb::WAITING) continue;
     explain(why_hosted(*each->second.begin(), each->first.task), 1);
   }
-  explain(has_graph ? std::optional{Reason{"dependency", "other tasks of the job must finish first"}}
-                    : std::nullopt,
+  explain(has_graph
+              ? std::optional{Reason{"dependency", "other tasks of the job must finish first"}}
+              : std::nullopt,
           left);
   return reasons;
 }
@@ -98,7 +105,8 @@ Inquiry::Reasons Inquiry::about(const Job& job, Place place) const {
   if (task.state != pb::WAITING) return reasons;
 
   if (auto why = why_shut(job)) add(reasons, std::move(why), 1);
-  if (auto why = why_blocked(job.submit(place.submit), place.position)) add(reasons, std::move(why), 1);
+  if (auto why = why_blocked(job.submit(place.submit), place.position))
+    add(reasons, std::move(why), 1);
   if (const std::int64_t until = job.reruns_at(place).rests_until(); until != 0) {
     add(reasons, why_resting(from_unix_ns(until)), 1);
   }
@@ -120,7 +128,8 @@ void Inquiry::add(Reasons& reasons, std::optional<Reason> reason, std::uint64_t 
   // Past a few lines, the last one of the kind stands for the rest.
   int alike = 0;
   auto same = std::ranges::find_if(reasons, [&](const pb::Reason& each) {
-    return each.kind() == reason->kind && (each.text() == reason->text || ++alike == kMostLinesOfAKind);
+    return each.kind() == reason->kind &&
+           (each.text() == reason->text || ++alike == kMostLinesOfAKind);
   });
   pb::Reason& line = same != reasons.end() ? *same : *reasons.Add();
   line.set_tasks(line.tasks() + tasks);
@@ -132,9 +141,11 @@ void Inquiry::add(Reasons& reasons, std::optional<Reason> reason, std::uint64_t 
 std::optional<Reason> Inquiry::why_ready(const Job& job, const Lot& lot) const {
   if (pause) return pause;
   if (lot.is_rationed && lot.offered == 0) {
-    return Reason{"max_running",
-                  fmt::format("the job's --max-running is {}; `towline job edit {} --max-running N` changes that",
-                              job.gate.max_running(), raw(job.id))};
+    return Reason{
+        "max_running",
+        fmt::format(
+            "the job's --max-running is {}; `towline job edit {} --max-running N` changes that",
+            job.gate.max_running(), raw(job.id))};
   }
   if (auto why = why_unservable(now, job.id, *lot.shape, planner.board(), state)) return why;
   if (auto why = why_unplaced(now, job.id, lot, planner.board(), state)) return why;

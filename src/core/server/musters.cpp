@@ -94,8 +94,8 @@ void Server::evict(WorkerId worker, const Attempt& attempt) {
   tell(worker, std::move(message), musters_.contains(attempt) ? IfStuck::wait : IfStuck::go);
 }
 
-// At a walltime, a preemption or a crash, one node is always the first to go, and `mpirun` fails at once on
-// the others. That is an interruption, and no result.
+// At a walltime, a preemption or a crash, one node is always the first to go, and `mpirun` fails at
+// once on the others. That is an interruption, and no result.
 bool Server::has_failed_with_a_node(WorkerId worker, const pb::Progress& progress) const {
   if (!progress.has_outcome() || is_success(progress.outcome())) return false;
   const auto* holding =

@@ -41,7 +41,8 @@ struct Asker {
     return {peer, std::move(reply), if_stuck};
   }
 
-  [[nodiscard]] Outgoing answer_or_refuse(Result<pb::Reply> reply, IfStuck if_stuck = IfStuck::go) const {
+  [[nodiscard]] Outgoing answer_or_refuse(Result<pb::Reply> reply,
+                                          IfStuck if_stuck = IfStuck::go) const {
     return reply ? answer(*std::move(reply), if_stuck) : refuse(reply.error().message);
   }
 

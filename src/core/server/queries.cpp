@@ -238,7 +238,8 @@ pb::JobInfo Queries::describe(const Job& job, bool details) const {
 
   info.set_submits(job.submits());
   if (job.submits() == 1) describe_submit(job.submit(0), info);
-  info.set_has_own_specs(job.submits() == 1 && (!job.submit(0).edits().empty() || job.submit(0).lots.size() > 1));
+  info.set_has_own_specs(job.submits() == 1 &&
+                         (!job.submit(0).edits().empty() || job.submit(0).lots.size() > 1));
   if (job.max_fails) info.set_max_fails(*job.max_fails);
   info.set_submitted_at(to_unix_ns(job.submitted_at));
   if (job.has_ended()) info.set_ended_at(to_unix_ns(job.last_ended_at));

@@ -272,7 +272,8 @@ Deadline Server::next_deadline() const {
   return earliest({may_dispatch() ? planner_.next_deadline() : Deadline{}, roster_.next_deadline(),
                    idle_.next(), drafts_.next(), unfollowed_.next(), watchers_.next_deadline(),
                    commits_.next_deadline(), bedtime(), dispatch_from_, fleet_.next_deadline(),
-                   depot_.next_deadline(), planner_.hours().next_deadline(), lease_waits_.next(), bench_ends_.next(), wake_at_, planner_.quarantine().next_deadline(),
+                   depot_.next_deadline(), planner_.hours().next_deadline(), lease_waits_.next(),
+                   bench_ends_.next(), wake_at_, planner_.quarantine().next_deadline(),
                    claimants_.empty() ? Deadline{} : explain_leases_at_,
                    ending_ ? ending_->give_up_at : Deadline{}});
 }

@@ -61,6 +61,7 @@ Result<pb::Reply> Server::steer(Now now, const Steer& order) {
   }
   if (order.verb() != Steer::RELEASE) {
     for (const WorkerId worker : job->holders) recall(worker, job->id);
+    planner_.on_steered();
   }
   return changed(job->count(pb::WAITING) + job->count(pb::ASSIGNED));
 }
@@ -103,7 +104,8 @@ Result<pb::Reply> Server::signal(const Job& job, const Steer& order) {
     message.mutable_signal()->set_signal(order.signal());
     for (const Attempt& attempt : worker.attempts_of(job.id)) {
       const auto task = state_.find_active(attempt);
-      const bool is_meant = order.tasks().kind() == pb::Selector::ALL || tasks.contains(raw(attempt.task));
+      const bool is_meant =
+          order.tasks().kind() == pb::Selector::ALL || tasks.contains(raw(attempt.task));
       if (!task || task->state != pb::RUNNING || !is_meant) continue;
       write_to(*message.mutable_signal()->add_attempts(), attempt);
     }
@@ -113,8 +115,9 @@ Result<pb::Reply> Server::signal(const Job& job, const Steer& order) {
   }
   pb::Reply reply = changed(reached);
   if (missed > 0) {
-    reply.set_warning(fmt::format("The signal has not reached {} of job {}: a worker is out of contact, or too old",
-                                  counted(missed, "task"), raw(job.id)));
+    reply.set_warning(fmt::format(
+        "The signal has not reached {} of job {}: a worker is out of contact, or too old",
+        counted(missed, "task"), raw(job.id)));
   }
   return reply;
 }
@@ -165,7 +168,8 @@ void Server::pass_verdicts(Now now) {
 }
 
 void Server::watch_bench(Now now, const WorkerRecord& worker) {
-  if (worker.is_benched()) bench_ends_.set(worker.id, instant_of(from_unix_ns(worker.bench.until()), now));
+  if (worker.is_benched())
+    bench_ends_.set(worker.id, instant_of(from_unix_ns(worker.bench.until()), now));
 }
 
 std::uint64_t Server::unbench(Now now, WorkerId id, std::string_view why) {
@@ -184,7 +188,8 @@ std::uint64_t Server::unbench(Now now, WorkerId id, std::string_view why) {
 void Server::settle_steering(Now now) {
   planner_.quarantine().on_deadline(now.instant);
   pass_verdicts(now);
-  while (const auto worker = bench_ends_.take_due(now.instant)) unbench(now, *worker, "its bench is over");
+  while (const auto worker = bench_ends_.take_due(now.instant))
+    unbench(now, *worker, "its bench is over");
   if (const auto waking = state_.next_waking(); waking && *waking <= now.wall) {
     pb::Fact fact;
     fact.set_woken(true);
@@ -200,9 +205,9 @@ Result<pb::Reply> Server::why(Now now, const pb::Request::Why& question) {
   planner_.on_clock(now);
   std::map<QueueId, pb::QueueInfo> queues;
   Inquiry inquiry{now.instant, now.wall, state_, roster_, planner_, depot_, {}, [&](QueueId id) {
-    if (!queues.contains(id)) queues[id] = fleet_.describe(now, id);
-    return queues[id];
-  }};
+                    if (!queues.contains(id)) queues[id] = fleet_.describe(now, id);
+                    return queues[id];
+                  }};
   if (const auto& trouble = commits_.trouble()) {
     inquiry.pause = {"disk", *trouble};
   } else if (depot_.holds_up_dispatch()) {

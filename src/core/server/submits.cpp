@@ -141,12 +141,14 @@ void Server::confirm_submission(Instant now, Asker asker, const Job& job) {
     break;
   }
   if (job.gate.aborted_by() != 0) {
-    reply.set_warning(fmt::format("Job {0} is aborted, because job {1} did not finish; `towline job retry {1}` brings both back",
-                                  raw(job.id), job.gate.aborted_by()));
+    reply.set_warning(
+        fmt::format("Job {0} is aborted, because job {1} did not finish; `towline job retry {1}` "
+                    "brings both back",
+                    raw(job.id), job.gate.aborted_by()));
   }
   Outgoing answer = asker.answer(std::move(reply), IfStuck::apologize);
   is_applied_at_once(submit.spec()) ? commits_.send_when_durable(std::move(answer))
-                  : commits_.send_now(std::move(answer));
+                                    : commits_.send_now(std::move(answer));
 }
 
 void Server::abandon(Now now, Token draft) {

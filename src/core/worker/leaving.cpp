@@ -94,7 +94,8 @@ Deadline Worker::delivers_until() const {
 // No grace outlasts the lease.
 Deadline Worker::hurries_at() const {
   const bool is_bound = config_.on_server_lost() != pb::WorkerConfig::FINISH_RUNNING;
-  return leaving_ && is_bound && pool_.is_running_any() && !pool_.is_hurried() ? lease_end_ : Deadline{};
+  return leaving_ && is_bound && pool_.is_running_any() && !pool_.is_hurried() ? lease_end_
+                                                                               : Deadline{};
 }
 
 void Worker::settle_leaving(Instant now) {

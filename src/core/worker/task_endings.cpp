@@ -43,7 +43,8 @@ void TaskPool::drain(Instant now, const Attempt& attempt, std::string why) {
   begin_grace(now, *running, kSigTerm, std::move(why));
 }
 
-void TaskPool::begin_grace(Instant now, Running& running, std::uint32_t usual_signal, std::string why) {
+void TaskPool::begin_grace(Instant now, Running& running, std::uint32_t usual_signal,
+                           std::string why) {
   const pb::TaskSpec& spec = running.task.spec();
   const Instant end = now + (is_hurried_ ? std::min(grace_of(spec), kStopGrace) : grace_of(spec));
   running.grace_ends_at = end;
@@ -51,7 +52,8 @@ void TaskPool::begin_grace(Instant now, Running& running, std::uint32_t usual_si
   grace_ends_.set(running.task.attempt, end);
   ledger_.on_draining(running.task.attempt);
   const std::uint32_t own = spec.policy().stop_signal();
-  drain_orders_.push_back({running.task.attempt, false, std::move(why), own != 0 ? own : usual_signal});
+  drain_orders_.push_back(
+      {running.task.attempt, false, std::move(why), own != 0 ? own : usual_signal});
 }
 
 void TaskPool::hurry(Instant now) {

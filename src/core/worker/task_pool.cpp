@@ -72,7 +72,8 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
     // Only a server that lost part of its journal does this. It will hear how the attempt ends.
     if (running_.contains(attempt)) continue;
     if (batch && has_time_for(now, *batch)) {
-      enqueue(now, {attempt, batch, task.has_entry() ? std::optional{task.entry()} : std::nullopt, task.keeps_last_output()});
+      enqueue(now, {attempt, batch, task.has_entry() ? std::optional{task.entry()} : std::nullopt,
+                    task.keeps_last_output()});
     } else {
       returned_.push_back(attempt);
     }
@@ -256,7 +257,8 @@ void TaskPool::stop_running(Instant now, bool only_relayed) {
 
 Deadline TaskPool::next_deadline() const {
   return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_,
-                   window_looks_.next(), grace_ends_.next(), warnings_.next(), ledger_.next_deadline()});
+                   window_looks_.next(), grace_ends_.next(), warnings_.next(),
+                   ledger_.next_deadline()});
 }
 
 void TaskPool::on_deadline(Now now) {
