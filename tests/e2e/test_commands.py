@@ -149,7 +149,7 @@ def test_task_list_and_info(busy):
     listed = busy.json("task", "list", "2,4", "--tasks=4-5", "--task-status=failed,waiting")
     assert listed["4"] == [{"id": 4, "state": "waiting"}, {"id": 5, "state": "waiting"}]
     (failed,) = listed["2"]
-    assert set(failed) == {
+    assert set(failed) - {"cause", "exit_code", "cpu_time", "peak_memory"} == {
         "id",
         "state",
         "cwd",

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 import pytest
 
 TOPICS = """job jobs tasks taskarray resources worker workers autoalloc pbs slurm python-api python
-ec2 ec2-setup files mpi cheatsheet changelog faq"""
+retries steering why ec2 ec2-setup files mpi cheatsheet changelog faq"""
 
 
 def commands_under(cluster, *path):

@@ -394,6 +394,8 @@ class Shell:
         )
         os.close(theirs)
         self.type("", "ready$ ")
+        # Or Ctrl-C can discard the output that it causes.
+        self.type("stty noflsh\n", "ready$ ")
 
     def type(self, keys, until):
         os.write(self.ours, keys.encode())

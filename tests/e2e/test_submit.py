@@ -249,7 +249,7 @@ def test_on_notify_runs_for_each_message_in_order(staffed, how):
     [
         (["--stdout=%{TASKID}"], "%{TASKID} in '%{TASKID}' is not a placeholder"),
         (["--array=1-2", "--stdout=log"], "Every task will overwrite 'log'"),
-        (["--stdout=%{ENTRY}"], "only in the arguments of `run`"),
+        (["--stdout=%{ENTRY}"], "only in arguments"),
         (["echo", "%{TASK_ID}"], "leaves placeholders in arguments alone"),
         (["--env=A=1", "--env=A=2"], "sets A more than once"),
         (["--array=1-500"], "1000 output files"),

@@ -107,7 +107,7 @@ void involve_policy(Cluster& cluster, Errand& errand) {
   }
 }
 
-void steer_at_random(Cluster& cluster, Duration over) {
+void steer_jobs(Cluster& cluster, Duration over) {
   Timeline& timeline = cluster.timeline;
   for (const Steer::Verb verb :
        {Steer::HOLD, Steer::RELEASE, Steer::RETRY, Steer::RETRY, Steer::EDIT, Steer::SIGNAL}) {
@@ -116,11 +116,14 @@ void steer_at_random(Cluster& cluster, Duration over) {
     const Duration span = verb == Steer::RETRY ? over + 5s : over;
     sprinkle(timeline, span, [&cluster, verb] { steer_any_job(cluster, verb); });
   }
-  for (const Steer::Verb verb : {Steer::DRAIN, Steer::UNBENCH}) {
-    if (!timeline.random.one_in(4)) continue;
-    sprinkle(timeline, over, [&cluster, verb] { steer_any_worker(cluster, verb); });
-  }
   sprinkle(timeline, over + 2s, [&cluster] { cluster.disk.compact(); });
+}
+
+void steer_workers(Cluster& cluster, Duration over) {
+  for (const Steer::Verb verb : {Steer::DRAIN, Steer::UNBENCH}) {
+    if (!cluster.timeline.random.one_in(4)) continue;
+    sprinkle(cluster.timeline, over, [&cluster, verb] { steer_any_worker(cluster, verb); });
+  }
 }
 
 void keep_releasing(Cluster& cluster) {

@@ -11,7 +11,8 @@ pb::Request steering(pb::Request::Steer::Verb verb, std::uint32_t id);
 void involve_policy(Cluster& cluster, Errand& errand);
 
 // Orders, and looks at snapshots, at random times.
-void steer_at_random(Cluster& cluster, Duration over);
+void steer_jobs(Cluster& cluster, Duration over);
+void steer_workers(Cluster& cluster, Duration over);
 // From now on, no job stays held.
 void keep_releasing(Cluster& cluster);
 

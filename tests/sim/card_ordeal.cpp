@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/model/resources.hpp"
+#include "sim/bad_days.hpp"
 #include "sim/mishaps.hpp"
 
 namespace towline::sim {
@@ -30,10 +31,12 @@ class CardOrdeal {
       sprinkle(timeline_, length, [this] { add_job(); });
       sprinkle(timeline_, length, [this] { add_lease(); });
     }
+    if (is_bad_day_) steer_jobs(cluster_, length);
     arm(timeline_, faults(), length);
     cluster_.run_for(length);
 
     timeline_.trace("healing");
+    if (is_bad_day_) keep_releasing(cluster_);
     cluster_.run_for(kLongestMishap);
     cluster_.start_server();
     cluster_.run_for(1s);
@@ -90,8 +93,10 @@ class CardOrdeal {
     } else if (random_.one_in(2)) {
       *task.mutable_terms()->mutable_window() = window_after(cluster_.server().now().wall, 2, 1);
     }
-    cluster_.add_client(
-        {.first = {job}, .cancel_after = random_.one_in(6) ? 5s : std::optional<Duration>{}});
+    Errand errand{.first = {job},
+                  .cancel_after = random_.one_in(6) ? 5s : std::optional<Duration>{}};
+    if (is_bad_day_) involve_policy(cluster_, errand);
+    cluster_.add_client(std::move(errand));
   }
 
   void add_lease() {
@@ -159,6 +164,7 @@ class CardOrdeal {
   Cluster& cluster_;
   Timeline& timeline_;
   Random& random_;
+  bool is_bad_day_ = random_.one_in(6);
   std::vector<WorkerProcess*> workers_;  // For each box.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/bad_days.hpp"
 #include "sim/mishaps.hpp"
 
 namespace towline::sim {
@@ -25,13 +26,20 @@ class FleetOrdeal {
     if (random_.one_in(2)) {
       cluster_.server().ask(random_queue(1, any_of<Duration>(random_, {8s, 100s})));
     }
-    sprinkle(timeline_, length / 2,
-             [this, length] { cluster_.add_client(random_errand(random_, length)); });
+    const bool is_bad_day = random_.one_in(6);
+    sprinkle(timeline_, length / 2, [=, this] {
+      Errand errand = random_errand(random_, length);
+      if (is_bad_day) involve_policy(cluster_, errand);
+      cluster_.add_client(std::move(errand));
+    });
+    if (is_bad_day) steer_jobs(cluster_, length);
+    if (is_bad_day) steer_workers(cluster_, length);
     arm(timeline_, provider_faults(), length);
     arm(timeline_, server_faults(), length);
     cluster_.run_for(length);
 
     timeline_.trace("healing");
+    if (is_bad_day) keep_releasing(cluster_);
     cluster_.run_for(kLongestMishap + 20s);
     cluster_.start_server();
     cluster_.server().ask(first);  // A crash may have lost it, as its user would have been told.

@@ -38,6 +38,7 @@ pb::WorkerConfig GpuBox::config() const {
   pb::Hardware hardware = config.hardware();
   *hardware.add_resources() =
       core::make_range("gpus/nvidia", static_cast<std::uint32_t>(cards.size()));
+  *hardware.add_resources() = core::parse_resource_definition("mem=sum(100)").value();
   std::vector<pb::Card> driven(has_driver ? cards.size() : 0);
   for (std::size_t at = 0; pb::Card & card : driven) {
     card.set_label(std::to_string(at++));

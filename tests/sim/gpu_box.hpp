@@ -1,7 +1,8 @@
 // A machine with cards: what is really on them, and a driver that tells of it late or not at all.
 //
 // It checks that no card is overcommitted or given out under a cordon, nothing starts outside its
-// window, and nobody is drained who is pinned, or for a class that is not higher, or for other cards.
+// window, and nobody is drained who is pinned, or for a class that is not higher, or for other
+// cards.
 #pragma once
 
 #include <map>

@@ -109,7 +109,8 @@ class Ordeal {
   }
 
   void spoil_the_day(Duration length) {
-    steer_at_random(cluster_, length);
+    steer_jobs(cluster_, length);
+    steer_workers(cluster_, length);
     sprinkle(random_.below(2), length, [this, length] { add_client(length); });
     sprinkle(any_of<std::uint64_t>(random_, {0, 1, 1, 2}), length / 2, [this] {
       add_worker().defect = any_of(random_, {Defect::lacks_programs, Defect::fails_programs});

@@ -93,6 +93,7 @@ Commands all_commands() {
   Commands commands;
   add_run_command(commands);
   add_submit_command(commands, "submit");
+  add_why_command(commands);
   add_job_commands(commands);
   add_task_commands(commands);
   add_notify_command(commands);

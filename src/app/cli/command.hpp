@@ -58,6 +58,8 @@ void add_run_command(Commands& commands);
 void add_submit_command(Commands& commands, const std::string& path);
 void add_submit_file_command(Commands& commands);
 void add_cat_command(Commands& commands);
+void add_steering_commands(Commands& commands);
+void add_why_command(Commands& commands);
 void add_doc_command(Commands& commands);
 void add_mpi_env_command(Commands& commands);
 void add_job_commands(Commands& commands);

@@ -119,7 +119,9 @@ Result<Submitted> Client::submit(Submission submission) {
   }
   pb::Request request;
   request.set_keeps_notices(submission.keeps_notices);
-  if (spec.task().has_terms() || submission.graph.has_terms()) {
+  if (spec.task().has_policy() || submission.graph.has_policy() || core::has_gate(spec)) {
+    request.mutable_submit_with_policy()->Swap(&spec);
+  } else if (spec.task().has_terms() || submission.graph.has_terms()) {
     request.mutable_submit_with_terms()->Swap(&spec);
   } else {
     (core::is_plain(spec) ? request.mutable_submit() : request.mutable_submit_extended())
@@ -127,6 +129,25 @@ Result<Submitted> Client::submit(Submission submission) {
   }
   const pb::Reply reply = TRY(call(std::move(request), kRestartTimeout));
   return Submitted{JobId{reply.submitted()}, reply.warning()};
+}
+
+Result<std::uint64_t> Client::steer(pb::Request::Steer order) {
+  constexpr Duration kAskingInterval = 100ms;
+  pb::Request request;
+  *request.mutable_steer() = std::move(order);
+  for (std::string told;; pause(kAskingInterval)) {
+    const pb::Reply reply = TRY(call(request));
+    const bool is_news = std::exchange(told, reply.warning()) != reply.warning();
+    if (is_news && !told.empty()) io::log(Level::warn, "{}", told);
+    if (reply.changed().counts_size() > 0) return reply.changed().counts(0);
+  }
+}
+
+Result<pb::Reply::Reasons> Client::why(JobId job, std::optional<std::uint32_t> task) {
+  pb::Request request;
+  request.mutable_why()->set_job(raw(job));
+  if (task) request.mutable_why()->set_task(*task);
+  return TRY(call(std::move(request))).reasons();
 }
 
 Result<> Client::stage(pb::Part part, pb::JobSpec& spec) {

@@ -69,6 +69,9 @@ class Client {
   Result<Counts> forget(const std::vector<JobId>& jobs);
   Result<Counts> close(const std::vector<JobId>& jobs);
   Result<Counts> stop_workers(const std::vector<WorkerId>& workers);
+  // Gives how many tasks or workers it affected.
+  Result<std::uint64_t> steer(pb::Request::Steer order);
+  Result<pb::Reply::Reasons> why(JobId job, std::optional<std::uint32_t> task = {});
 
   // Waits for the jobs to end, through outages and restarts. Gives the last status that it saw.
   Result<pb::Reply::Status> watch(const std::vector<JobId>& jobs, const Watcher& watcher);

@@ -16,6 +16,7 @@ Result<> Graph::add(const pb::TaskSpec& spec, const Links& links) {
                                         .deps_at = deps_.size(),
                                         .origin = links.origin});
   has_terms_ = has_terms_ || spec.has_terms();
+  has_policy_ = has_policy_ || spec.has_policy();
   std::ignore = spec.AppendToString(&specs_);
   task.spec_bytes = static_cast<std::uint32_t>(specs_.size() - task.spec_at);
 

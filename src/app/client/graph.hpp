@@ -33,6 +33,7 @@ class Graph {
 
   [[nodiscard]] bool empty() const { return tasks_.empty(); }
   [[nodiscard]] bool has_terms() const { return has_terms_; }
+  [[nodiscard]] bool has_policy() const { return has_policy_; }
   // Only when linked. The parts have neither token nor number.
   Result<> for_each_part(const std::function<Result<>(pb::Part)>& visit) const;
 
@@ -55,6 +56,7 @@ class Graph {
   std::vector<Task> tasks_;
   std::string specs_;
   bool has_terms_ = false;
+  bool has_policy_ = false;
   std::vector<std::uint32_t> deps_;  // Ids at first, and positions in `tasks_` once linked.
 };
 

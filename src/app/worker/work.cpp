@@ -138,7 +138,8 @@ class Hands {
       runner_.order(attempt, {Kind::signal, static_cast<std::uint8_t>(signal)});
     }
     for (const core::DrainOrder& order : effects.drain) {
-      runner_.order(order.attempt, {order.kills ? Kind::kill : Kind::begin_grace, static_cast<std::uint8_t>(order.signal)});
+      runner_.order(order.attempt, {order.kills ? Kind::kill : Kind::begin_grace,
+                                    static_cast<std::uint8_t>(order.signal)});
       door_.drain(order);
     }
     for (const Attempt& attempt : effects.stop) {
@@ -176,8 +177,8 @@ class Hands {
                             .on_exit = std::bind_front(&Hands::on_exit, this)}};
   host::TaskRunner agents_{loop_, keeper_, listener_for(worker_.guest())};
   host::StreamWriter streams_{loop_, [this](const std::string& directory, const Result<>& written) {
-    worker_.on_written(io::instant(), directory, written);
-  }};
+                                worker_.on_written(io::instant(), directory, written);
+                              }};
   host::Porters porters_{loop_, [this](std::uint64_t number, core::disk::Answer answer) {
                            worker_.on_disk_done(io::instant(), number, std::move(answer));
                          }};

@@ -45,7 +45,7 @@ Supply CloudDesk::supply(Instant now) const {
     if (instance.is_unwanted() || !instance.instance().event().empty()) continue;
     if (!instance.has_booted()) ++instances.coming;
     for (const WorkerRecord* worker : crew_of(instance).present) {
-      if (worker->is_idle() && !worker->dismissed_as) ++instances.idle;
+      if (worker->is_idle() && !worker->dismissed_as && !worker->is_benched()) ++instances.idle;
     }
   }
   instances.under_cap = left_of(worker_cap(record_.limits()), pool_.size());

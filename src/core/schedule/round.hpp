@@ -37,7 +37,7 @@ struct Board {
   Reservations reservations;
   Paces paces;
   Hours hours;
-  std::set<JobId> unread_jobs;  // Their reader is behind, so no more of their tasks should start.
+  std::set<JobId> unread_jobs;    // Their reader is behind, so no more of their tasks should start.
   std::set<JobId> absent_leases;  // Who asked for them does not answer.
   // How many times over the busy workers have been filled: a clock that runs at the tasks' pace.
   double turnover = 0;

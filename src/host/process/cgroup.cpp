@@ -30,7 +30,9 @@ std::string delegated_cgroup() {
   const std::string lines = read_knob("/proc/self", "cgroup");
   if (!lines.starts_with("0::")) return "";
   std::string path = "/sys/fs/cgroup" + std::string{trim(std::string_view{lines}.substr(3))};
-  const auto is_marked = [&](const char* name) { return ::getxattr(path.c_str(), name, nullptr, 0) > 0; };
+  const auto is_marked = [&](const char* name) {
+    return ::getxattr(path.c_str(), name, nullptr, 0) > 0;
+  };
   const bool is_alone = trim(read_knob(path, "cgroup.procs")) == std::to_string(::getpid());
   return is_alone && (is_marked("user.delegate") || is_marked("trusted.delegate")) ? path : "";
 }
@@ -42,7 +44,8 @@ bool share_out_memory(const std::string& cgroup) {
   if (set_knob(cgroup, "cgroup.subtree_control", "+memory")) return true;
   const std::string own = cgroup + "/towline-worker";
   ::mkdir(own.c_str(), 0755);
-  return set_knob(own, "cgroup.procs", "0") && set_knob(cgroup, "cgroup.subtree_control", "+memory");
+  return set_knob(own, "cgroup.procs", "0") &&
+         set_knob(cgroup, "cgroup.subtree_control", "+memory");
 }
 
 }  // namespace
@@ -52,13 +55,17 @@ Result<std::string> claim_cgroup() {
   const std::string cgroup = named.empty() ? delegated_cgroup() : io::absolute(named);
   if (cgroup.empty() || !share_out_memory(cgroup)) {
     if (named.empty()) return "";
-    return fail("TOWLINE_CGROUP is {}, which is no memory cgroup that this user may divide; unset it, "
-                "and --mem is enforced by watching", named);
+    return fail(
+        "TOWLINE_CGROUP is {}, which is no memory cgroup that this user may divide; unset it, "
+        "and --mem is enforced by watching",
+        named);
   }
   // A worker that was killed leaves its tasks' cgroups behind, empty.
   for (const std::string& name : io::names_in(cgroup)) {
-    const auto owner = name.starts_with(kTaskCgroup) ? parse_uint(name.substr(kTaskCgroup.size())) : std::nullopt;
-    if (owner && !is_alive(static_cast<pid_t>(*owner))) ::rmdir(fmt::format("{}/{}", cgroup, name).c_str());
+    const auto owner =
+        name.starts_with(kTaskCgroup) ? parse_uint(name.substr(kTaskCgroup.size())) : std::nullopt;
+    if (owner && !is_alive(static_cast<pid_t>(*owner)))
+      ::rmdir(fmt::format("{}/{}", cgroup, name).c_str());
   }
   return fmt::format("{}/{}", cgroup, kTaskCgroup);
 }

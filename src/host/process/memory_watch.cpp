@@ -45,25 +45,30 @@ std::uint64_t total_of(const std::vector<pid_t>& pids, std::uint64_t (*measure)(
 }  // namespace
 
 MemoryWatch::MemoryWatch(std::uint64_t limit, const std::string& cgroup_prefix)
-    : limit_(limit), cgroup_(cgroup_prefix, limit), thread_([this](const std::stop_token& stop) { watch(stop); }) {}
+    : limit_(limit),
+      cgroup_(cgroup_prefix, limit),
+      thread_([this](const std::stop_token& stop) { watch(stop); }) {}
 
 void MemoryWatch::watch(const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock{mutex};
   std::condition_variable_any never;
   bool was_over = false;
-  for (Duration rest = kShortestLook; !never.wait_for(lock, stop, rest, [&] { return stop.stop_requested(); });) {
+  for (Duration rest = kShortestLook;
+       !never.wait_for(lock, stop, rest, [&] { return stop.stop_requested(); });) {
     const Instant began_at = io::instant();
     const std::vector<pid_t> pids = descendants();
     std::uint64_t used = total_of(pids, resident_in);
-    if (pids.size() > 1 && used > std::min(limit_, peak_ + (peak_ / 8))) used = total_of(pids, fair_share_of);
+    if (pids.size() > 1 && used > std::min(limit_, peak_ + (peak_ / 8)))
+      used = total_of(pids, fair_share_of);
     // Twice in a row: between vfork and exec, a child seems to have all that its parent has.
     const bool is_certain = std::exchange(was_over, used > limit_) || pids.size() == 1;
     if (used <= limit_ || is_certain) peak_ = std::max(peak_, used);
     is_over_ = is_over_ || (used > limit_ && is_certain) || cgroup_.has_overflowed();
     if (is_over_) signal_descendants(SIGKILL);
 
-    const auto headroom = static_cast<std::int64_t>((limit_ - std::min(limit_, used)) / kBytesPerMillisecond);
+    const auto headroom =
+        static_cast<std::int64_t>((limit_ - std::min(limit_, used)) / kBytesPerMillisecond);
     rest = std::clamp<Duration>(headroom * 1ms, kShortestLook, kLongestLook);
     if (!was_over && !is_over_) rest = std::max(rest, kRestPerEffort * (io::instant() - began_at));
   }
@@ -78,7 +83,8 @@ void MemoryWatch::finish(pb::Outcome& outcome) {
   }
   peak_ = std::max(peak_, outcome.usage().peak_kib() * std::uint64_t{limits::kKiB});
   if (outcome.kind() == pb::Outcome::NOT_STARTED || outcome.kind() == pb::Outcome::NO_ROOM) return;
-  outcome.mutable_usage()->set_peak_kib(static_cast<std::uint32_t>(std::min<std::uint64_t>(peak_ / limits::kKiB, UINT32_MAX)));
+  outcome.mutable_usage()->set_peak_kib(
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(peak_ / limits::kKiB, UINT32_MAX)));
   if (!is_over_) return;
   outcome.set_kind(pb::Outcome::OUT_OF_MEMORY);
   outcome.clear_code();

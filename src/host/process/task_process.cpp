@@ -150,7 +150,8 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, in
   pb::Outcome outcome = WIFSIGNALED(status)
                             ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
                             : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
-  outcome.mutable_usage()->set_peak_kib(static_cast<std::uint32_t>(std::min<long>(peak_kib, UINT32_MAX)));
+  outcome.mutable_usage()->set_peak_kib(
+      static_cast<std::uint32_t>(std::min<long>(peak_kib, UINT32_MAX)));
   return outcome;
 }
 

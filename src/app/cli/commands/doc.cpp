@@ -31,6 +31,10 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"files", "docs/files.md"},
                                                {"leases", "docs/leases.md"},
                                                {"gpu", "docs/leases.md"},
+                                               {"retries", "docs/bad-days.md"},
+                                               {"bad-days", "docs/bad-days.md"},
+                                               {"steering", "docs/steering.md"},
+                                               {"why", "docs/why.md"},
                                                {"python-api", kMissing},
                                                {"python", kMissing},
                                                {"cheatsheet", "docs/commands.md"},
@@ -52,9 +56,8 @@ class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.option("TOPIC", "TOPIC", page_, parse_topic,
-                  "job, taskarray, resources, leases, worker, files, slurm, slurm-cloud, ec2, "
-                  "ec2-setup, mpi, "
-                  "cheatsheet or faq [the first page]");
+                  "job, taskarray, resources, retries, steering, why, leases, worker, files, "
+                  "slurm, slurm-cloud, ec2, ec2-setup, mpi, cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 

@@ -3,7 +3,10 @@
 
 #include "app/cli/commands/lookup.hpp"
 #include "app/cli/commands/waiting.hpp"
+#include "app/cli/input/gate_flags.hpp"
+#include "app/client/job_stats.hpp"
 #include "base/text.hpp"
+#include "core/model/messages.hpp"
 #include "core/model/spec.hpp"
 #include "core/model/summaries.hpp"
 #include "io/log.hpp"
@@ -11,7 +14,7 @@
 namespace towline::app {
 namespace {
 
-constexpr const char* kJobsHelp = "Ids like 3 or 1-5,9, or `last`, or `all`";
+constexpr int kNotAllFinished = 3;
 
 bool is_unfinished(const pb::JobInfo& job) { return core::unfinished(job.counts()) > 0; }
 
@@ -73,6 +76,7 @@ class Open : public Command {
     syntax.option("--name", "NAME", name_, parse_text, "The job's name [job]");
     syntax.option("--max-fails", "N", max_fails_, parse_count,
                   "Abort the other tasks once more than this many have failed");
+    gate_.declare(syntax);
   }
 
   Result<> run(Context& context) override {
@@ -80,7 +84,9 @@ class Open : public Command {
     spec.set_opens(true);
     spec.set_name(name_);
     if (max_fails_) spec.set_max_fails(*max_fails_);
+    gate_.apply_to(spec);
     TRY(core::validate(spec));
+    TRY(resolve_last_job(context, spec));
     context.view.opened(TRY(context.client().submit({std::move(spec)})).job);
     return {};
   }
@@ -88,6 +94,7 @@ class Open : public Command {
  private:
   std::string name_ = "job";
   std::optional<std::uint32_t> max_fails_;
+  GateFlags gate_;
 };
 
 class OnJobs : public Command {
@@ -105,6 +112,24 @@ class Info : public OnJobs {
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, jobs_));
     return context.view.job_info(reports, TRY(find_hostnames(context)));
+  }
+};
+
+class Stats : public OnJobs {
+ public:
+  Result<> run(Context& context) override {
+    const auto reports = TRY(find_reports(context, jobs_, {}, IfMissing::fail));
+    std::vector<JobStats> all;
+    for (const JobReport& job : reports) {
+      JobStats& stats = all.emplace_back(JobStats{job.info});
+      TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
+        stats.add(task, spec);
+        return Result<>{};
+      }));
+      stats.sort();
+    }
+    context.view.job_stats(all);
+    return {};
   }
 };
 
@@ -134,31 +159,55 @@ class Wait : public OnJobs {
     OnJobs::declare(syntax);
     syntax.flag("--without-close", waiting_.without_close,
                 "Wait for an open job's tasks, but not for it to be closed");
+    syntax.flag("--check", checks_, "Exit with 3 unless all their tasks have finished");
   }
 
   Result<> run(Context& context) override {
     const JobList list = TRY(context.client().list_jobs(jobs_, false));
     TRY(wait_for(context, ids_of(list.jobs), waiting_));
-    return {};
+    return check(context, list.jobs);
   }
 
  protected:
+  // By now `last` and `all` may mean other jobs than those that were awaited.
+  Result<> check(Context& context, const std::vector<pb::JobInfo>& awaited) const {
+    if (!checks_) return {};
+    IdSet ids;
+    for (const pb::JobInfo& job : awaited) ids.append(job.id());
+    const bool is_relative =
+        jobs_.kind() == pb::Selector::ALL || (jobs_.kind() == pb::Selector::LAST && !ids.empty());
+    const auto jobs =
+        TRY(find_jobs(context, is_relative ? select_ids(ids) : jobs_, IfMissing::fail));
+    for (const pb::JobInfo& job : jobs) {
+      const std::uint64_t tasks = core::total(job.counts());
+      if (job.counts().finished() == tasks) continue;
+      io::log(Level::error, "Job {0} has finished {1} of {2}; see `towline job stats {0}`",
+              job.id(), job.counts().finished(), counted(tasks, "task"));
+      context.exit_status = kNotAllFinished;
+    }
+    return {};
+  }
+
   Waiting waiting_;
+
+ private:
+  bool checks_ = false;
 };
 
 class Progress : public Wait {
  public:
   Result<> run(Context& context) override {
-    auto jobs = TRY(find_jobs(context, jobs_));
-    if (std::ranges::none_of(jobs, is_unfinished)) {
+    const auto selected = TRY(find_jobs(context, jobs_));
+    if (std::ranges::none_of(selected, is_unfinished)) {
       io::log(Level::warn, "There is no task to wait for");
-      return {};
+      return check(context, selected);
     }
+    auto jobs = selected;
     std::erase_if(jobs,
                   [](const pb::JobInfo& job) { return job.is_open() && !is_unfinished(job); });
     waiting_.shows_progress = true;
     TRY(wait_for(context, ids_of(jobs), waiting_));
-    return {};
+    return check(context, selected);
   }
 };
 
@@ -240,16 +289,19 @@ class Forget : public OnJobs {
 }  // namespace
 
 void add_job_commands(Commands& commands) {
-  commands.push_back({"job", "List, inspect, await and cancel jobs"});
+  commands.push_back({"job", "List, inspect, await, steer and cancel jobs"});
   add<List>(commands, "job list", "List the jobs that have not ended", "job list --all");
   add<Summary>(commands, "job summary", "Count the jobs in each state", "job summary");
   add<Info>(commands, "job info", "Show jobs in detail", "job info last");
+  add<Stats>(commands, "job stats", "Show what tasks have used, and why they failed",
+             "job stats last");
   add<TaskIds>(commands, "job task-ids", "Print task ids, in the form that --array takes",
                "job task-ids last --filter failed");
   add<Wait>(commands, "job wait", "Return when the jobs have ended", "job wait all");
   add<Progress>(commands, "job progress", "Wait, with a progress bar", "job progress last");
   add<Cancel>(commands, "job cancel", "Stop the jobs' tasks and drop those that wait",
               "job cancel 3-5 --reason 'wrong input'");
+  add_steering_commands(commands);
   add_cat_command(commands);
   add<Forget>(commands, "job forget", "Drop ended jobs from memory and from the journal",
               "job forget all --filter finished");

@@ -1,5 +1,8 @@
 #include "app/cli/commands/lookup.hpp"
 
+#include <algorithm>
+
+#include "app/cli/input/gate_flags.hpp"
 #include "core/model/messages.hpp"
 #include "io/log.hpp"
 
@@ -35,6 +38,15 @@ std::optional<std::string> describe_missing(std::string_view noun, const pb::Sel
       unnamed > 0 ? fmt::format(", nor are there {} more of those asked for", unnamed) : "");
 }
 
+Result<JobList> list_selected(Context& context, const pb::Selector& selector, bool details,
+                              IfMissing if_missing) {
+  JobList list = TRY(context.client().list_jobs(selector, details));
+  const auto missing = describe_missing("job", selector, id_set_of(list.jobs));
+  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
+  log_missing("job", selector, id_set_of(list.jobs));
+  return list;
+}
+
 // The tasks of one array share the spec that came with their job.
 Result<> visit_tasks(Client& client, pb::Request::ListTasks request, const pb::TaskSpec& shared,
                      const JobReport::Visit& visit) {
@@ -52,7 +64,7 @@ JobReport report_on(Client& client, pb::JobInfo job, const TaskFilter& filter) {
   const auto info = std::make_shared<const pb::JobInfo>(report.info);
   pb::Request::ListTasks every;
   every.set_job(info->id());
-  every.set_with_specs(!report.is_one_array());
+  every.set_with_specs(!report.is_one_array() || info->has_own_specs());
   *every.mutable_tasks() = filter.ids ? select_ids(*filter.ids) : select_all();
 
   const auto tasks_in = [&](const States& states) {
@@ -93,25 +105,29 @@ void log_missing(std::string_view noun, const pb::Selector& selected, const IdSe
   }
 }
 
-Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector) {
-  JobList list = TRY(context.client().list_jobs(selector, false));
-  log_missing("job", selector, id_set_of(list.jobs));
-  return std::move(list.jobs);
+Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector,
+                                           IfMissing if_missing) {
+  return TRY(list_selected(context, selector, false, if_missing)).jobs;
 }
 
 Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector& selector,
                                             const TaskFilter& filter, IfMissing if_missing) {
-  JobList list = TRY(context.client().list_jobs(selector, true));
-  const auto missing = describe_missing("job", selector, id_set_of(list.jobs));
-  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
-  log_missing("job", selector, id_set_of(list.jobs));
-
+  JobList list = TRY(list_selected(context, selector, true, if_missing));
   std::vector<JobReport> reports;
   for (pb::JobInfo& job : list.jobs) {
     reports.push_back(report_on(context.client(), std::move(job), filter));
     reports.back().server_uid = list.server_uid;
   }
   return reports;
+}
+
+Result<> resolve_last_job(Context& context, pb::JobSpec& spec) {
+  for (auto* awaited : {spec.mutable_after(), spec.mutable_after_any()}) {
+    if (std::ranges::count(*awaited, kLastJob) == 0) continue;
+    const auto last = TRY(find_jobs(context, TRY(parse_selector("last")), IfMissing::fail));
+    std::ranges::replace(*awaited, kLastJob, last.at(0).id());
+  }
+  return {};
 }
 
 Result<IdSet> task_ids_of(const JobReport& job) {

@@ -10,6 +10,8 @@
 
 namespace towline::app {
 
+inline constexpr const char* kJobsHelp = "Ids like 3 or 1-5,9, or `last`, or `all`";
+
 enum class IfMissing : std::uint8_t { log, fail };
 
 struct TaskFilter {
@@ -19,10 +21,13 @@ struct TaskFilter {
   States states;
 };
 
-Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector);
+Result<std::vector<pb::JobInfo>> find_jobs(Context& context, const pb::Selector& selector,
+                                           IfMissing if_missing = IfMissing::log);
 Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector& selector,
                                             const TaskFilter& filter = {},
                                             IfMissing if_missing = IfMissing::log);
+// Among the jobs that it comes after.
+Result<> resolve_last_job(Context& context, pb::JobSpec& spec);
 Result<IdSet> task_ids_of(const JobReport& job);
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector);
 Result<Hostnames> find_hostnames(Context& context);

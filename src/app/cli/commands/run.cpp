@@ -7,7 +7,9 @@
 #include "app/cli/commands/leasing.hpp"
 #include "app/cli/commands/lookup.hpp"
 #include "app/cli/input/job_flags.hpp"
+#include "app/cli/input/task_defaults.hpp"
 #include "app/cli/run/follower.hpp"
+#include "app/cli/views/wording.hpp"
 #include "app/client/wake.hpp"
 #include "app/worker/will.hpp"
 #include "base/text.hpp"
@@ -19,17 +21,10 @@ namespace towline::app {
 namespace {
 
 constexpr std::size_t kCausesShown = 10;
-constexpr std::size_t kIdBytesShown = 60;
 constexpr Duration kLastWordsTimeout = 3s;
 
 void say(const std::string& text) {
   std::ignore = io::write_all(STDERR_FILENO, printable(text) + "\n");
-}
-
-std::string abridged(const IdSet& ids) {
-  const std::string text = ids.to_string();
-  return text.size() <= kIdBytesShown ? text
-                                      : text.substr(0, text.rfind(',', kIdBytesShown)) + ",...";
 }
 
 void summarize_failures(const pb::JobInfo& job, const std::map<std::string, IdSet>& by_cause) {
@@ -65,7 +60,10 @@ Result<int> conclude(Context& context, JobId id) {
   } else if (!by_cause.empty()) {
     summarize_failures(job, by_cause);
   }
-  if (job.counts().aborted() > 0) {
+  if (job.gate().aborted_by() != 0) {
+    say(fmt::format("towline: nothing ran, because job {} did not finish",
+                    job.gate().aborted_by()));
+  } else if (job.counts().aborted() > 0) {
     say(fmt::format("towline: --max-fails aborted {}", counted(job.counts().aborted(), "task")));
   }
   if (job.has_cancel_reason()) {
@@ -96,6 +94,7 @@ class Run : public Command {
     }
     pass_on_environment(*spec.mutable_task(), has_background_run(context.dir));
     spec.set_token(raw(token_));
+    TRY(resolve_last_job(context, spec));
 
     std::signal(SIGPIPE, SIG_IGN);
     context.loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [this](int signal) {

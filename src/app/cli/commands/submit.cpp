@@ -1,11 +1,14 @@
 // towline submit, and job submit-file
 #include "app/cli/commands/leasing.hpp"
+#include "app/cli/commands/lookup.hpp"
 #include "app/cli/commands/waiting.hpp"
 #include "app/cli/input/entries.hpp"
 #include "app/cli/input/job_file.hpp"
 #include "app/cli/input/job_flags.hpp"
 #include "app/cli/input/job_warnings.hpp"
 #include "app/cli/input/shell_words.hpp"
+#include "app/cli/input/task_defaults.hpp"
+#include "app/client/preview.hpp"
 #include "app/client/wake.hpp"
 #include "base/limits.hpp"
 #include "io/files.hpp"
@@ -20,15 +23,22 @@ class Submitter : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.option("--job", "ID", open_job_, parse_count, "Add the tasks to this open job");
+    syntax.flag("--dry-run", is_dry_run_, "Check it and show what would run; needs no server");
   }
 
  protected:
+  static Result<> preview(Context& context, const Submission& submission) {
+    context.view.preview(TRY(preview_of(submission)));
+    return {};
+  }
+
   Result<JobId> submit(Context& context, Submission submission) const {
     pb::JobSpec& spec = submission.spec;
     if (open_job_ == 0U) return fail("there is no job 0");
     spec.set_into_job(open_job_.value_or(0));
     if (!open_job_) spec.clear_shifts_ids();
     if (has_background_run(context.dir)) pass_on_environment(*spec.mutable_task(), true);
+    TRY(resolve_last_job(context, spec));
     const Submitted submitted = TRY(context.client().submit(std::move(submission)));
     context.view.submitted(submitted.job);
     TRY(context.console.flush());
@@ -37,6 +47,7 @@ class Submitter : public Command {
   }
 
   std::optional<std::uint32_t> open_job_;
+  bool is_dry_run_ = false;
 };
 
 class Submit : public Submitter {
@@ -60,6 +71,7 @@ class Submit : public Submitter {
     const bool listens = !waiting_.on_notify.empty();
     if (listens && !waits) io::log(Level::warn, "--on-notify does nothing without --wait");
     pb::JobSpec spec = TRY(flags_.build(open_job_.has_value()));
+    if (is_dry_run_) return preview(context, {std::move(spec)});
     if (waits && spec.task().terms().count() > 0 && !TRY(find_enclosing_cards(context)).empty()) {
       io::log(Level::warn, "This command holds cards while it waits; the job needs other ones");
     }
@@ -95,6 +107,7 @@ class SubmitFile : public Submitter {
               "The file's `name` and `max_fails` do nothing with --job; give them to `job open`");
     }
     if (!submission.spec.is_graph()) warn_of_likely_mistakes(submission.spec);
+    if (is_dry_run_) return preview(context, submission);
     TRY(submit(context, std::move(submission)));
     return {};
   }

@@ -47,6 +47,12 @@ class ShowTasks : public Command {
   bool verbose_ = false;
 };
 
+// Whatever the workers, and besides its dependencies, which are told apart.
+bool keeps_from_being_ready(const pb::Reason& reason) {
+  const std::string& kind = reason.kind();
+  return kind == "held" || kind == "after" || kind == "retry_delay" || kind == "window";
+}
+
 class Explain : public Command {
  public:
   void declare(Syntax& syntax) override {
@@ -66,6 +72,12 @@ class Explain : public Command {
     if (!explanation) return fail("job {} has no task {}", job.info.id(), task_);
     if (core::has_ended(explanation->task.state())) {
       return fail("task {0} has ended; see `towline task info {1} {0}`", task_, job.info.id());
+    }
+    // A server of an earlier release has no reasons, and the comparison stands without them.
+    if (const auto answer = context.client().why(explanation->job, task_)) {
+      for (const pb::Reason& reason : answer->reasons()) {
+        if (keeps_from_being_ready(reason)) explanation->task.set_waits_for(reason.text());
+      }
     }
     context.view.task_explain(*explanation);
     return {};

@@ -18,6 +18,14 @@ constexpr Duration kStopTimeout = 5s;
 
 bool is_connected(const pb::WorkerInfo& worker) { return worker.in_contact(); }
 
+Result<std::uint64_t> steer_worker(Context& context, pb::Request::Steer::Verb verb,
+                                   std::uint32_t id) {
+  pb::Request::Steer order;
+  order.set_verb(verb);
+  order.set_id(id);
+  return context.client().steer(std::move(order));
+}
+
 class WorkerStart : public Command {
  public:
   void declare(Syntax& syntax) override {
@@ -51,6 +59,7 @@ class WorkerStop : public Command {
  public:
   void declare(Syntax& syntax) override {
     syntax.argument("WORKERS", workers_, parse_selector, kWorkersHelp);
+    syntax.flag("--drain", drains_, "Start no more tasks there, and stop when the last has ended");
   }
 
   Result<> run(Context& context) override {
@@ -65,6 +74,7 @@ class WorkerStop : public Command {
         io::log(Level::warn, "Worker {} has already ended", worker.id());
       }
     }
+    if (drains_) return drain(context, live);
     TRY(context.client().stop_workers(live));
 
     auto stopping = TRY(context.client().list_workers(select_ids(ids)));
@@ -76,6 +86,38 @@ class WorkerStop : public Command {
     for (const pb::WorkerInfo& worker : stopping) {
       io::log(Level::info, "Worker {} {}", worker.id(),
               worker.has_departure() ? "stopped" : "will stop as soon as it hears");
+    }
+    return {};
+  }
+
+ private:
+  static Result<> drain(Context& context, const std::vector<WorkerId>& workers) {
+    for (const WorkerId worker : workers) {
+      TRY(steer_worker(context, pb::Request::Steer::DRAIN, raw(worker)));
+      io::log(Level::info, "Worker {} takes no more tasks, and stops when its last has ended",
+              raw(worker));
+    }
+    return {};
+  }
+
+  pb::Selector workers_;
+  bool drains_ = false;
+};
+
+class Unbench : public Command {
+ public:
+  void declare(Syntax& syntax) override {
+    syntax.argument("WORKERS", workers_, parse_selector, kWorkersHelp);
+  }
+
+  Result<> run(Context& context) override {
+    const auto workers = TRY(find_workers(context, workers_));
+    for (const pb::WorkerInfo& worker : workers) {
+      if (workers_.kind() == pb::Selector::ALL && worker.bench().until() == 0) continue;
+      const bool was_benched =
+          TRY(steer_worker(context, pb::Request::Steer::UNBENCH, worker.id())) > 0;
+      io::log(Level::info, "Worker {} {}", worker.id(),
+              was_benched ? "takes tasks again" : "is not benched");
     }
     return {};
   }
@@ -183,6 +225,8 @@ void add_worker_commands(Commands& commands) {
                    "worker start --cpus 16 --resource 'licenses=sum(4)'");
   add<WorkerStop>(commands, "worker stop", "Stop workers; their tasks run again elsewhere",
                   "worker stop all");
+  add<Unbench>(commands, "worker unbench", "Give tasks again to workers that had failed too many",
+               "worker unbench 3");
   add<WorkerList>(commands, "worker list", "List the workers that have not ended",
                   "worker list --all");
   add<ShowWorkers>(commands, "worker info", "Show workers in detail", "worker info last");

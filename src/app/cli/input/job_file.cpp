@@ -1,15 +1,13 @@
 #include "app/cli/input/job_file.hpp"
 
-#include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "app/cli/input/file_paths.hpp"
-#include "app/cli/input/requests.hpp"
+#include "app/cli/input/gate_flags.hpp"
 #include "app/cli/input/task_defaults.hpp"
-#include "app/cli/input/term_flags.hpp"
-#include "app/cli/input/toml_field.hpp"
+#include "app/cli/input/task_keys.hpp"
 #include "app/cli/input/toml_pieces.hpp"
+#include "app/cli/input/values.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
@@ -22,170 +20,13 @@ namespace {
 // Small enough for a piece's tree to stay in the processor's cache.
 constexpr std::size_t kPieceBytes = 8 * limits::kKiB;
 
-constexpr std::string_view kTaskKeys =
-    "command, env, cwd, stdin, stdout, stderr, inputs, outputs, pin, task_dir, time_limit, "
-    "priority, crash_limit, request, gpu, gpus, gpu_mem, class, pinned, grace and window";
-
-// As in hq, a float is rounded up from single precision.
-Read<pb::Need> read_need(const Field& field) {
-  if (field.node.is_string()) return field.check(parse_need(field.key, TRY(field.text())));
-  if (!field.node.is_floating_point()) {
-    return field.check(parse_need(field.key, std::to_string(TRY(field.integer<std::uint32_t>()))));
+Read<> read_gate(const Field& field, GateFlags& gate) {
+  if (field.key == "max_running") {
+    gate.max_running = TRY(field.integer<std::uint32_t>());
+  } else if (const std::string text = TRY(as_flag_value(field)); !text.empty()) {
+    (field.key == "after" ? gate.after : gate.after_any) = TRY(field.check(parse_awaited(text)));
   }
-  const double number = TRY(field.number());
-  if (std::isnan(number) || number < 0 || number >= UINT32_MAX) {
-    return field.fault("it must be from 0 to 2^32");
-  }
-  float whole = 0;
-  const float fraction = std::ceil(std::modf(static_cast<float>(number), &whole) * float{kUnit});
-  const Amount amount = (static_cast<Amount>(whole) * kUnit) + static_cast<Amount>(fraction);
-  return field.check(parse_need(field.key, format_amount(amount)));
-}
-
-Read<pb::Variant> read_request(const Field& table) {
-  pb::Variant request = core::make_variant({});
-  const auto add_need = [&](const Field& field) -> Read<> {
-    pb::Need need = TRY(read_need(field));
-    if (!asks_for_nothing(need)) *request.add_needs() = std::move(need);
-    return {};
-  };
-  TRY(table.for_each_field([&](const Field& field) -> Read<> {
-    if (field.key == "resources") return field.for_each_field(add_need);
-    if (field.key == "n_nodes") {
-      request.set_nodes(TRY(field.integer<std::uint32_t>()));
-    } else if (field.key == "time_request") {
-      request.set_min_time(TRY(field.parsed(parse_with_units)).count());
-    } else if (field.key == "weight") {
-      request.set_weight(TRY(field.check(weight_from(TRY(field.number())))));
-    } else {
-      return field.unknown("resources, n_nodes, time_request and weight");
-    }
-    return {};
-  }));
-  if (request.needs().empty() && request.nodes() == 0) {
-    return table.fault("it asks for nothing; add resources = { cpus = 1 }, or n_nodes");
-  }
-  return request;
-}
-
-Read<pb::Sink> read_sink(const Field& value) {
-  if (!value.node.is_table()) {
-    std::string path = TRY(value.parsed(parse_path));
-    return path == "none" ? pb::Sink{} : file_sink(std::move(path));
-  }
-  pb::Sink sink = file_sink("");
-  TRY(value.for_each_field([&](const Field& field) -> Read<> {
-    if (field.key == "path") {
-      sink.set_path(TRY(field.parsed(parse_path)));
-    } else if (field.key == "on_close") {
-      sink.set_remove_if_finished(TRY(field.check(
-          parse_choice<bool>(TRY(field.text()), {{"rm-if-finished", true}, {"none", false}}))));
-    } else {
-      return field.unknown("path and on_close");
-    }
-    return {};
-  }));
-  if (value.node.as_table()->size() < 2) return value.fault("it needs both path and on_close");
-  return sink;
-}
-
-Read<CrashLimit> read_crash_limit(const Field& field) {
-  if (!field.node.is_integer()) return field.parsed(parse_crash_limit);
-  return field.check(parse_crash_limit(std::to_string(field.node.as_integer()->get())));
-}
-
-Read<> add_variable(const Field& field, pb::TaskSpec& task) {
-  if (field.key.empty() || field.key.contains('=') || field.key.contains('\0')) {
-    return field.fault("a variable's name cannot be empty, or contain '=' or NUL");
-  }
-  pb::Variable& variable = *task.add_env();
-  variable.set_name(std::string{field.key});
-  variable.set_value(TRY(field.text()));
   return {};
-}
-
-Read<> read_paths(const Field& list, pb::TaskSpec& task) {
-  const bool are_inputs = list.key == "inputs";
-  return list.for_each_item(R"(["data", "seed-%{TASK_ID}.txt"])", [&](const Field& item) -> Read<> {
-    std::string path = TRY(item.parsed(are_inputs ? parse_input_path : parse_output_path));
-    (are_inputs ? task.mutable_inputs() : task.mutable_outputs())->Add(std::move(path));
-    return {};
-  });
-}
-
-// False for another key.
-Read<bool> read_term(const Field& field, TermFlags& terms) {
-  if (field.key == "gpu") {
-    terms.names = TRY(field.parsed(parse_card_names));
-  } else if (field.key == "gpus") {
-    terms.count = TRY(field.integer<std::uint32_t>());
-  } else if (field.key == "gpu_mem") {
-    terms.memory = TRY(field.parsed(parse_size));
-  } else if (field.key == "class") {
-    terms.rank = TRY(field.parsed(parse_class));
-  } else if (field.key == "pinned") {
-    terms.is_pinned = TRY(field.boolean());
-  } else if (field.key == "grace") {
-    terms.grace = TRY(field.parsed(parse_with_units));
-  } else if (field.key == "window") {
-    terms.window = TRY(field.parsed(parse_zoned_window));
-  } else {
-    return false;
-  }
-  if (terms.names && terms.count) return field.fault("gpu and gpus exclude each other");
-  return true;
-}
-
-// Reads the keys that a [[task]] and an [array] share, and hands the others to `read_other`.
-template <class ReadOther>
-Read<pb::TaskSpec> read_task(const Field& table, const ReadOther& read_other) {
-  pb::TaskSpec task;
-  core::Variants requests;
-  TermFlags terms;
-  set_crash_limit(task, {});
-  const auto add_arg = [&](const Field& item) -> Read<> {
-    task.add_args(TRY(item.text()));
-    return {};
-  };
-  const auto add_request = [&](const Field& item) -> Read<> {
-    requests.push_back(TRY(read_request(item)));
-    return {};
-  };
-  TRY(table.for_each_field([&](const Field& field) -> Read<> {
-    const std::string_view key = field.key;
-    if (key == "command") return field.for_each_item(R"(["sleep", "1"])", add_arg);
-    if (key == "request") return field.for_each_item("[{ resources = { cpus = 2 } }]", add_request);
-    if (key == "inputs" || key == "outputs") return read_paths(field, task);
-    if (key == "env") {
-      return field.for_each_field([&](const Field& each) { return add_variable(each, task); });
-    }
-    if (key == "cwd") {
-      task.set_cwd(TRY(field.text()));
-    } else if (key == "stdin") {
-      task.set_input(TRY(field.bytes()));
-    } else if (key == "stdout" || key == "stderr") {
-      *(key == "stdout" ? task.mutable_out() : task.mutable_err()) = TRY(read_sink(field));
-    } else if (key == "pin") {
-      task.set_pin(TRY(field.parsed(parse_pin)));
-    } else if (key == "task_dir") {
-      task.set_task_dir(TRY(field.boolean()));
-    } else if (key == "time_limit") {
-      task.set_time_limit(TRY(field.parsed(parse_with_units)).count());
-      if (task.time_limit() == 0) return field.fault("it must be longer than zero");
-    } else if (key == "priority") {
-      task.set_priority(TRY(field.integer<std::int32_t>()));
-    } else if (key == "crash_limit") {
-      set_crash_limit(task, TRY(read_crash_limit(field)));
-    } else if (!TRY(read_term(field, terms))) {
-      return read_other(field);
-    }
-    return {};
-  }));
-  if (task.args().empty()) return table.fault(R"(it needs a command, like ["sleep", "1"])");
-  set_requests(task, std::move(requests));
-  terms.apply_to(task);
-  TRY(table.check(core::validate(task)));
-  return task;
 }
 
 Read<> add_to_graph(const Field& table, std::size_t lines_before, Graph& graph) {
@@ -277,6 +118,8 @@ class Reader {
     }
     job_.spec.set_is_graph(!job_.graph.empty());
     job_.spec.mutable_task()->set_stream_dir(stream_dir_);
+    gate_.apply_to(job_.spec);
+    if (exports_env_) pass_on_environment(*job_.spec.mutable_task(), false);
     fill_in_paths(*job_.spec.mutable_task(), pb::Sink::FILE);
     return std::move(job_);
   }
@@ -300,10 +143,15 @@ class Reader {
       job_.spec.set_max_fails(TRY(field.integer<std::uint32_t>()));
     } else if (field.key == "stream") {
       stream_dir_ = TRY(field.parsed(parse_path));
+    } else if (field.key == "after" || field.key == "after_any" || field.key == "max_running") {
+      TRY(read_gate(field, gate_));
+    } else if (field.key == "export_env") {
+      exports_env_ = TRY(field.boolean());
     } else if (field.key == "data_layer") {
       TRY(field.boolean());
     } else {
-      return field.unknown("name, max_fails, stream, task and array");
+      return field.unknown(
+          "name, max_fails, max_running, after, after_any, export_env, stream, task and array");
     }
     if (!job_.spec.has_task() || job_.graph.empty()) return {};
     return field.fault("a file has either [[task]] tables or an [array], not both");
@@ -346,6 +194,8 @@ class Reader {
   std::set<std::string_view> told_;
   Submission job_;
   std::string stream_dir_;
+  GateFlags gate_;
+  bool exports_env_ = false;
 };
 
 }  // namespace

@@ -1,8 +1,5 @@
 #include "app/cli/input/job_flags.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "app/cli/input/entries.hpp"
@@ -80,6 +77,8 @@ Result<pb::JobSpec> JobFlags::build(bool joins_open_job) const {
   task.set_input(std::move(input));
   spec.set_name(options.name.value_or(name_after(task.args(0))));
   if (options.max_fails) spec.set_max_fails(*options.max_fails);
+  options.gate.apply_to(spec);
+  if (options.exports_env) pass_on_environment(task, false);
   spec.set_shifts_ids(joins_open_job && !options.array);
   const IdSet ids = options.each_line || options.from_json
                         ? TRY(add_entries(options, spec))
@@ -145,16 +144,6 @@ Result<pb::TaskSpec> JobFlags::build_task(const JobOptions& options, const Scrip
   }
   fill_in_paths(task, style_ == Style::terminal ? pb::Sink::RELAY : pb::Sink::FILE);
   return task;
-}
-
-void pass_on_environment(pb::TaskSpec& task, bool is_background) {
-  std::string& block = *task.mutable_submitter_env();
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    block.append(*variable).append(1, '\0');
-  }
-  task.set_umask(::umask(0));
-  ::umask(task.umask());
-  task.set_is_local(is_background);
 }
 
 }  // namespace towline::app

@@ -39,8 +39,4 @@ class JobFlags {
   Directives directives_ = Directives::automatic;
 };
 
-// Gives the tasks our environment and umask in place of the worker's. The worker of a background
-// server has only those of whichever command happened to wake it.
-void pass_on_environment(pb::TaskSpec& task, bool is_background);
-
 }  // namespace towline::app

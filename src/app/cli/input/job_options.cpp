@@ -67,7 +67,12 @@ void JobOptions::declare(Syntax& syntax, std::string_view default_output) {
                 "Fail a task that has lost this many workers; `never-restart`, `unlimited` [5]");
   syntax.option("--max-fails", "N", max_fails, parse_count,
                 "Abort the other tasks once more than this many have failed");
+  policy.declare(syntax);
+  gate.declare(syntax);
   syntax.repeated("--env", "NAME=VALUE", env, parse_variable, "Set a variable; can be repeated");
+  syntax.flag("--export-env", exports_env, "Give tasks this shell's environment, as `run` does");
+  syntax.flag("--expand-args", expands_args,
+              "Fill in %{TASK_ID}, %{ENTRY} and the like in the arguments, as `run` does");
   syntax.option("--cwd", "PATH", cwd, parse_path, "Where tasks run [this directory]");
   syntax.flag("--task-dir", task_dir, "Give each task a temporary directory, $HQ_TASK_DIR");
   syntax.option("--stdout", "PATH", out, parse_sink, where("stdout"));
@@ -93,7 +98,9 @@ void JobOptions::fall_back_on(const JobOptions& script) {
   if (!wants_nodes) fill(&Self::cpus, &Self::pin);
   fill(&Self::name, &Self::max_fails, &Self::weight, &Self::time_request, &Self::priority,
        &Self::time_limit, &Self::crash_limit, &Self::cwd, &Self::task_dir, &Self::out, &Self::err,
-       &Self::log, &Self::stream);
+       &Self::log, &Self::stream, &Self::exports_env, &Self::expands_args);
+  policy.fall_back_on(script.policy);
+  gate.fall_back_on(script.gate);
   terms.fall_back_on(script.terms);
   resources.insert(resources.end(), script.resources.begin(), script.resources.end());
   env.insert(env.end(), script.env.begin(), script.env.end());
@@ -116,6 +123,8 @@ pb::TaskSpec JobOptions::describe_task() const {
   set_crash_limit(task, crash_limit.value_or(CrashLimit{}));
   set_requests(task, {request_of(*this)});
   terms.apply_to(task);
+  policy.apply_to(task);
+  task.set_expand_args(expands_args);
 
   task.mutable_inputs()->Add(inputs.begin(), inputs.end());
   task.mutable_outputs()->Add(outputs.begin(), outputs.end());

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "app/cli/input/gate_flags.hpp"
+#include "app/cli/input/policy_flags.hpp"
 #include "app/cli/input/term_flags.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/syntax.hpp"
@@ -23,6 +25,7 @@ struct JobOptions {
 
   std::optional<std::string> name;
   std::optional<std::uint32_t> max_fails;
+  GateFlags gate;
 
   std::optional<IdSet> array;
   std::optional<std::string> each_line;
@@ -36,12 +39,15 @@ struct JobOptions {
   std::optional<pb::TaskSpec::Pin> pin;
 
   TermFlags terms;
+  PolicyFlags policy;
   std::optional<std::int32_t> priority;
   std::optional<Duration> time_limit;
   std::optional<CrashLimit> crash_limit;
   std::vector<pb::Variable> env;
   std::optional<std::string> cwd;
   bool task_dir = false;
+  bool exports_env = false;
+  bool expands_args = false;
 
   std::optional<pb::Sink> out;
   std::optional<pb::Sink> err;

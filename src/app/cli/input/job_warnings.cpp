@@ -29,7 +29,7 @@ void warn_of_unknown_placeholders(std::string_view text, bool is_argument, bool 
     if (std::ranges::count(known, name) > 0 || (is_argument && !looks_like_ours)) continue;
     if (name == "ENTRY" && !is_argument) {
       io::log(Level::warn,
-              "%{{ENTRY}} works only in the arguments of `run`, --input and --output; in '{}', use "
+              "%{{ENTRY}} works only in arguments, --input and --output; in '{}', use "
               "%{{TASK_ID}}",
               text);
     } else if (name != "ENTRY") {
@@ -73,9 +73,9 @@ void warn_of_arguments(const pb::TaskSpec& task, bool has_entries) {
     return mentions(arg, "TASK_ID") || mentions(arg, "ENTRY");
   };
   if (!task.expand_args() && std::ranges::any_of(task.args(), names_the_task)) {
-    io::log(
-        Level::warn,
-        "`submit` leaves placeholders in arguments alone; use $HQ_TASK_ID or $HQ_ENTRY in a shell");
+    io::log(Level::warn,
+            "`submit` leaves placeholders in arguments alone; add --expand-args, or use "
+            "$HQ_TASK_ID or $HQ_ENTRY in a shell");
   }
 }
 

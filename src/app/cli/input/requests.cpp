@@ -12,7 +12,7 @@
 namespace towline::app {
 namespace {
 
-constexpr std::string_view kMemory = "mem";
+using core::kMemory;
 
 // Takes the leading characters that are among `characters` off `text`, and the blanks after them.
 std::string_view take(std::string_view& text, std::string_view characters) {

@@ -1,5 +1,8 @@
 #include "app/cli/input/task_defaults.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 namespace towline::app {
 
 pb::Sink file_sink(std::string path) {
@@ -36,6 +39,17 @@ void fill_in_paths(pb::TaskSpec& task, pb::Sink::Kind usual) {
       sink->set_path(fmt::format("%{{CWD}}/job-%{{JOB_ID}}/%{{TASK_ID}}.{}", extension));
     }
   }
+}
+
+void pass_on_environment(pb::TaskSpec& task, bool is_background) {
+  std::string& block = *task.mutable_submitter_env();
+  block.clear();
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    block.append(*variable).append(1, '\0');
+  }
+  task.set_umask(::umask(0));
+  ::umask(task.umask());
+  task.set_is_local(is_background);
 }
 
 }  // namespace towline::app

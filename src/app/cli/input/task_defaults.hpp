@@ -17,4 +17,8 @@ void set_requests(pb::TaskSpec& task, core::Variants requests);
 // streams.
 void fill_in_paths(pb::TaskSpec& task, pb::Sink::Kind usual);
 
+// Gives the tasks our environment and umask in place of the worker's. The worker of a background
+// server has only those of whichever command happened to wake it.
+void pass_on_environment(pb::TaskSpec& task, bool is_background);
+
 }  // namespace towline::app

@@ -46,8 +46,9 @@ void TermFlags::declare(Syntax& syntax, std::string_view usual_class) {
       "--class", "batch|interactive|foreground", rank, parse_class,
       fmt::format("A higher class gets cards first, and drains lower ones [{}]", usual_class));
   syntax.flag("--pinned", is_pinned, "Never be drained");
-  syntax.option("--grace", "TIME", grace, parse_duration,
-                "In a drain, the time between SIGTERM and SIGKILL [30s]");
+  syntax.option(
+      "--grace", "TIME", grace, parse_duration,
+      "The time between the signal to stop and SIGKILL [30s in a drain or with --stop-signal]");
   syntax.option("--window", "HOURS", window, parse_zoned_window,
                 "Run only then: 23:00-07:00, or 'mon-fri 18:00-08:00 Europe/Oslo'");
 }

@@ -2,6 +2,7 @@
 
 #include "app/cli/views/alloc_json.hpp"
 #include "app/cli/views/event_json.hpp"
+#include "app/cli/views/policy_wording.hpp"
 #include "base/containers.hpp"
 #include "core/model/summaries.hpp"
 
@@ -78,6 +79,13 @@ void EventPrinter::announce(const pb::Fact& fact) {
         tell(event);
       }
       return;
+    case pb::Fact::kRetried:
+      return tell({{"type", "job-retry"}, {"job_id", fact.retried()}});
+    case pb::Fact::kBenched:
+      return tell({{"type", "worker-bench"},
+                   {"id", fact.benched().worker()},
+                   {"until", json::time(fact.benched().bench().until())},
+                   {"reason", fact.benched().bench().why()}});
     case pb::Fact::kNotice:
       if (is_live_) tell(notice_event(fact.notice()));
       return;
@@ -103,6 +111,17 @@ void EventPrinter::on_task(const core::Job& job, core::Place place,
   if (now.state == pb::FAILED) event["error"] = core::explain(task.failure());
   flush_dropped();
   emit(console_, now.ended_at, event);
+}
+
+void EventPrinter::on_rerun(const core::Job& job, core::Place place,
+                            const pb::PastAttempt& attempt) {
+  emit(console_, time_,
+       {{"type", "task-retried"},
+        {"job", raw(job.id)},
+        {"task", raw(job.id_at(place))},
+        {"instance", attempt.instance()},
+        {"error", describe_ending(attempt)},
+        {"sequel", name_of(attempt.sequel())}});
 }
 
 void EventPrinter::on_ending_waiting(const core::Job& job, const core::Submit& submit,

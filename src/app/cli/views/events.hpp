@@ -25,6 +25,7 @@ class EventPrinter : core::Witness {
   void on_task(const core::Job& job, core::Place place, const core::TaskRecord& before) override;
   void on_ending_waiting(const core::Job& job, const core::Submit& submit,
                          pb::TaskState state) override;
+  void on_rerun(const core::Job& job, core::Place place, const pb::PastAttempt& attempt) override;
   void on_settled(const core::Job& job) override;
   void add_dropped(TaskKey task, pb::TaskState state);
   void flush_dropped();

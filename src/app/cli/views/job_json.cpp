@@ -1,9 +1,11 @@
 #include "app/cli/views/job_json.hpp"
 
 #include <array>
-#include "app/cli/views/lease_json.hpp"
 
+#include "app/cli/views/diagnosis_json.hpp"
+#include "app/cli/views/lease_json.hpp"
 #include "app/client/explanation.hpp"
+#include "app/client/preview.hpp"
 #include "core/model/resources.hpp"
 #include "core/model/summaries.hpp"
 
@@ -99,6 +101,7 @@ Json description(const pb::TaskSpec& task) {
           {"task_dir", task.task_dir()},
           {"crash_limit", crash_limit(task)},
           {"terms", or_null(task.has_terms(), terms(task))},
+          {"policy", or_null(task.has_policy(), policy(task.policy()))},
           {"inputs", std::vector<std::string>{task.inputs().begin(), task.inputs().end()}},
           {"outputs", std::vector<std::string>{task.outputs().begin(), task.outputs().end()}}};
 }
@@ -110,6 +113,7 @@ Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& sp
   if (info.state() == pb::FAILED || info.state() == pb::FINISHED) {
     fields["finished_at"] = time(info.ended_at());
   }
+  add_accounts(fields, info);
   const auto paths = job.paths_of(info, spec);
   if (!paths || info.state() == pb::ABORTED) return fields;
   fields["cwd"] = paths->cwd;
@@ -124,6 +128,21 @@ Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& sp
     for (const std::uint32_t other : info.other_workers()) fields["workers"].push_back(other);
   }
   return fields;
+}
+
+Json preview(const Preview& preview) {
+  const pb::JobSpec& job = preview.job;
+  Json tasks = Json::array();
+  for (const Preview::Task& each : preview.first_tasks) {
+    tasks.emplace_back(description(each.spec))["id"] = each.id;
+  }
+  return {{"name", job.name()},
+          {"task_count", preview.tasks},
+          {"after", job.after()},
+          {"after_any", job.after_any()},
+          {"max_running", or_null(job.max_running() != 0, job.max_running())},
+          {"max_fails", or_null(job.has_max_fails(), job.max_fails())},
+          {"first_tasks", tasks}};
 }
 
 Json explanation(const Explanation& explained) {

@@ -10,6 +10,7 @@ Json job(const pb::JobInfo& info);
 Json job_summary(const View::JobsByState& jobs);
 Json description(const pb::TaskSpec& task);
 Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& spec);
+Json preview(const Preview& preview);
 Json explanation(const Explanation& explained);
 
 // "All", or {"Compact": amount} and the like.

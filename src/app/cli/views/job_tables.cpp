@@ -2,11 +2,16 @@
 
 #include <fmt/ranges.h>
 
+#include "app/cli/input/gate_flags.hpp"
+#include "app/cli/views/policy_wording.hpp"
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/client/explanation.hpp"
+#include "app/client/preview.hpp"
 #include "base/duration.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
+#include "core/cards/terms.hpp"
 
 namespace towline::app {
 namespace {
@@ -31,6 +36,35 @@ void add_file_fields(Table& table, const pb::TaskSpec& task) {
        {std::pair{"Inputs", &task.inputs()}, std::pair{"Outputs", &task.outputs()}}) {
     if (!paths->empty()) table.field(label, fmt::format("{}", fmt::join(*paths, "\n")));
   }
+}
+
+void add_if_any(Table& table, std::string_view label, const std::string& text) {
+  if (!text.empty()) table.field(label, text);
+}
+
+std::string describe_usage(const pb::Usage& usage) {
+  if (usage.peak_kib() == 0) return "";
+  return fmt::format("{:.2f}s of cpu, {} at its peak", usage.cpu_seconds(),
+                     core::format_memory(std::uint64_t{usage.peak_kib()} * limits::kKiB));
+}
+
+std::string earlier_attempts(const pb::Reruns& reruns) {
+  std::vector<std::string> lines;
+  for (const pb::PastAttempt& past : reruns.past()) {
+    std::string line = fmt::format("{}: {}; {}; worker {}", past.instance(), name_of(past.sequel()),
+                                   head(describe_ending(past), 100), past.worker());
+    for (const std::string& part :
+         {cells::makespan(past.started_at(), past.ended_at()), describe_usage(past.usage())}) {
+      if (!part.empty()) line += "; " + part;
+    }
+    lines.push_back(std::move(line));
+  }
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+std::string awaited_jobs(const google::protobuf::RepeatedField<std::uint32_t>& jobs) {
+  return jobs.size() == 1 && jobs.at(0) == kLastJob ? "last"
+                                                    : fmt::format("{}", fmt::join(jobs, ","));
 }
 
 struct Comparison {
@@ -104,7 +138,11 @@ Result<Table> job_record(const JobReport& job, const Hostnames& hosts) {
   if (job.has_one_submit()) table.field("Submission directory", info.task().submit_dir());
   table.field("Makespan", cells::makespan(info.submitted_at(), info.ended_at()));
   if (info.has_max_fails()) table.field("Max fails", to_string(info.max_fails()));
-  if (job.is_one_array()) add_file_fields(table, info.task());
+  if (job.is_one_array()) {
+    add_file_fields(table, info.task());
+    add_if_any(table, "Policy", describe_policy(info.task()));
+  }
+  add_if_any(table, "Gate", describe_gate(info.gate()));
   if (!info.waits_for().empty()) table.field("Waiting because", info.waits_for());
   return table;
 }
@@ -134,8 +172,37 @@ Table task_record(const JobReport& job, const pb::TaskInfo& task, const pb::Task
   table.field("Error", error);
   table.field("Instance", to_string(task.instance()));
   add_file_fields(table, spec);
+  add_if_any(table, "Policy", describe_policy(spec));
+  add_if_any(table, "Usage", describe_usage(task.usage()));
+  add_if_any(table, "Earlier attempts", earlier_attempts(task.reruns()));
   if (!task.waits_for().empty()) table.field("Waiting because", task.waits_for());
   return table;
+}
+
+void print_preview(Console& console, const Preview& preview) {
+  const pb::JobSpec& job = preview.job;
+  Table table;
+  table.field("Name", job.name());
+  table.field("Tasks", to_string(preview.tasks));
+  add_if_any(table, "After", awaited_jobs(job.after()));
+  add_if_any(table, "After any", awaited_jobs(job.after_any()));
+  if (job.max_running() > 0) table.field("Max running", to_string(job.max_running()));
+  if (job.has_max_fails()) table.field("Max fails", to_string(job.max_fails()));
+  if (!job.is_graph() && !preview.first_tasks.empty()) {
+    const pb::TaskSpec& first = preview.first_tasks.front().spec;
+    add_array_fields(table, first);
+    add_file_fields(table, first);
+    add_if_any(table, "Policy", describe_policy(first));
+  }
+  table.print(console);
+  for (const Preview::Task& task : preview.first_tasks) {
+    std::vector<std::string> words;
+    for (const std::string& arg : shown_args(task.spec)) words.push_back(quoted_for_shell(arg));
+    console.line(fmt::format("Task {}: {}", task.id, fmt::join(words, " ")));
+  }
+  const std::uint64_t others = preview.tasks - preview.first_tasks.size();
+  if (others > 0) console.line(fmt::format("and {}", counted(others, "more task")));
+  console.line("Nothing was submitted.");
 }
 
 void print_explanation(Console& console, const Explanation& explanation) {

@@ -1,10 +1,12 @@
 // --output-mode=json: one document per command, with keys in alphabetical order.
 #include "app/cli/views/alloc_json.hpp"
+#include "app/cli/views/diagnosis_json.hpp"
 #include "app/cli/views/job_json.hpp"
 #include "app/cli/views/lease_json.hpp"
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_json.hpp"
+#include "app/client/job_stats.hpp"
 #include "base/text.hpp"
 
 namespace towline::app {
@@ -108,6 +110,7 @@ class JsonView : public View {
     for (const JobReport& job : jobs) {
       out_.open('{');
       out_.value(time(job.info.ended_at()), "finished_at");
+      if (job.info.gate().ByteSizeLong() > 0) out_.value(json::gate(job.info.gate()), "gate");
       out_.value(json::job(job.info), "info");
       out_.value(or_null(job.info.has_max_fails(), job.info.max_fails()), "max_fails");
       out_.value(time(job.info.submitted_at()), "started_at");
@@ -147,6 +150,20 @@ class JsonView : public View {
 
   void task_explain(const Explanation& explanation) override {
     out_.value(json::explanation(explanation));
+  }
+
+  void preview(const Preview& preview) override { out_.value(json::preview(preview)); }
+
+  void job_stats(const std::vector<JobStats>& jobs) override {
+    out_.open('[');
+    for (const JobStats& stats : jobs) out_.value(json::stats(stats));
+    out_.close();
+  }
+
+  void reasons(std::span<const pb::Reply::Reasons> answers) override {
+    out_.open('[');
+    for (const pb::Reply::Reasons& answer : answers) out_.value(json::reasons(answer));
+    out_.close();
   }
 
   void worker_list(Workers workers) override { worker_info(workers, false); }

@@ -32,6 +32,14 @@ class QuietView : public View {
     }
   }
 
+  void reasons(std::span<const pb::Reply::Reasons> answers) override {
+    for (const pb::Reply::Reasons& answer : answers) {
+      for (const pb::Reason& reason : answer.reasons()) {
+        console_.line(fmt::format("{} {} {}", answer.job().id(), reason.kind(), reason.tasks()));
+      }
+    }
+  }
+
   void worker_list(Workers workers) override {
     for (const pb::WorkerInfo& worker : workers) {
       console_.line(fmt::format("{} {}", worker.id(), state_of(worker)));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "app/cli/views/alloc_tables.hpp"
+#include "app/cli/views/diagnosis_tables.hpp"
 #include "app/cli/views/job_tables.hpp"
 #include "app/cli/views/lease_tables.hpp"
 #include "app/cli/views/table.hpp"
@@ -9,6 +10,7 @@
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_tables.hpp"
+#include "app/client/job_stats.hpp"
 #include "base/text.hpp"
 #include "core/model/summaries.hpp"
 #include "io/log.hpp"
@@ -128,6 +130,17 @@ class TableView : public View {
 
   void task_explain(const Explanation& explanation) override {
     print_explanation(console_, explanation);
+  }
+
+  void preview(const Preview& preview) override { print_preview(console_, preview); }
+
+  void job_stats(const std::vector<JobStats>& jobs) override {
+    for (const JobStats& stats : jobs) print_stats(console_, stats);
+  }
+
+  void reasons(std::span<const pb::Reply::Reasons> answers) override {
+    if (answers.empty()) console_.line("No task waits.");
+    for (const pb::Reply::Reasons& answer : answers) print_reasons(console_, answer);
   }
 
   void worker_list(Workers workers) override { print_worker_list(console_, workers); }

@@ -17,6 +17,8 @@
 namespace towline::app {
 
 struct Explanation;
+struct JobStats;
+struct Preview;
 
 // What is not overridden prints nothing.
 class View {
@@ -45,6 +47,9 @@ class View {
   }
   virtual void task_ids(const std::map<JobId, IdSet>& /*by_job*/) {}
   virtual void task_explain(const Explanation& /*explanation*/) {}
+  virtual void preview(const Preview& /*preview*/) {}
+  virtual void job_stats(const std::vector<JobStats>& /*jobs*/) {}
+  virtual void reasons(std::span<const pb::Reply::Reasons> answers) = 0;
   virtual void worker_list(Workers workers) = 0;
   virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}
   virtual void queue_list(Queues /*queues*/) {}

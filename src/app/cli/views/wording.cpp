@@ -48,6 +48,12 @@ std::vector<std::string> shown_args(const pb::TaskSpec& task) {
   return args;
 }
 
+std::string abridged(const IdSet& ids) {
+  constexpr std::size_t kShownBytes = 60;
+  const std::string text = ids.to_string();
+  return text.size() <= kShownBytes ? text : text.substr(0, text.rfind(',', kShownBytes)) + ",...";
+}
+
 Text progress_bar(const pb::TaskCounts& counts, std::size_t cells) {
   const std::uint64_t total = std::max<std::uint64_t>(core::total(counts), 1);
   Text bar = "[";

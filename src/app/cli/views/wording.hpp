@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "app/cli/views/console.hpp"
+#include "base/id_set.hpp"
 #include "client.pb.h"
 
 namespace towline::app {
@@ -18,6 +19,9 @@ std::string timestamp(std::int64_t unix_ns);
 
 // The first arguments, with the long ones replaced by their size.
 std::vector<std::string> shown_args(const pb::TaskSpec& task);
+
+// With "..." for what does not fit in a line.
+std::string abridged(const IdSet& ids);
 
 Text progress_bar(const pb::TaskCounts& counts, std::size_t cells = 40);
 

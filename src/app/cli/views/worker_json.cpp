@@ -79,7 +79,9 @@ Json worker(const pb::WorkerInfo& worker, bool with_load) {
   const pb::Progress& last = worker.last_started();
   const Json last_id{{"job_id", last.attempt().job()}, {"job_task_id", last.attempt().task()}};
   const Json allocation{{"manager", core::name_of(config.manager())}, {"id", config.manager_job()}};
+  const Json bench{{"until", time(worker.bench().until())}, {"reason", worker.bench().why()}};
   return {{"id", worker.id()},
+          {"bench", or_null(is_benched(worker), bench)},
           {"state", snake_case(state_of(worker))},
           {"started", time(worker.joined_at())},
           {"ended", or_null(worker.has_departure(), {{"at", time(worker.left_at())}})},

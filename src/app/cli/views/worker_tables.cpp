@@ -15,7 +15,7 @@ using std::to_string;
 
 Text state(const pb::WorkerInfo& worker) {
   if (!worker.has_departure()) {
-    return {state_of(worker), worker.in_contact() ? Color::green : Color::yellow};
+    return {state_of(worker), state_of(worker) == "RUNNING" ? Color::green : Color::yellow};
   }
   const bool is_lost =
       worker.departure() == pb::CONNECTION_LOST || worker.departure() == pb::HEARTBEAT_LOST;
@@ -77,6 +77,11 @@ std::string lanes(const pb::WorkerInfo& worker) {
   return lines;
 }
 
+std::string bench(const pb::WorkerInfo& worker) {
+  return fmt::format("until {}, because {}", cells::local_date(worker.bench().until()),
+                     worker.bench().why());
+}
+
 Table record(const pb::WorkerInfo& worker, bool with_load) {
   const pb::WorkerConfig& config = worker.config();
   Table table;
@@ -99,6 +104,7 @@ Table record(const pb::WorkerInfo& worker, bool with_load) {
   if (with_load && !worker.has_departure()) table.field("Runtime Info", load(worker));
   table.field("On server lost", name_of(config.on_server_lost()));
   table.field("Reconnect timeout", cells::duration_or_none(config.reconnect_timeout()));
+  if (is_benched(worker)) table.field("Benched", bench(worker));
   if (worker.lanes_size() > 0) table.field("Lanes", lanes(worker));
   if (config.no_shared_disk()) {
     table.field("Input cache", size(config.input_cache_bytes()));
@@ -123,6 +129,10 @@ void print_worker_list(Console& console, View::Workers workers) {
                manager_job(config)});
   }
   table.print(console);
+  for (const pb::WorkerInfo& worker : workers) {
+    if (is_benched(worker))
+      console.line(fmt::format("Worker {} is benched {}", worker.id(), bench(worker)));
+  }
 }
 
 void print_worker_records(Console& console, View::Workers workers, bool with_load) {

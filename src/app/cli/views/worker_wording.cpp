@@ -46,7 +46,11 @@ std::string summarize(const pb::Hardware& hardware, std::string_view after_name,
 }  // namespace
 
 std::string_view state_of(const pb::WorkerInfo& worker) {
-  if (!worker.has_departure()) return worker.in_contact() ? "RUNNING" : "RECONNECTING";
+  if (!worker.has_departure()) {
+    if (!worker.in_contact()) return "RECONNECTING";
+    if (worker.is_draining()) return "DRAINING";
+    return is_benched(worker) ? "BENCHED" : "RUNNING";
+  }
   switch (worker.departure()) {
     case pb::STOPPED:
       return "STOPPED";

@@ -8,6 +8,10 @@
 
 namespace towline::app {
 
+inline bool is_benched(const pb::WorkerInfo& worker) {
+  return worker.bench().until() != 0 && !worker.has_departure();
+}
+
 std::string_view state_of(const pb::WorkerInfo& worker);  // "RUNNING".
 std::string_view name_of(pb::WorkerConfig::OnServerLost policy);
 std::string listen_address(const pb::WorkerConfig& config);

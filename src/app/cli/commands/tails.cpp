@@ -1,0 +1,51 @@
+#include "app/cli/commands/tails.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/limits.hpp"
+#include "core/model/policy.hpp"
+#include "io/files.hpp"
+#include "io/log.hpp"
+
+namespace towline::app {
+
+Result<> Tails::catch_up(std::uint32_t job, const pb::TaskInfo& task, const std::string& path) {
+  const Key key{job, task.id()};
+  Tail& tail = tails_.try_emplace(key, Tail{task.instance()}).first->second;
+  for (; tail.instance < task.instance(); tail = {tail.instance + 1}) {
+    // Not every attempt leaves a file.
+    std::ignore = print_rest(key, tail, path + core::aside_suffix(tail.instance), true);
+  }
+  if (tail.is_complete) return {};
+  tail.is_complete = task.state() != pb::RUNNING;
+  const Result<> printed = print_rest(key, tail, path, tail.is_complete);
+  if (!printed && tail.is_complete) {
+    io::log(Level::warn, "Job {}, task {}: {}", job, task.id(), printed.error().message);
+  }
+  return console_.flush();
+}
+
+Result<> Tails::print_rest(Key key, Tail& tail, const std::string& path, bool is_final) {
+  constexpr std::size_t kLongestLine = limits::kMiB;
+  const io::Fd file = TRY(io::open_file(path, O_RDONLY | O_NONBLOCK));
+  ::lseek(file.get(), static_cast<off_t>(tail.printed), SEEK_SET);
+  std::string unprinted;
+  const auto print = [&](std::size_t bytes) {
+    if (bytes == 0) return;
+    if (with_headers_ && std::exchange(last_printed_, key) != key) {
+      console_.line(fmt::format("# Job {}, task {}", key.first, key.second));
+    }
+    console_.write(std::string_view{unprinted}.substr(0, bytes));
+    unprinted.erase(0, bytes);
+    tail.printed += bytes;
+  };
+  return io::read_in_pieces(file, path, [&](std::string_view piece) {
+    unprinted += piece;
+    const bool holds_back = keeps_lines_whole_ && !is_final && unprinted.size() < kLongestLine;
+    print(holds_back ? unprinted.rfind('\n') + 1 : unprinted.size());
+    return Result<>{};
+  });
+}
+
+}  // namespace towline::app
