@@ -62,6 +62,9 @@ inline constexpr std::size_t kZoneShifts = 100;
 inline constexpr std::uint32_t kRetries = 1000;
 inline constexpr int kPastAttempts = 100;  // That a task remembers.
 inline constexpr int kAwaitedJobs = 10'000;
+// With --max-running, so that a step costs no more in a graph whose every task has its own
+// priority.
+inline constexpr std::size_t kRationedLots = 64;
 inline constexpr std::size_t kEdits = 1000;  // Of one job.
 inline constexpr std::uint64_t kCanceledInRetry =
     1'000'000;  // That stay so, in a job that is retried.

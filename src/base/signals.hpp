@@ -12,6 +12,7 @@ namespace towline {
 inline constexpr std::uint32_t kSigInt = 2;
 inline constexpr std::uint32_t kSigKill = 9;
 inline constexpr std::uint32_t kSigTerm = 15;
+inline constexpr std::uint32_t kSigStop = 19;
 inline constexpr std::uint32_t kLastSignal = 64;
 
 // "USR1", "SIGusr1" or "10".

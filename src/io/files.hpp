@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/time.hpp"
 #include "io/fd.hpp"
 
 namespace towline::io {
@@ -25,8 +26,9 @@ Result<std::string> read_input(const std::string& path, std::size_t most_bytes);
 // Readers see the old contents or the new, also after a crash.
 Result<> replace_file(const std::string& path, std::string_view contents, mode_t mode);
 Result<> replace_symlink(const std::string& path, const std::string& target);
-// Renames a regular file that has contents, unless `aside` exists. It allocates nothing.
-void set_aside(const char* path, const char* aside);
+// Renames a regular file that has contents, unless `aside` is there and not stale. It allocates
+// nothing.
+void set_aside(const char* path, const char* aside, WallTime stale_before = WallTime::max());
 Result<> sync_directory_of(const std::string& path);
 
 // The last directory is private to its owner, if it is new.

@@ -71,3 +71,13 @@ def test_a_drained_worker_finishes_what_runs_and_starts_nothing(staffed):
     assert staffed.worker.wait(30) == 0
     assert staffed.counts(job) == {"finished": 2, "waiting": 7}
     assert len(staffed.lines("ran")) == 2
+
+
+def test_a_task_that_dies_of_its_warning_does_not_run_for_ever(served):
+    job = served.submit("--warn-signal=USR1@1s", "--crash-limit=2", "sleep", "1000")
+    for _ in range(2):
+        served.start_worker("--time-limit=4s").wait(30)
+    assert served.counts(job) == {"failed": 1}
+    (task,) = served.tasks(job)
+    assert "give it a handler" in task["error"]
+    assert "signal" in task["earlier_attempts"][0]["error"]

@@ -102,3 +102,8 @@ def test_stats_give_use_efficiency_and_causes(staffed):
 def test_a_plain_task_is_accounted_for_too(staffed):
     staffed.wait(staffed.submit_script(hog(80)))
     assert 80 * MIB < staffed.tasks(1)[0]["peak_memory"] < 120 * MIB
+
+
+def test_an_edit_cannot_part_the_request_from_the_limit(served):
+    served.submit("--mem=50M", "true")
+    assert "with --mem" in served.run("job", "edit", 1, "--resource=mem=1G", status=1).stderr

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 from lab.cluster import eventually, parse_record
+from lab.distant import start_distant_worker
 from lab.queues import events
 
 FAIL_TWICE = "echo attempt $HQ_INSTANCE_ID; [ $HQ_INSTANCE_ID -ge 2 ] || exit 7"
@@ -90,7 +91,7 @@ def test_job_retry_reruns_what_failed_and_what_that_aborted(staffed):
     follower = staffed.submit_script("echo follower >>ran", "--after=last")
     assert staffed.wait(job) == {"finished": 1, "failed": 1, "aborted": 1}
     assert staffed.wait(follower) == {"aborted": 1}
-    assert "retry that one" in staffed.run("job", "retry", follower, status=1).stderr
+    assert "`towline job retry 1` brings" in staffed.run("job", "retry", follower, status=1).stderr
 
     (staffed.work / "fixed").touch()
     assert "runs 2 tasks again" in staffed.run("job", "retry", job).stderr
@@ -98,6 +99,31 @@ def test_job_retry_reruns_what_failed_and_what_that_aborted(staffed):
     assert staffed.lines("ran") == ["1", "2", "2", "3", "follower"]
     assert "fixed" in staffed.lines("job-1/2.stderr.attempt-0")[0]
     assert "no failed or aborted task" in staffed.run("job", "retry", job).stderr
+
+
+def test_the_remedy_names_the_first_job_of_a_chain(served):
+    served.submit("true")
+    served.submit("--after=1", "true")
+    served.run("job", "cancel", 1)
+    remedy = "`towline job forget 1` and then `towline job retry 2`"
+    assert remedy in served.run("submit", "--after=2", "true").stderr
+    assert remedy in served.run("job", "retry", 3, status=1).stderr
+    assert remedy in served.run("why", 3).stdout
+    served.run("job", "forget", 1)
+    assert served.json("job", "retry", 2) == [{"id": 2, "tasks": 1}]
+    assert served.counts(3) == {"waiting": 1}
+
+
+@pytest.mark.parametrize("has_shared_disk", [True, False])
+def test_an_earlier_jobs_attempts_make_way(served, request, has_shared_disk):
+    if has_shared_disk:
+        served.start_worker()
+    else:
+        start_distant_worker(served, request.getfixturevalue("own_namespaces"))
+    for name in ("first", "second"):
+        script = f"echo {name} $HQ_INSTANCE_ID; false"
+        served.wait(served.submit("--retries=1", "--stdout=out", "sh", "-c", script))
+    assert served.lines("out.attempt-0") + served.lines("out") == ["second 0", "second 1"]
 
 
 def test_job_retry_refuses_a_job_that_is_under_way(served):
@@ -118,6 +144,7 @@ def test_a_worker_that_lacks_the_program_is_benched_and_no_task_fails(served):
     assert served.wait(job) == {"finished": 10000}
     listed = served.run("worker", "list").stdout
     assert "BENCHED" in listed and "Worker 3 is benched until" in listed
+    assert served.server.log.read_text().count("is benched") == 1
 
     served.end_server()
     served.start_server()
@@ -125,6 +152,7 @@ def test_a_worker_that_lacks_the_program_is_benched_and_no_task_fails(served):
     assert "simulate" in served.json("worker", "info", 3)[0]["bench"]["reason"]
     served.run("worker", "unbench", "all")
     assert served.worker_states() == ["running"] * 3
+    assert "no worker 9" in served.run("worker", "unbench", 9, status=1).stderr
 
 
 @pytest.mark.parametrize("program", ["false", "nowhere"])
@@ -198,7 +226,10 @@ def test_flags_directives_and_job_files_say_the_same(served):
         ("--stop-signal=FOO", "FOO"),
         ("--warn-signal=USR1", "like USR1@5m"),
         ("--warn-signal=USR1@1m --time-limit=30s", "raise its --time-limit"),
-        ("--mem=100", "like 500MiB"),
+        ("--warn-signal=KILL@1m", "no task can handle"),
+        ("--retries=1 --retry-on=1-5 --requeue-on=3", "3 is in both"),
+        ("--dry-run --job=1 --after=1", "cannot go with --job"),
+        ("--mem=100", "has no unit"),
         ("--retry-mem-factor=2", "needs a --mem"),
         ("--mem=1G --retry-mem-factor=0.5", "above 1"),
         ("--after=7", "does not exist"),

@@ -30,7 +30,7 @@ void give_policy(Random& random, pb::TaskSpec& task) {
     if (!random.one_in(3)) policy.add_requeue_on(kGoOnLater);
   }
   if (random.one_in(5)) policy.set_stop_signal(kSigTerm);
-  if (policy.ByteSizeLong() > 0) *task.mutable_policy() = policy;
+  if (policy.ByteSizeLong() > 0) *task.mutable_policy() = std::move(policy);
   if (random.one_in(5) && core::variants_of(task).front().nodes() == 0) {
     habits.memory_mib = any_of<std::uint32_t>(random, {15, 70});
     core::set_memory(task, any_of<std::uint64_t>(random, {1, 10}) * limits::kMiB);

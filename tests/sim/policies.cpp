@@ -68,6 +68,10 @@ void Policies::on_failure(WorkerId worker, const pb::Progress& result, WallTime 
   const core::Job& job = durable_.jobs().at(attempt.job);
   const pb::Policy& policy = job.lot_at(job.find(attempt.task).value()).shape->policy;
   Record& record = record_of(job, attempt.task);
+  if (result.moves()) {
+    require(outcome.kind() == pb::Outcome::NOT_STARTED, "a task that has started is moved");
+    return;
+  }
   record.failures.push_back({worker, time, outcome, policy});
   if (calls_for_memory(policy, outcome)) record.too_little_memory = record.memory_limit;
 }

@@ -82,6 +82,56 @@ TEST_F(BadDay, ItIsBenchedBeforeAnyLongSiblingHasEnded) {
   EXPECT_EQ(job().count(pb::FINISHED), 20U);
 }
 
+TEST_F(BadDay, ItCostsNoTaskWhileTheOthersAreBusy) {
+  add_workers({Defect::none}, 1);
+  submit(array_with(1, {.work = 1min}));
+  cluster.run_for(1s);
+  add_workers({Defect::lacks_programs}, 8);
+  const JobId large = submit(array_with(1000, {}));
+  cluster.run_for(30s);
+  EXPECT_EQ(cluster.server().why(large), Kinds{"other_worker"});
+  cluster.settle();
+  EXPECT_EQ(job(large).count(pb::FINISHED), 1000U);
+}
+
+TEST_F(BadDay, ItCostsNoTaskOfAJobTooSmallForABench) {
+  add_workers({Defect::lacks_programs, Defect::none}, 1);
+  submit(array_with(2, {}));
+  cluster.settle();
+  EXPECT_EQ(job().count(pb::FINISHED), 2U);
+  EXPECT_EQ(job().reruns.size(), 1U);
+}
+
+TEST_F(BadDay, AProgramThatIsNowhereIsSoughtTwiceOnlyByAFewTasks) {
+  add_workers({Defect::lacks_programs, Defect::lacks_programs});
+  submit(array_with(1000, {}));
+  cluster.settle();
+  EXPECT_EQ(job().count(pb::FAILED), 1000U);
+  EXPECT_EQ(job().reruns.size(), 64U);
+  EXPECT_TRUE(benched().empty());
+}
+
+TEST_F(BadDay, AFollowerWaitsUntilCanceledTasksAreGone) {
+  add_workers({Defect::none});
+  cluster.workers[0]->stop_time = 1h;
+  pb::JobSpec spec = array_with(1, {.work = 1h});
+  spec.mutable_task()->mutable_terms()->set_grace(Duration{20s}.count());
+  cluster.add_client({.first = {spec}, .cancel_after = 2s});
+  cluster.run_for(1s);
+  spec = array_with(1, {});
+  spec.add_after_any(1);
+  const JobId follower = submit(spec);
+  cluster.run_for(10s);
+  EXPECT_EQ(job().count(pb::CANCELED), 1U);
+  EXPECT_EQ(cluster.server().why(follower), Kinds{"after"});
+  cluster.disk.compact();
+  cluster.server().kill();
+  cluster.start_server();
+  EXPECT_EQ(cluster.server().why(follower), Kinds{"after"});
+  cluster.settle();
+  EXPECT_EQ(job(follower).count(pb::FINISHED), 1U);
+}
+
 TEST_F(BadDay, TwoBadWorkersDoNotClearEachOther) {
   add_workers({Defect::none, Defect::lacks_programs, Defect::lacks_programs});
   submit(array_with(60, {.work = 5s}, 1));

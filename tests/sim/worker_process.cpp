@@ -252,8 +252,9 @@ void WorkerProcess::write_stream(const std::string& directory) {
 void WorkerProcess::end_task(const Attempt& attempt, const pb::Outcome& outcome) {
   if (tasks_.erase(attempt) == 0) return;
   if (box_ != nullptr) box_->on_end(attempt);
-  referee_.on_exit(attempt,
-                   outcome.kind() == pb::Outcome::EXITED ? std::optional{outcome} : std::nullopt);
+  const bool is_its_own =
+      outcome.kind() == pb::Outcome::EXITED || outcome.kind() == pb::Outcome::NOT_STARTED;
+  referee_.on_exit(attempt, is_its_own ? std::optional{outcome} : std::nullopt);
   post([this, attempt, outcome] { worker_.on_exit(now().instant, attempt, outcome); });
 }
 

@@ -58,7 +58,9 @@ struct Verify {
 struct Place {
   Paths parts;
   Paths destinations;
-  Paths asides;  // Where a file that is at the destination goes first, unless one is there too.
+  Paths asides;  // Where a file that is at the destination goes first.
+  // This work can be repeated, so it replaces only the asides that an earlier job has left.
+  WallTime submitted_at;
 };
 
 struct DropParts {

@@ -137,7 +137,8 @@ void Receiver::advance(const Attempt& attempt) {
   } else if (intake.stage == Stage::placing) {
     run(attempt,
         disk::Place{intake.parts, destinations_of(intake.roots, intake.files.get()),
-                    asides_of(intake.roots, attempt, dock_.state)},
+                    asides_of(intake.roots, attempt, dock_.state),
+                    dock_.state.jobs().at(attempt.job).submitted_at},
         [this, attempt](Intake& placed, const disk::Yield&) {
           placed.may_have_parts = false;
           enter(attempt, Stage::answered);

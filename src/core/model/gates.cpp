@@ -1,18 +1,16 @@
-// Which of a job's ready tasks are offered to the planner, and as what: holds, the jobs that it
-// comes after, --max-running, and edits.
+// Which of a job's ready tasks are offered to the planner, and as what: holds,
+// --max-running, and edits.
 #include <algorithm>
 
 #include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "core/model/policy.hpp"
+#include "core/model/resources.hpp"
 #include "core/model/spec.hpp"
 #include "core/model/state.hpp"
 
 namespace towline::core {
 namespace {
-
-// So that a step costs no more in a graph whose every task has its own priority.
-constexpr std::size_t kMostRationedLots = 64;
 
 Lot& lot_in(Job& job, const LotKey& key) { return job.submit(key.submit).lots[key.lot]; }
 
@@ -31,8 +29,9 @@ void State::offer(Job& job, const LotKey& key) {
   Lot& lot = lot_in(job, key);
   const std::uint64_t most = job.gate.max_running();
   lot.is_rationed = most > 0;
-  if (most == 0 || job.is_shut())
+  if (most == 0 || job.is_shut()) {
     return ready_.offer(key, lot, job.is_shut() ? 0 : lot.ready.size());
+  }
 
   if (lot.ready.empty()) {
     job.ready_lots.erase({-std::int64_t{lot.priority}, key});
@@ -43,7 +42,7 @@ void State::offer(Job& job, const LotKey& key) {
   const std::uint64_t places =
       most - std::min(most, job.count(pb::ASSIGNED) + job.count(pb::RUNNING));
   for (std::size_t rank = 0; const auto& [priority, other] : job.ready_lots) {
-    const bool is_past_the_last = rank++ == kMostRationedLots;
+    const bool is_past_the_last = rank++ == limits::kRationedLots;
     Lot& each = lot_in(job, other);
     ready_.offer(other, each, is_past_the_last ? 0 : std::min(places, each.ready.size()));
     if (is_past_the_last) break;
@@ -85,6 +84,11 @@ Result<> State::check(const pb::Fact::Edited& edited) const {
       pb::TaskSpec task = submit.task_at(lot.sample);
       apply_edit(edited.edit(), task);
       TRY(validate(task));
+      if (task.policy().memory() > 0 &&
+          std::ranges::count(edited.edit().needs(), kMemory, &pb::Need::resource) > 0) {
+        return fail("job {} has a --mem, which sets its `mem`; change that with --mem",
+                    edited.job());
+      }
     }
   }
   return {};
@@ -103,67 +107,8 @@ void State::on_edited(const pb::Fact::Edited& fact) {
   for (const auto& [task, reruns] : job.reruns) {
     const Place place = job.find(task).value();
     const std::size_t edits = job.submit(place.submit).edits().size();
-    if (edits > 0 && job.at(place).state == pb::WAITING)
+    if (edits > 0 && job.at(place).state == pb::WAITING) {
       drop_outdated_growth(job, place, edits - 1);
-  }
-}
-
-void State::follow(Job& job, bool is_followed) {
-  if (job.opened_with || job.submits() == 0) return;
-  const pb::JobSpec& spec = job.submit(0).spec();
-  for (const auto* others : {&spec.after(), &spec.after_any()}) {
-    for (const std::uint32_t id : *others) {
-      std::set<JobId>& followers = followers_[JobId{id}];
-      followers.insert(job.id);
-      if (!is_followed) followers.erase(job.id);
-      if (followers.empty()) followers_.erase(JobId{id});
-    }
-  }
-}
-
-// A job that has been forgotten is no longer in the way.
-void State::await_others(Job& job, WallTime time) {
-  const pb::JobSpec& spec = job.submit(0).spec();
-  if (!follows_others(spec) || job.unfinished() == 0) return;
-  withdraw_all(job);
-  std::set<std::uint32_t> awaited;
-  for (const auto* others : {&spec.after(), &spec.after_any()}) {
-    for (const std::uint32_t id : *others) {
-      const Job* other = id < raw(job.id) ? find_in(jobs_, JobId{id}) : nullptr;
-      if (other == nullptr) continue;
-      if (!other->has_ended()) awaited.insert(id);
-      const bool is_fatal =
-          other->has_ended() && other->unsuccessful() > 0 && others == &spec.after();
-      if (is_fatal) job.gate.set_aborted_by(id);
-    }
-  }
-  job.gate.clear_awaited();
-  if (job.gate.aborted_by() != 0) return end_unfinished(job, pb::ABORTED, time);
-  job.gate.mutable_awaited()->Add(awaited.begin(), awaited.end());
-  offer_all(job);
-}
-
-// A chain of jobs can be long, so this does not recurse.
-void State::tell_followers(WallTime time) {
-  while (!just_settled_.empty()) {
-    const Job& ended = jobs_.at(just_settled_.back());
-    just_settled_.pop_back();
-    const std::set<JobId>* followers = find_in(followers_, ended.id);
-    if (followers == nullptr || !ended.has_ended()) continue;
-    for (const JobId id : *followers) {
-      Job& job = jobs_.at(id);
-      auto& awaited = *job.gate.mutable_awaited();
-      const auto found = std::ranges::find(awaited, raw(ended.id));
-      if (found == awaited.end()) continue;
-      awaited.erase(found);
-      if (ended.unsuccessful() > 0 && job.unfinished() > 0 &&
-          std::ranges::count(job.submit(0).spec().after(), raw(ended.id)) > 0) {
-        awaited.Clear();
-        job.gate.set_aborted_by(raw(ended.id));
-        end_unfinished(job, pb::ABORTED, time);
-      } else if (awaited.empty()) {
-        offer_all(job);
-      }
     }
   }
 }

@@ -30,6 +30,10 @@ Result<> validate_retries(const pb::Policy& policy) {
       return fail("an exit code for --retry-on or --requeue-on must be from 1 to 255");
     }
   }
+  if (const auto both = std::ranges::find_first_of(policy.retry_on(), policy.requeue_on());
+      both != policy.retry_on().end()) {
+    return fail("exit code {} is in both --retry-on and --requeue-on; leave it in one", *both);
+  }
   const bool reruns = !policy.requeue_on().empty() || policy.memory_factor() != 0;
   if (policy.retries() > 0 ||
       (policy.retry_on().empty() && (policy.retry_delay() == 0 || reruns))) {
@@ -72,6 +76,10 @@ Result<> validate_policy(const pb::TaskSpec& task) {
   if (std::max(policy.stop_signal(), policy.warn_signal()) > kLastSignal || lead < 0s ||
       lead > limits::kDuration || (lead == 0s) != (policy.warn_signal() == 0)) {
     return fail("a signal, or the lead of --warn-signal, is out of range");
+  }
+  if (policy.warn_signal() == kSigKill || policy.warn_signal() == kSigStop ||
+      policy.stop_signal() == kSigStop) {
+    return fail("no task can handle SIGKILL or SIGSTOP; use a signal like USR1 or TERM");
   }
   if (task.time_limit() > 0 && lead >= Duration{task.time_limit()}) {
     return fail(

@@ -15,12 +15,12 @@ using Past = pb::PastAttempt;
 
 // After an interruption, the worker that failed it before that still counts.
 WorkerId last_to_fail(const pb::Policy& policy, const pb::Reruns& reruns) {
-  for (auto past = reruns.past().rbegin(); past != reruns.past().rend(); ++past) {
-    if (past->sequel() == Past::INTERRUPTED) continue;
-    return may_be_the_workers_fault(policy, past->outcome()) ? WorkerId{past->worker()}
-                                                             : WorkerId{};
-  }
-  return {};
+  const auto last =
+      std::find_if(reruns.past().rbegin(), reruns.past().rend(),
+                   [](const Past& past) { return past.sequel() != Past::INTERRUPTED; });
+  const bool is_to_blame =
+      last != reruns.past().rend() && may_be_the_workers_fault(policy, last->outcome());
+  return is_to_blame ? WorkerId{last->worker()} : WorkerId{};
 }
 
 template <class Visit>
@@ -126,11 +126,7 @@ Result<> State::check_retry(const Job& job) const {
   const std::uint32_t id = raw(job.id);
   if (job.unfinished() > 0) return fail("job {} has not ended; wait for it, or cancel it", id);
   if (job.is_relayed()) return fail("job {} wrote to a terminal; use `towline run` again", id);
-  const Job* cause = find_in(jobs_, JobId{job.gate.aborted_by()});
-  if (cause != nullptr && cause->has_ended() && cause->unsuccessful() > 0) {
-    return fail("job {} was aborted because job {} did not finish; retry that one", id,
-                raw(cause->id));
-  }
+  if (const auto why = why_aborted(job)) return fail("job {} was aborted, because {}", id, *why);
   if (job.count(pb::CANCELED) <= limits::kCanceledInRetry) return {};
   return fail(
       "job {0} has over {1} canceled tasks; submit what `job task-ids {0} --filter failed` gives",
@@ -207,7 +203,8 @@ void State::on_benched(const pb::Fact::Benched& fact) {
 void State::pardon(Job& job, WorkerId worker) {
   const WallTime since = last_success(job, worker);
   for (auto& [task, reruns] : job.reruns) {
-    for (int at = reruns.past_size(); at-- > 0 && reruns.past(at).sequel() != Past::RERUN;) {
+    for (int at = reruns.past_size() - 1; at >= 0 && reruns.past(at).sequel() != Past::RERUN;
+         --at) {
       Past& past = *reruns.mutable_past(at);
       if (past.sequel() != Past::RETRIED || WorkerId{past.worker()} != worker ||
           from_unix_ns(past.ended_at()) < since || reruns.retries() == 0 ||

@@ -167,6 +167,9 @@ void State::on_closed(JobId id, WallTime time) {
 void State::on_forgotten(JobId id) {
   Job* job = mention(id);
   if (job == nullptr || !job->has_ended()) return;
+  job->holders.clear();
+  just_settled_.push_back(id);
+  tell_followers(job->last_ended_at);
   follow(*job, false);
   for (const auto& [task, reruns] : job->reruns) {
     retained_bytes_ -= reruns.ByteSizeLong();

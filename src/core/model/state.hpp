@@ -46,6 +46,8 @@ class State {
   [[nodiscard]] Result<IdSet> check(const pb::JobSpec& spec) const;
   [[nodiscard]] Result<> check(const pb::Fact::Edited& edited) const;
   [[nodiscard]] Result<> check_retry(const Job& job) const;
+  // The first job in its chain that did not finish, if that is still in its way, and the remedy.
+  [[nodiscard]] std::optional<std::string> why_aborted(const Job& job) const;
 
   [[nodiscard]] const std::string& server_uid() const { return server_uid_; }
   [[nodiscard]] WallTime started_at() const { return started_at_; }
@@ -126,12 +128,14 @@ class State {
   // gates.cpp: which of a job's ready tasks may start, and as what.
   void on_gated(const pb::Fact::Gated& fact);
   void on_edited(const pb::Fact::Edited& fact);
-  void follow(Job& job, bool is_followed);
-  void await_others(Job& job, WallTime time);
-  void tell_followers(WallTime time);
   void offer(Job& job, const LotKey& key);
   void offer_all(Job& job, std::uint32_t first_submit = 0);
   void withdraw_all(Job& job);
+
+  // followers.cpp: jobs that come after others.
+  void follow(Job& job, bool is_followed);
+  void await_others(Job& job, WallTime time);
+  void tell_followers(WallTime time);
 
   // guests.cpp: the agents of multi-node tasks.
   void on_hosted(const pb::Fact::Hosted& fact);

@@ -157,8 +157,10 @@ pb::TaskSpec Submit::task_at(std::uint32_t position, std::size_t edits) const {
   if (graph_) {
     const std::string_view bytes = blobs_.at(position);
     std::ignore = task.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+    task = inherit(std::move(task), spec_.task());
+  } else {
+    task = spec_.task();
   }
-  task = graph_ ? inherit(std::move(task), spec_.task()) : spec_.task();
   for (std::size_t at = 0; at < std::min(edits, edits_.size()); ++at) apply_edit(edits_[at], task);
   return task;
 }

@@ -58,9 +58,11 @@ TaskRecord State::interrupt(Job& job, Place place, TaskRecord record, const pb::
                : run_again(job, place, record, how, pb::PastAttempt::INTERRUPTED);
   }
   record.state = pb::FAILED;
+  const char* why =
+      how.code() != 0 ? "it dies of its --warn-signal; give it a handler that saves its state" : "";
   record.failure =
       job.intern(lot.never_restart ? make_outcome(pb::Outcome::NOT_RESTARTED, 0, how.message())
-                                   : make_outcome(pb::Outcome::CRASH_LIMIT, record.crashes));
+                                   : make_outcome(pb::Outcome::CRASH_LIMIT, record.crashes, why));
   return record;
 }
 
@@ -113,13 +115,18 @@ void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, Wall
   record.started_at = from_unix_ns(progress.started_at());
   record.set_usage(progress.usage());
   if (progress.outcome().kind() == pb::Outcome::STOPPED) {
-    if (has_lost_a_node(*job, attempt.task, workers_)) count_crash(record);
+    if (progress.outcome().code() != 0 || has_lost_a_node(*job, attempt.task, workers_)) {
+      count_crash(record);
+    }
     record = interrupt(*job, *place, record, progress.outcome(), time);
   } else if (progress.has_outcome()) {
     record.state = pb::FINISHED;
     record.ended_at = end_of(progress);
-    if (!is_success(progress.outcome()))
+    if (progress.moves()) {
+      record = run_again(*job, *place, record, progress.outcome(), pb::PastAttempt::MOVED);
+    } else if (!is_success(progress.outcome())) {
       record = judge(*job, *place, record, progress.outcome(), time);
+    }
   }
   update(*job, *place, record);
   if (record.state == pb::FAILED) enforce_max_fails(*job, time);
@@ -158,8 +165,9 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
     const Place place = job.find(key.task).value();
     const bool saves_its_state = job.lot_at(place).shape->policy.warn_signal() != 0;
     const bool is_too_long = has_outlasted(*record, *worker) && !saves_its_state;
-    if ((worker->has_crashed() || is_too_long) && record->state == pb::RUNNING)
+    if ((worker->has_crashed() || is_too_long) && record->state == pb::RUNNING) {
       count_crash(*record);
+    }
     TaskRecord after = interrupt(job, place, *record, make_outcome(pb::Outcome::STOPPED), time);
     if (is_too_long && after.state == pb::FAILED) {
       after.failure = job.intern(make_outcome(

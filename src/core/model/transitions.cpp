@@ -155,6 +155,7 @@ void State::release(WorkerRecord& worker, TaskKey key) {
   if (--use->second == 0) worker.usage.erase(use);
   if (Job* job = worker.holds_any_of(key.job) ? nullptr : find_in(jobs_, key.job)) {
     job->holders.erase(worker.id);
+    if (job->holders.empty() && job->has_ended()) just_settled_.push_back(job->id);
   }
   witness_->on_relieved(worker.id);
 

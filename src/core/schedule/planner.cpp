@@ -134,6 +134,11 @@ void Planner::set_open(WorkerId worker, bool is_open) {
   for (auto* set : {&due_, &due_next_, &underused_, &busy_}) set->erase(worker);
 }
 
+bool Planner::moves_on(Instant now, WorkerId worker, const pb::Progress& result) {
+  const Shape* shape = quarantine_.claim_move(state_.workers().at(worker), result);
+  return shape != nullptr && has_alternative(now, *shape, worker, board_.seats);
+}
+
 void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& report) {
   Seat* seat = find_in(board_.seats, worker);
   if (seat == nullptr) return;

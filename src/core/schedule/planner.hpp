@@ -29,6 +29,8 @@ class Planner {
   void set_open(WorkerId worker, bool is_open);
 
   // Before the report is applied to the state.
+  // Whether a task that has never started there is to try another worker before it fails.
+  bool moves_on(Instant now, WorkerId worker, const pb::Progress& result);
   void on_report(Instant now, WorkerId worker, const pb::Fact::Reported& report);
   void on_parked(WorkerId worker, const Attempt& attempt);
   void on_obstacle(WorkerId worker, std::string obstacle);

@@ -22,13 +22,17 @@ constexpr std::uint64_t kFalseStartsOfTheProven = 32;
 // A worker that cannot start the program gets through a whole array before a sibling has ended.
 constexpr Duration kSoundStart = 2s;
 constexpr std::size_t kQuotedBytes = 200;
+// These keep their job alive until a bench brings back the rest, and a misspelt program in a large
+// array does not fail twice over.
+constexpr std::uint64_t kMostMoves = 64;
 
 WorkerId failed_before_on(const Job& job, TaskId task) {
   const pb::Reruns* reruns = find_in(job.reruns, task);
   if (reruns == nullptr || reruns->past().empty()) return {};
   const pb::PastAttempt& last = *reruns->past().rbegin();
-  const bool has_failed =
-      last.sequel() == pb::PastAttempt::RETRIED || last.sequel() == pb::PastAttempt::PARDONED;
+  const bool has_failed = last.sequel() == pb::PastAttempt::RETRIED ||
+                          last.sequel() == pb::PastAttempt::PARDONED ||
+                          last.sequel() == pb::PastAttempt::MOVED;
   return has_failed ? WorkerId{last.worker()} : WorkerId{};
 }
 
@@ -65,12 +69,30 @@ void Quarantine::on_result(Instant now, const WorkerRecord& worker, const pb::Pr
   streak.lowest = std::min(streak.lowest, attempt.task);
   streak.highest = std::max(streak.highest, attempt.task);
   streak.has_started_any |= outcome.kind() != pb::Outcome::NOT_STARTED;
-  streak.is_judged = worker.is_benched();
+  streak.is_judged =
+      worker.is_benched() || std::ranges::any_of(verdicts_, [&](const Verdict& each) {
+        return each.worker == worker.id && each.job == attempt.job && !each.charge.empty();
+      });
   streak.last_failure = head(explain(outcome), kQuotedBytes);
   if (++streak.length < kShortestStreak) return;
   trial.suspects.insert(worker.id);
   if (!streak.has_started_any && !look_at_) look_at_ = now + kSoundStart;
   judge(key, trial, worker.id);
+}
+
+const Shape* Quarantine::claim_move(const WorkerRecord& worker, const pb::Progress& result) {
+  const Attempt attempt = attempt_from(result.attempt());
+  if (worker.is_benched() || !worker.holds(attempt) || !state_.find_active(attempt)) {
+    return nullptr;
+  }
+  const Job& job = state_.jobs().at(attempt.job);
+  const Shape& shape = *worker.held.at(attempt.key()).use.shape;
+  if (shape.is_lease() || shape.is_multi_node() ||
+      failed_before_on(job, attempt.task) != WorkerId{} ||
+      job.lot_at(job.find(attempt.task).value()).never_restart) {
+    return nullptr;
+  }
+  return trials_[{attempt.job, shape.kin}].moves++ < kMostMoves ? &shape : nullptr;
 }
 
 void Quarantine::on_success(const Key& key, Trial& trial, WorkerId worker, TaskId task) {
@@ -113,8 +135,9 @@ void Quarantine::judge(const Key& key, Trial& trial, WorkerId worker, bool is_ru
                       static_cast<double>(others.successes + others.failures + 2);
   const double chance =
       std::pow(rate, static_cast<double>(streak.length - std::min(streak.length, streak.refuted)));
-  if (cannot_start ? chance >= kChanceOfFalseStarts : chance >= kChanceOfStreak || !is_no_run)
+  if (cannot_start ? chance >= kChanceOfFalseStarts : chance >= kChanceOfStreak || !is_no_run) {
     return;
+  }
   streak.is_judged = true;
   verdicts_.push_back(
       {worker, key.first,

@@ -26,6 +26,8 @@ class Quarantine {
 
   // Before the result is applied to the state.
   void on_result(Instant now, const WorkerRecord& worker, const pb::Progress& result);
+  // For a task that never started: its shape, if it may try another worker at no cost.
+  const Shape* claim_move(const WorkerRecord& worker, const pb::Progress& result);
   void on_deadline(Instant now);
   [[nodiscard]] Deadline next_deadline() const { return look_at_; }
   std::vector<Verdict> take_verdicts() { return std::exchange(verdicts_, {}); }
@@ -59,6 +61,7 @@ class Quarantine {
     Score of_the_proven;  // The sum over the workers that have succeeded.
     std::map<WorkerId, Streak> streaks;
     std::set<WorkerId> suspects;  // Their streak is long enough to be looked at.
+    std::uint64_t moves = 0;
   };
   using Key = std::pair<JobId, ShapeId>;
 

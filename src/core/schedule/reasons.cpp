@@ -200,8 +200,9 @@ std::optional<Reason> why_unservable(Instant now, JobId job, const Shape& shape,
                   queue};
   }
   if (why = why_closed(now, shape, seats, state); why) return why;
-  if (auto never = why_never(now, shape, seats, state))
+  if (auto never = why_never(now, shape, seats, state)) {
     return Reason{"too_large", *std::move(never)};
+  }
   return Reason{"no_worker", "no worker is connected; start one with `towline worker start`"};
 }
 

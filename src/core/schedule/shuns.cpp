@@ -9,19 +9,20 @@ namespace {
 
 constexpr Duration kWaitForAnother = 5s;
 
-bool has_alternative(Instant now, const Shape& shape, const Seats& seats) {
+}  // namespace
+
+bool has_alternative(Instant now, const Shape& shape, WorkerId shunned, const Seats& seats) {
   return std::ranges::any_of(seats, [&](const auto& entry) {
     const auto& [id, seat] = entry;
     const bool may_decline = seat.worker->is_idle() && seat.worker->config.min_utilization() > 0;
-    return id != shape.shuns && seat.is_open && !may_decline && seat.could_run(shape, now);
+    return id != shunned && seat.is_open && !may_decline && seat.could_run(shape, now);
   });
 }
 
-}  // namespace
-
 void Shuns::on_ready(Instant now, const Shape& shape, const Seats& seats) {
   if (shape.shuns == WorkerId{} || !shunned_.emplace(shape.id, shape.shuns).second) return;
-  patience_.set(shape.id, has_alternative(now, shape, seats) ? now + kWaitForAnother : now);
+  patience_.set(shape.id,
+                has_alternative(now, shape, shape.shuns, seats) ? now + kWaitForAnother : now);
 }
 
 void Shuns::on_placed(Instant now, const Shape& shape, WorkerId worker) {
@@ -48,7 +49,7 @@ std::vector<WorkerId> Shuns::review(Instant now, const ReadyQueue& ready,
   while (const auto id = patience_.take_due(now)) {
     const Shape& shape = *ready.lines().at(*id).shape;
     // A worker that fails all it gets would use up their retries.
-    if (quarantine.suspects(shape.shuns) && has_alternative(now, shape, seats)) {
+    if (quarantine.suspects(shape.shuns) && has_alternative(now, shape, shape.shuns, seats)) {
       patience_.set(*id, now + kWaitForAnother);
     } else if (Seat* seat = find_in(seats, shape.shuns)) {
       seat->tolerated.insert(*id);

@@ -11,6 +11,9 @@
 
 namespace towline::core {
 
+// Whether another worker could run such a task, once it has room.
+bool has_alternative(Instant now, const Shape& shape, WorkerId shunned, const Seats& seats);
+
 class Shuns {
  public:
   // Tasks of that shape are ready.

@@ -6,7 +6,9 @@
 
 #include "base/containers.hpp"
 #include "base/duration.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
+#include "core/server/server.hpp"
 
 namespace towline::core {
 namespace {
@@ -52,8 +54,9 @@ Inquiry::Reasons Inquiry::about(const Job& job) const {
   for (const WorkerId worker : job.holders) {
     for (const Attempt& attempt : state.workers().at(worker).attempts_of(job.id)) {
       const auto task = state.find_active(attempt);
-      if (task && task->state == pb::ASSIGNED)
+      if (task && task->state == pb::ASSIGNED) {
         add(reasons, why_assigned(job, attempt.task, worker), 1);
+      }
     }
   }
   std::uint64_t left = job.count(pb::WAITING);
@@ -79,8 +82,9 @@ Inquiry::Reasons Inquiry::about(const Job& job) const {
   std::uint64_t resting = 0;
   WallTime first_waking = WallTime::max();
   for (const auto& [task, reruns] : job.reruns) {
-    if (reruns.rests_until() == 0 || state.find({job.id, task}).value().state != pb::WAITING)
+    if (reruns.rests_until() == 0 || state.find({job.id, task}).value().state != pb::WAITING) {
       continue;
+    }
     ++resting;
     first_waking = std::min(first_waking, from_unix_ns(reruns.rests_until()));
   }
@@ -105,8 +109,9 @@ Inquiry::Reasons Inquiry::about(const Job& job, Place place) const {
   if (task.state != pb::WAITING) return reasons;
 
   if (auto why = why_shut(job)) add(reasons, std::move(why), 1);
-  if (auto why = why_blocked(job.submit(place.submit), place.position))
+  if (auto why = why_blocked(job.submit(place.submit), place.position)) {
     add(reasons, std::move(why), 1);
+  }
   if (const std::int64_t until = job.reruns_at(place).rests_until(); until != 0) {
     add(reasons, why_resting(from_unix_ns(until)), 1);
   }
@@ -140,6 +145,15 @@ void Inquiry::add(Reasons& reasons, std::optional<Reason> reason, std::uint64_t 
 
 std::optional<Reason> Inquiry::why_ready(const Job& job, const Lot& lot) const {
   if (pause) return pause;
+  const bool has_places = job.count(pb::ASSIGNED) + job.count(pb::RUNNING) < job.gate.max_running();
+  if (lot.is_rationed && lot.offered == 0 && has_places) {
+    return Reason{
+        "max_running",
+        fmt::format(
+            "with --max-running, only the job's {} most urgent kinds of task can start, and "
+            "those wait; `towline job edit {} --max-running 0` lets all start",
+            limits::kRationedLots, raw(job.id))};
+  }
   if (lot.is_rationed && lot.offered == 0) {
     return Reason{
         "max_running",
@@ -173,6 +187,37 @@ Reason Inquiry::why_assigned(const Job& job, TaskId task, WorkerId worker) const
 Reason Inquiry::why_resting(WallTime until) const {
   return {"retry_delay", fmt::format("the next attempt is due in {}",
                                      format_roughly(std::max<Duration>(until - wall, 0s)))};
+}
+
+Result<pb::Reply> Server::why(Now now, const pb::Request::Why& question) {
+  const Job* job = find_in(state_.jobs(), JobId{question.job()});
+  if (job == nullptr) return fail("job {} does not exist", question.job());
+  planner_.on_clock(now);
+  std::map<QueueId, pb::QueueInfo> queues;
+  Inquiry inquiry{now.instant, now.wall, state_, roster_, planner_, depot_, {}, [&](QueueId id) {
+                    if (!queues.contains(id)) queues[id] = fleet_.describe(now, id);
+                    return queues[id];
+                  }};
+  if (const auto& trouble = commits_.trouble()) {
+    inquiry.pause = {"disk", *trouble};
+  } else if (depot_.holds_up_dispatch()) {
+    inquiry.pause = {"files", depot_.why_waiting(*job).value_or("outputs are being put in place")};
+  } else if (!may_dispatch()) {
+    inquiry.pause = {"contact", "the server waits for its workers to say what they run"};
+  }
+  pb::Reply reply;
+  pb::Reply::Reasons& answer = *reply.mutable_reasons();
+  *answer.mutable_job() = queries(now.instant).describe(*job, false);
+  answer.set_why_aborted(state_.why_aborted(*job).value_or(""));
+  if (!question.has_task()) {
+    *answer.mutable_reasons() = inquiry.about(*job);
+    return reply;
+  }
+  const auto place = job->find(TaskId{question.task()});
+  if (!place) return fail("job {} has no task {}", question.job(), question.task());
+  *answer.mutable_task() = job->describe(*place);
+  *answer.mutable_reasons() = inquiry.about(*job, *place);
+  return reply;
 }
 
 }  // namespace towline::core

@@ -147,13 +147,15 @@ class Server : FleetOwner {
   std::uint64_t forget(Now now, JobId id);
   std::uint64_t stop_worker(Now now, WorkerId id, bool is_idle = false);
 
-  // steering.cpp: holds, edits, retries, signals and benches.
+  // steering.cpp: holds, edits, retries, signals and drains.
   Result<pb::Reply> steer(Now now, const pb::Request::Steer& order);
   Result<> edit(Now now, const Job& job, const pb::Edit& edit);
   Result<pb::Reply> retry(Now now, const Job& job, std::uint32_t rounds);
   Result<pb::Reply> signal(const Job& job, const pb::Request::Steer& order);
   void recall(WorkerId worker, JobId job);
   std::uint64_t drain_worker(Now now, WorkerId id);
+
+  // benches.cpp: workers that are benched, and tasks that rest.
   void pass_verdicts(Now now);
   void watch_bench(Now now, const WorkerRecord& worker);
   std::uint64_t unbench(Now now, WorkerId id, std::string_view why);

@@ -140,11 +140,8 @@ void Server::confirm_submission(Instant now, Asker asker, const Job& job) {
                                   *why));
     break;
   }
-  if (job.gate.aborted_by() != 0) {
-    reply.set_warning(
-        fmt::format("Job {0} is aborted, because job {1} did not finish; `towline job retry {1}` "
-                    "brings both back",
-                    raw(job.id), job.gate.aborted_by()));
+  if (const auto why = state_.why_aborted(job)) {
+    reply.set_warning(fmt::format("Job {} is aborted, because {}", raw(job.id), *why));
   }
   Outgoing answer = asker.answer(std::move(reply), IfStuck::apologize);
   is_applied_at_once(submit.spec()) ? commits_.send_when_durable(std::move(answer))

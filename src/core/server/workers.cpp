@@ -204,6 +204,8 @@ void Server::on_report(Now now, WorkerId worker, pb::Report report) {
     if (has_failed_with_a_node(worker, progress)) {
       *progress.mutable_outcome() = make_outcome(pb::Outcome::STOPPED);
     }
+    progress.set_moves(progress.outcome().kind() == pb::Outcome::NOT_STARTED &&
+                       planner_.moves_on(now.instant, worker, progress));
   }
   pb::Fact fact;
   fact.mutable_reported()->set_worker(raw(worker));

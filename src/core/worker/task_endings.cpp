@@ -6,6 +6,7 @@
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/policy.hpp"
+#include "core/model/summaries.hpp"
 #include "core/worker/task_pool.hpp"
 
 namespace towline::core {
@@ -112,7 +113,10 @@ pb::Outcome TaskPool::outcome_of(const Running& ended) const {
   const Deadline limit = time_limit_of(spec, ended.started.instant);
   const bool was_warned_of_our_end = ended.was_warned && ends_at_ && (!limit || *ends_at_ < *limit);
   if (!was_warned_of_our_end || is_success(own) || goes_on_later) return own;
-  return make_outcome(pb::Outcome::STOPPED, 0, "its worker was about to end");
+  const auto warning = static_cast<int>(spec.policy().warn_signal());
+  const bool is_unprepared = own.kind() == pb::Outcome::SIGNALED && own.code() == warning;
+  return make_outcome(pb::Outcome::STOPPED, is_unprepared ? warning : 0,
+                      fmt::format("its worker was about to end ({})", explain(own)));
 }
 
 }  // namespace towline::core

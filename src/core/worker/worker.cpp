@@ -279,7 +279,8 @@ void Worker::settle_tasks(Now now) {
   for (const Attempt& attempt : pool_.take_withdrawn()) courier_->abandon(attempt);
   while (auto result = pool_.take_result(instant)) {
     // It is still running as far as the server goes, so that our leaving counts against it.
-    if (leaving_ && result->outcome().kind() == pb::Outcome::STOPPED) {
+    if (leaving_ && result->outcome().kind() == pb::Outcome::STOPPED &&
+        result->outcome().code() == 0) {
       streamer_.abandon(attempt_from(result->attempt()));
       courier_->abandon(attempt_from(result->attempt()));
     } else {

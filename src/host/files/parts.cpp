@@ -138,7 +138,7 @@ core::disk::Answer carry_out(const core::disk::Place& work) {
   }
   for (std::size_t root = 0; root < work.asides.size(); ++root) {
     if (work.asides[root].empty() || work.destinations.at(root).empty()) continue;
-    io::set_aside(work.destinations[root].c_str(), work.asides[root].c_str());
+    io::set_aside(work.destinations[root].c_str(), work.asides[root].c_str(), work.submitted_at);
   }
   std::set<std::string> changed_folders;
   for (const auto& [from, to] : moves) TRY(move_or_merge(from, to, changed_folders));

@@ -64,8 +64,9 @@ Result<std::string> claim_cgroup() {
   for (const std::string& name : io::names_in(cgroup)) {
     const auto owner =
         name.starts_with(kTaskCgroup) ? parse_uint(name.substr(kTaskCgroup.size())) : std::nullopt;
-    if (owner && !is_alive(static_cast<pid_t>(*owner)))
+    if (owner && !is_alive(static_cast<pid_t>(*owner))) {
       ::rmdir(fmt::format("{}/{}", cgroup, name).c_str());
+    }
   }
   return fmt::format("{}/{}", cgroup, kTaskCgroup);
 }

@@ -59,8 +59,9 @@ void MemoryWatch::watch(const std::stop_token& stop) {
     const Instant began_at = io::instant();
     const std::vector<pid_t> pids = descendants();
     std::uint64_t used = total_of(pids, resident_in);
-    if (pids.size() > 1 && used > std::min(limit_, peak_ + (peak_ / 8)))
+    if (pids.size() > 1 && used > std::min(limit_, peak_ + (peak_ / 8))) {
       used = total_of(pids, fair_share_of);
+    }
     // Twice in a row: between vfork and exec, a child seems to have all that its parent has.
     const bool is_certain = std::exchange(was_over, used > limit_) || pids.size() == 1;
     if (used <= limit_ || is_certain) peak_ = std::max(peak_, used);

@@ -76,7 +76,7 @@ class Open : public Command {
     syntax.option("--name", "NAME", name_, parse_text, "The job's name [job]");
     syntax.option("--max-fails", "N", max_fails_, parse_count,
                   "Abort the other tasks once more than this many have failed");
-    gate_.declare(syntax);
+    gate_.declare_max_running(syntax);
   }
 
   Result<> run(Context& context) override {
@@ -86,7 +86,6 @@ class Open : public Command {
     if (max_fails_) spec.set_max_fails(*max_fails_);
     gate_.apply_to(spec);
     TRY(core::validate(spec));
-    TRY(resolve_last_job(context, spec));
     context.view.opened(TRY(context.client().submit({std::move(spec)})).job);
     return {};
   }

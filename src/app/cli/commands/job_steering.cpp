@@ -25,11 +25,13 @@ class Steering : public Command {
       std::erase_if(jobs, [&](const pb::JobInfo& job) { return !is_among_all(job); });
       if (jobs.empty()) io::log(Level::info, "There is no job for which that would do anything");
     }
+    std::map<JobId, std::uint64_t> affected;
     for (const pb::JobInfo& job : jobs) {
       order_.set_id(job.id());
       order_.set_rounds(job.rounds());
       const Result<std::uint64_t> tasks = context.client().steer(order_);
       if (tasks) {
+        affected[JobId{job.id()}] = *tasks;
         io::log(Level::info, "Job {} {}", job.id(), tell(job, *tasks));
         continue;
       }
@@ -37,6 +39,7 @@ class Steering : public Command {
       io::log(Level::error, "{}", tasks.error().message);
       context.exit_status = 1;
     }
+    context.view.steered(affected);
     return {};
   }
 

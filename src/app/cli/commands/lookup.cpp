@@ -139,8 +139,11 @@ Result<IdSet> task_ids_of(const JobReport& job) {
   return ids;
 }
 
-Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector) {
+Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector,
+                                                 IfMissing if_missing) {
   auto workers = TRY(context.client().list_workers(selector));
+  const auto missing = describe_missing("worker", selector, id_set_of(workers));
+  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
   log_missing("worker", selector, id_set_of(workers));
   return workers;
 }

@@ -29,7 +29,8 @@ Result<std::vector<JobReport>> find_reports(Context& context, const pb::Selector
 // Among the jobs that it comes after.
 Result<> resolve_last_job(Context& context, pb::JobSpec& spec);
 Result<IdSet> task_ids_of(const JobReport& job);
-Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector);
+Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector,
+                                                 IfMissing if_missing = IfMissing::log);
 Result<Hostnames> find_hostnames(Context& context);
 
 // Logs those of the `selected` that are not among the `found`, which ascend.

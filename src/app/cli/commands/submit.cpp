@@ -11,6 +11,7 @@
 #include "app/client/preview.hpp"
 #include "app/client/wake.hpp"
 #include "base/limits.hpp"
+#include "core/model/spec.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
 
@@ -27,7 +28,9 @@ class Submitter : public Command {
   }
 
  protected:
-  static Result<> preview(Context& context, const Submission& submission) {
+  Result<> preview(Context& context, Submission submission) const {
+    submission.spec.set_into_job(open_job_.value_or(0));
+    TRY(core::validate(submission.spec));
     context.view.preview(TRY(preview_of(submission)));
     return {};
   }

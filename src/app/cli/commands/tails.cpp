@@ -1,6 +1,7 @@
 #include "app/cli/commands/tails.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/limits.hpp"
@@ -13,6 +14,9 @@ namespace towline::app {
 Result<> Tails::catch_up(std::uint32_t job, const pb::TaskInfo& task, const std::string& path) {
   const Key key{job, task.id()};
   Tail& tail = tails_.try_emplace(key, Tail{task.instance()}).first->second;
+  // An attempt counts as running a moment before it moves the last one's file out of its way.
+  const bool is_fresh = tail.instance < task.instance() && task.state() == pb::RUNNING;
+  if (is_fresh && !std::exchange(tail.has_seen_the_next, true)) return {};
   for (; tail.instance < task.instance(); tail = {tail.instance + 1}) {
     // Not every attempt leaves a file.
     std::ignore = print_rest(key, tail, path + core::aside_suffix(tail.instance), true);
@@ -29,6 +33,15 @@ Result<> Tails::catch_up(std::uint32_t job, const pb::TaskInfo& task, const std:
 Result<> Tails::print_rest(Key key, Tail& tail, const std::string& path, bool is_final) {
   constexpr std::size_t kLongestLine = limits::kMiB;
   const io::Fd file = TRY(io::open_file(path, O_RDONLY | O_NONBLOCK));
+  struct stat status{};
+  ::fstat(file.get(), &status);
+  if (tail.printed > 0 &&
+      (status.st_ino != tail.inode || std::cmp_less(status.st_size, tail.printed))) {
+    // Whose file this is will be clear when the attempt has ended.
+    if (!is_final) return {};
+    tail.printed = 0;
+  }
+  tail.inode = status.st_ino;
   ::lseek(file.get(), static_cast<off_t>(tail.printed), SEEK_SET);
   std::string unprinted;
   const auto print = [&](std::size_t bytes) {

@@ -25,7 +25,9 @@ class Tails {
   struct Tail {
     std::uint32_t instance = 0;
     bool is_complete = false;
+    bool has_seen_the_next = false;
     std::uint64_t printed = 0;
+    std::uint64_t inode = 0;
   };
 
   Result<> print_rest(Key key, Tail& tail, const std::string& path, bool is_final);

@@ -63,7 +63,8 @@ class WorkerStop : public Command {
   }
 
   Result<> run(Context& context) override {
-    const auto selected = TRY(find_workers(context, workers_));
+    const auto selected =
+        TRY(find_workers(context, workers_, drains_ ? IfMissing::fail : IfMissing::log));
     std::vector<WorkerId> live;
     IdSet ids;
     for (const pb::WorkerInfo& worker : selected) {
@@ -111,7 +112,7 @@ class Unbench : public Command {
   }
 
   Result<> run(Context& context) override {
-    const auto workers = TRY(find_workers(context, workers_));
+    const auto workers = TRY(find_workers(context, workers_, IfMissing::fail));
     for (const pb::WorkerInfo& worker : workers) {
       if (workers_.kind() == pb::Selector::ALL && worker.bench().until() == 0) continue;
       const bool was_benched =

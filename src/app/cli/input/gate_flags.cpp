@@ -14,6 +14,7 @@ Result<std::vector<std::uint32_t>> parse_awaited(std::string_view text) {
     return fail("a job can wait for at most {} others", limits::kAwaitedJobs);
   }
   std::vector<std::uint32_t> jobs;
+  jobs.reserve(ids->size());
   for (std::uint64_t at = 0; at < ids->size(); ++at) jobs.push_back(ids->at(at));
   return jobs;
 }
@@ -24,6 +25,10 @@ void GateFlags::declare(Syntax& syntax) {
       "Start when these jobs have finished, and abort if they do not: 3, 1-5,9 or `last`");
   syntax.option("--after-any", "JOBS", after_any, parse_awaited,
                 "Start when these jobs have ended, in whatever way");
+  declare_max_running(syntax);
+}
+
+void GateFlags::declare_max_running(Syntax& syntax) {
   syntax.option("--max-running", "N", max_running, parse_count,
                 "Run at most this many of the job's tasks at a time [0, unlimited]");
 }

@@ -16,6 +16,7 @@ Result<std::vector<std::uint32_t>> parse_awaited(std::string_view text);
 
 struct GateFlags {
   void declare(Syntax& syntax);
+  void declare_max_running(Syntax& syntax);
   // Takes from the script what the command line left open.
   void fall_back_on(const GateFlags& script);
   void apply_to(pb::JobSpec& spec) const;

@@ -89,7 +89,8 @@ Result<std::uint64_t> parse_size(std::string_view text) {
   std::string_view unit = trim(text);
   const std::string_view number = take(unit, "0123456789_.");
   if (number == "0" && unit.empty()) return 0;
-  if (number.empty() || unit.empty()) return fail("'{}' is not a size like 500MiB or 20GiB", text);
+  if (number.empty()) return fail("'{}' is not a size like 500MiB or 20GiB", text);
+  if (unit.empty()) return fail("'{}' has no unit; give a size like 500MiB or 20GiB", text);
   const Amount mebibytes = TRY(in_mebibytes(TRY(parse_amount(number)), unit));
   return mebibytes * 1024 / kUnit * 1024;
 }

@@ -51,8 +51,9 @@ Json stats(const JobStats& stats) {
         {{"cause", cause.text}, {"count", cause.tasks.size()}, {"tasks", cause.tasks.to_string()}});
   }
   Json earlier = Json::object();
-  for (const auto& [sequel, count] : stats.earlier_attempts)
+  for (const auto& [sequel, count] : stats.earlier_attempts) {
     earlier[std::string{name_of(sequel)}] = count;
+  }
   const auto efficiency = stats.cpu_efficiency();
   return {{"job", job(stats.job)},
           {"wall_time", distribution(stats.wall_seconds)},

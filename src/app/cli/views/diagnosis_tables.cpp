@@ -24,20 +24,22 @@ std::string headline(const pb::JobInfo& job) {
     if (count > 0) parts.push_back(fmt::format("{} {}", count, in_lower_case(name_of(state))));
   }
   if (parts.empty()) parts.emplace_back("no tasks");
-  return fmt::format("Job {} ({}): {}", job.id(), cells::short_name(job.name()),
-                     fmt::join(parts, ", "));
+  const std::string name =
+      job.name().empty() ? "" : fmt::format(" ({})", cells::short_name(job.name()));
+  return fmt::format("Job {}{}: {}", job.id(), name, fmt::join(parts, ", "));
 }
 
-std::string why_nothing_waits(const pb::JobInfo& job) {
+std::string why_nothing_waits(const pb::Reply::Reasons& answer) {
+  const pb::JobInfo& job = answer.job();
   const std::uint32_t id = job.id();
   if (job.counts().running() > 0) return "Nothing waits.";
-  if (job.gate().aborted_by() != 0) {
-    return fmt::format(
-        "It was aborted, because job {0} did not finish; `towline job retry {0}` runs both again.",
-        job.gate().aborted_by());
-  }
-  if (job.is_open())
+  if (!answer.why_aborted().empty())
+    return fmt::format("It was aborted, because {}.", answer.why_aborted());
+  if (job.gate().aborted_by() != 0)
+    return fmt::format("It was aborted; `towline job retry {}` runs it.", id);
+  if (job.is_open()) {
     return fmt::format("It is open for more tasks; `towline job close {}` ends it.", id);
+  }
   if (job.counts().failed() == 0) return "It has ended.";
   return fmt::format("It has ended; `towline job stats {}` says why tasks failed.", id);
 }
@@ -53,8 +55,9 @@ std::string standing(const pb::JobInfo& job, const pb::TaskInfo& task) {
     case pb::CANCELED:
       return "was canceled.";
     case pb::ABORTED:
-      if (job.gate().aborted_by() == 0)
+      if (job.gate().aborted_by() == 0) {
         return "was aborted, by a task that it depends on or by --max-fails.";
+      }
       return fmt::format("was aborted, because job {} did not finish.", job.gate().aborted_by());
     default:
       return "waits:";
@@ -117,7 +120,8 @@ void print_reasons(Console& console, const pb::Reply::Reasons& answer) {
     const std::string who = answer.has_task() ? "" : counted(reason.tasks(), "task") + ": ";
     console.line(fmt::format("  {}{}", who, reason.text()));
   }
-  if (!answer.has_task() && answer.reasons().empty()) console.line("  " + why_nothing_waits(job));
+  if (!answer.has_task() && answer.reasons().empty())
+    console.line("  " + why_nothing_waits(answer));
 }
 
 void print_stats(Console& console, const JobStats& stats) {

@@ -160,6 +160,12 @@ class JsonView : public View {
     out_.close();
   }
 
+  void steered(const std::map<JobId, std::uint64_t>& tasks) override {
+    out_.open('[');
+    for (const auto& [job, count] : tasks) out_.value({{"id", raw(job)}, {"tasks", count}});
+    out_.close();
+  }
+
   void reasons(std::span<const pb::Reply::Reasons> answers) override {
     out_.open('[');
     for (const pb::Reply::Reasons& answer : answers) out_.value(json::reasons(answer));

@@ -13,7 +13,7 @@
 namespace towline::app {
 
 std::string_view name_of(pb::PastAttempt::Sequel sequel) {
-  constexpr std::array kNames{"interrupted", "retried", "requeued", "pardoned", "rerun"};
+  constexpr std::array kNames{"interrupted", "retried", "requeued", "pardoned", "rerun", "moved"};
   const auto number = static_cast<std::size_t>(sequel);
   return number < kNames.size() ? kNames.at(number) : "unknown";
 }
@@ -66,10 +66,12 @@ std::string describe_policy(const pb::TaskSpec& task) {
 std::string describe_gate(const pb::Gate& gate) {
   std::vector<std::string> lines;
   if (gate.is_held()) lines.emplace_back("held");
-  if (gate.max_running() > 0)
+  if (gate.max_running() > 0) {
     lines.push_back(fmt::format("at most {} running", gate.max_running()));
-  if (!gate.awaited().empty())
+  }
+  if (!gate.awaited().empty()) {
     lines.push_back(fmt::format("after jobs: {}", fmt::join(gate.awaited(), ",")));
+  }
   if (gate.aborted_by() != 0) {
     lines.push_back(fmt::format("aborted, because job {} did not finish", gate.aborted_by()));
   }

@@ -49,6 +49,8 @@ class View {
   virtual void task_explain(const Explanation& /*explanation*/) {}
   virtual void preview(const Preview& /*preview*/) {}
   virtual void job_stats(const std::vector<JobStats>& /*jobs*/) {}
+  // How many tasks of each job an order has affected.
+  virtual void steered(const std::map<JobId, std::uint64_t>& /*tasks*/) {}
   virtual void reasons(std::span<const pb::Reply::Reasons> answers) = 0;
   virtual void worker_list(Workers workers) = 0;
   virtual void worker_info(Workers /*workers*/, bool /*with_load*/) {}

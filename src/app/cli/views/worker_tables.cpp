@@ -130,8 +130,9 @@ void print_worker_list(Console& console, View::Workers workers) {
   }
   table.print(console);
   for (const pb::WorkerInfo& worker : workers) {
-    if (is_benched(worker))
+    if (is_benched(worker)) {
       console.line(fmt::format("Worker {} is benched {}", worker.id(), bench(worker)));
+    }
   }
 }
 
