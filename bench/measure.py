@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from calls import python_calls
 from lanes import lanes
 from leases import leases
 from mpi import mpi
@@ -128,6 +129,7 @@ def main() -> int:
         "failover": failover(args.program, args.rounds),
         "key": wrong_key(args.program, args.rounds),
         "leases": leases(args.program, args.rounds),
+        "calls": python_calls(args.program, args.rounds),
         "graph": large_graph(args.program),
         "cluster": large_cluster(args.program, args.seconds, 5),
         "overload": overloaded_cluster(args.program, args.seconds),

@@ -11,6 +11,11 @@ function(towline_precompile target)
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
 
+# So that the link library and the Python module can hold it. Hidden symbols keep its calls direct.
+function(towline_make_shareable target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+endfunction()
+
 # towline_layer(<directory under src> [SHARED_AS <name>] [USES <layers>...] [LIBRARIES <targets>...])
 #
 # Builds the directory's sources as a library. A layer can include only the layers that it uses,
@@ -44,6 +49,7 @@ function(towline_layer directory)
   endif()
   add_library(towline_${name} STATIC ${sources})
   target_include_directories(towline_${name} PUBLIC ${include_dir})
+  towline_make_shareable(towline_${name})
   target_compile_options(towline_${name} PUBLIC ${TOWLINE_WARNINGS})
   target_link_libraries(towline_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
 endfunction()

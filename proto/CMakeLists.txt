@@ -13,3 +13,4 @@ add_custom_command(
 add_library(towline_proto STATIC ${generated})
 target_include_directories(towline_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(towline_proto PUBLIC protobuf::libprotobuf-lite)
+towline_make_shareable(towline_proto)

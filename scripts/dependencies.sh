@@ -11,7 +11,7 @@ apt_packages=(
   g++ cmake ninja-build ccache mold libssl-dev zlib1g-dev libprotobuf-dev protobuf-compiler
   libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libhwloc-dev
   libcurl4-openssl-dev libpugixml-dev curl
-  libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist openssl
+  libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist python3-dev openssl
 )
 conda_packages=(
   gxx_linux-64=13 sysroot_linux-64=2.28 cmake ninja ccache mold openssl zlib libprotobuf
@@ -160,8 +160,12 @@ jobs_to_run() {
 }
 
 # configure PRESET. TOWLINE_UNITY=1 makes it a unity build: quicker from nothing, slower after an edit.
+# The Python package is built once `install_from_pypi python` has brought what it needs.
 configure() {
   local record=$root/build/$1/options options=("${cmake_options[@]}")
+  if [[ $1 =~ release|tidy && -e $root/build/python/installed ]]; then
+    options+=(-DTOWLINE_PYTHON=ON "-DPython_EXECUTABLE=$root/build/python/bin/python")
+  fi
   [[ -z ${TOWLINE_UNITY:-} ]] || options+=(-DCMAKE_UNITY_BUILD=ON)
   [[ $record -nt $root/CMakePresets.json && $(<"$record") == "$root ${options[*]}" ]] && return
   cmake -S "$root" --preset "$1" --fresh --log-level=WARNING "${options[@]}" >/dev/null

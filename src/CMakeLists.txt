@@ -10,8 +10,6 @@ towline_layer(node USES core link_protocol)
 towline_layer(io USES base LIBRARIES Threads::Threads)
 towline_layer(link/net USES link_protocol io LIBRARIES OpenSSL::SSL)
 towline_layer(link/hub SHARED_AS link USES link_net LIBRARIES OpenSSL::Crypto)
-set_target_properties(towline_base towline_io towline_link_protocol towline_link_net PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 towline_layer(host USES core io
   LIBRARIES nlohmann_json::nlohmann_json hwloc::hwloc pugixml::pugixml OpenSSL::Crypto ${CMAKE_DL_LIBS})
 target_include_directories(towline_host SYSTEM PRIVATE ${CURL_INCLUDE_DIR})

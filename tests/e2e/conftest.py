@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from lab.cluster import NO_AWS, Cluster
@@ -11,6 +12,7 @@ from lab.hosts import Lab, why_no_lab
 from lab.moto import Moto
 from lab.pbs import Pbs
 from lab.peers import Peer
+from lab.python import import_paths
 from lab.relay import Relay
 from lab.slurm import Slurm, why_no_slurm
 
@@ -18,6 +20,8 @@ from lab.slurm import Slurm, why_no_slurm
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(NO_AWS)
+sys.path[:0] = import_paths()
+os.environ["PYTHONPATH"] = os.pathsep.join(import_paths())
 
 
 @pytest.fixture

@@ -73,6 +73,15 @@ void steer_any_job(Cluster& cluster, Steer::Verb verb) {
   order.set_rounds(job.rounds);
   order.set_signal(kSaveSignal + 2);
   order.mutable_tasks()->set_kind(pb::Selector::ALL);
+  if (verb == Steer::CANCEL) {
+    if (job.is_relayed()) return;
+    order.mutable_tasks()->set_kind(pb::Selector::IDS);
+    pb::IdRange& range = *order.mutable_tasks()->add_ids();
+    range.set_first(static_cast<std::uint32_t>(random.below(job.next_id() + 1)));
+    range.set_last(range.first() + 4);
+    range.set_step(2);
+    cluster.referee.on_cancel_requested(job.id);
+  }
   if (verb == Steer::EDIT) draw_edit(random, order);
   cluster.timeline.trace("order {} for job {}", Steer::Verb_Name(verb), raw(job.id));
   cluster.server().ask(request);
@@ -109,8 +118,8 @@ void involve_policy(Cluster& cluster, Errand& errand) {
 
 void steer_jobs(Cluster& cluster, Duration over) {
   Timeline& timeline = cluster.timeline;
-  for (const Steer::Verb verb :
-       {Steer::HOLD, Steer::RELEASE, Steer::RETRY, Steer::RETRY, Steer::EDIT, Steer::SIGNAL}) {
+  for (const Steer::Verb verb : {Steer::HOLD, Steer::RELEASE, Steer::RETRY, Steer::RETRY,
+                                 Steer::EDIT, Steer::SIGNAL, Steer::CANCEL}) {
     if (timeline.random.one_in(2)) continue;
     // Most jobs end only after the healing.
     const Duration span = verb == Steer::RETRY ? over + 5s : over;

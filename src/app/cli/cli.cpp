@@ -47,13 +47,6 @@ std::optional<Level> level_in(std::string_view filter) {
   return level;
 }
 
-std::string default_server_dir() {
-  const std::string home = io::environment_variable("HOME").value_or("");
-  if (!home.empty()) return home + "/.towline";
-  return fmt::format("{}/.towline-{}", io::environment_variable("TMPDIR").value_or("/tmp"),
-                     ::getuid());
-}
-
 struct GlobalOptions {
   void declare(Syntax& syntax) {
     syntax.option("--server-dir", "PATH", server_dir, parse_path,

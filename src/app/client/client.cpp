@@ -59,6 +59,7 @@ Result<pb::Reply> Client::follow(pb::Request request, Duration patience,
       return std::unexpected(with_remedy(answers.final->error()));
     }
     on_turn(nullptr);
+    if (interruption_) TRY(interruption_());
     transport_->wait(earliest({caller_.next_deadline(), io::instant() + kTurnInterval}));
   }
 }
@@ -290,8 +291,10 @@ Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Wa
     }
     if (answers.final) return TRY(*std::move(answers.final)).status();
     if (watcher.on_turn && !watcher.on_turn()) return status;
-    transport_->wait(earliest(
-        {caller_.next_deadline(), watcher.on_turn ? io::instant() + kTurnInterval : Deadline{}}));
+    if (interruption_) TRY(interruption_());
+    transport_->wait(
+        earliest({caller_.next_deadline(),
+                  watcher.on_turn || interruption_ ? io::instant() + kTurnInterval : Deadline{}}));
   }
 }
 

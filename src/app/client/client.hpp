@@ -78,6 +78,9 @@ class Client {
   void send_receipts(pb::Receipts receipts) { node::send_receipts(uplink_, std::move(receipts)); }
   [[nodiscard]] const std::optional<core::Outage>& outage() const { return caller_.outage(); }
 
+  // It is asked at least four times a second, and its error ends the call or the watch.
+  void heed(std::function<Result<>()> interruption) { interruption_ = std::move(interruption); }
+
   // Keeps the link alive meanwhile.
   void pause(Duration span);
 
@@ -101,6 +104,7 @@ class Client {
   std::unique_ptr<link::Transport> transport_;
   node::Uplink uplink_;
   core::Caller caller_;
+  std::function<Result<>()> interruption_;
 };
 
 Token make_token();

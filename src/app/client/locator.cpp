@@ -1,11 +1,14 @@
 #include "app/client/locator.hpp"
 
+#include <unistd.h>
+
 #include <future>
 #include <mutex>
 
 #include "app/client/wake.hpp"
 #include "io/background.hpp"
 #include "io/files.hpp"
+#include "io/system.hpp"
 #include "node/roles.hpp"
 
 namespace towline::app {
@@ -105,6 +108,13 @@ class ImpatientFinder : public std::enable_shared_from_this<ImpatientFinder> {
 };
 
 }  // namespace
+
+std::string default_server_dir() {
+  const std::string home = io::environment_variable("HOME").value_or("");
+  if (!home.empty()) return home + "/.towline";
+  return fmt::format("{}/.towline-{}", io::environment_variable("TMPDIR").value_or("/tmp"),
+                     ::getuid());
+}
 
 link::Credential credential_for(link::Role role, const host::Door& door) {
   return {fmt::format("towline-{}", name_of(role)), door.key};

@@ -11,6 +11,9 @@ namespace towline::app {
 
 enum class Wake : std::uint8_t { never, if_asleep };
 
+// For one who has named none.
+std::string default_server_dir();
+
 link::Credential credential_for(link::Role role, const host::Door& door);
 
 // It stays with the run that it first found: job and worker ids mean nothing in another.

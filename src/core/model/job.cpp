@@ -114,7 +114,7 @@ std::uint64_t Job::unfinished() const {
   return count(pb::WAITING) + count(pb::ASSIGNED) + count(pb::RUNNING);
 }
 
-bool Job::is_relayed() const { return submits() == 1 && core::is_relayed(submit(0).spec().task()); }
+bool Job::is_relayed() const { return submits() > 0 && core::is_relayed(submit(0).spec().task()); }
 
 void Job::set(Place place, const TaskRecord& record) {
   --counts_.at(at(place).state);

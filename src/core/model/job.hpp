@@ -65,7 +65,7 @@ class Job {
     return count(pb::FAILED) + count(pb::CANCELED) + count(pb::ABORTED);
   }
   [[nodiscard]] bool is_shut() const { return gate.is_held() || !gate.awaited().empty(); }
-  // Whether it is a `towline run`'s.
+  // Whether it is a `towline run`'s, or a Python executor's.
   [[nodiscard]] bool is_relayed() const;
   [[nodiscard]] bool is_lease() const {
     return submits() > 0 && submit(0).spec().task().has_lease();

@@ -92,6 +92,10 @@ Result<> validate_policy(const pb::TaskSpec& task) {
   if (policy.memory() != 0 && std::ranges::any_of(task.variants(), &pb::Variant::nodes)) {
     return fail("--nodes takes whole workers, with all their memory; drop --mem");
   }
+  if (policy.is_call() && (task.out().kind() != pb::Sink::RELAY ||
+                           task.err().kind() != pb::Sink::RELAY || task.input().empty())) {
+    return fail("a call needs an input, and a client that takes its output");
+  }
   if (policy.memory_factor() == 0) return {};
   if (policy.memory() == 0) return fail("--retry-mem-factor needs a --mem to start from");
   if (policy.memory_factor() > 1 && policy.memory_factor() <= 100) return {};

@@ -31,6 +31,8 @@ void State::carry_out(pb::Fact fact, WallTime time) {
       return;
     case pb::Fact::kSubmitted:
       return on_submitted(*fact.mutable_submitted(), time);
+    case pb::Fact::kCanceledTasks:
+      return on_canceled(fact.canceled_tasks(), time);
     case pb::Fact::kClosed:
       return on_closed(JobId{fact.closed().job()}, time);
     case pb::Fact::kAssigned:

@@ -105,6 +105,7 @@ class State {
   void on_progress(WorkerRecord& worker, const pb::Progress& progress, WallTime time);
   void on_returned(WorkerRecord& worker, const Attempt& attempt);
   void on_canceled(const pb::Fact::Canceled& fact, WallTime time);
+  void on_canceled(const pb::Fact::CanceledTasks& fact, WallTime time);
   void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
   void restore(Job& job, Place place, const pb::TaskInfo& task);

@@ -147,6 +147,21 @@ void State::on_canceled(const pb::Fact::Canceled& fact, WallTime time) {
   end_unfinished(*job, pb::CANCELED, time);
 }
 
+void State::on_canceled(const pb::Fact::CanceledTasks& fact, WallTime time) {
+  Job* job = mention(JobId{fact.job()});
+  if (job == nullptr) return;
+  for (const std::uint32_t task : fact.tasks()) {
+    const auto place = job->find(TaskId{task});
+    if (!place || job->submit(place->submit).spec().is_graph()) continue;
+    TaskRecord record = job->at(*place);
+    if (has_ended(record.state)) continue;
+    record.state = pb::CANCELED;
+    if (record.worker != WorkerId{}) record.ended_at = time;
+    job->last_ended_at = std::max(job->last_ended_at, time);
+    update(*job, *place, record);
+  }
+}
+
 void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   WorkerRecord* worker = mention(WorkerId{fact.worker()});
   if (worker == nullptr || worker->departure) return;

@@ -167,7 +167,11 @@ void Server::on_deadlines(Now now) {
   }
   while (const auto job = unfollowed_.take_due(now.instant)) {
     if (!leases_.contains(*job)) {
-      cancel(now, *job, "the `towline run` that took its output did not come back");
+      cancel(now, *job,
+             state_.jobs().at(*job).is_open
+                 ? "the program that made its calls did not come back"
+                 : "the `towline run` that took its output did not come back");
+      close(now, *job);
     } else if (state_.jobs().at(*job).count(pb::WAITING) > 0) {
       cancel(now, *job, "the command that waited for it did not come back");
     } else {

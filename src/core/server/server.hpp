@@ -151,6 +151,7 @@ class Server : FleetOwner {
   Result<pb::Reply> steer(Now now, const pb::Request::Steer& order);
   Result<> edit(Now now, const Job& job, const pb::Edit& edit);
   Result<pb::Reply> retry(Now now, const Job& job, std::uint32_t rounds);
+  Result<pb::Reply> cancel_tasks(Now now, const Job& job, const pb::Selector& tasks);
   Result<pb::Reply> signal(const Job& job, const pb::Request::Steer& order);
   void recall(WorkerId worker, JobId job);
   std::uint64_t drain_worker(Now now, WorkerId id);

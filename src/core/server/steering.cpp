@@ -1,5 +1,6 @@
 // How the server steers jobs and workers that are under way, at a user's word.
 #include "base/containers.hpp"
+#include "base/limits.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "core/model/messages.hpp"
@@ -29,6 +30,7 @@ Result<pb::Reply> Server::steer(Now now, const Steer& order) {
   if (job->is_lease()) return fail("{} is a lease; see `towline lease --help`", order.id());
   if (order.verb() == Steer::RETRY) return retry(now, *job, order.rounds());
   if (order.verb() == Steer::SIGNAL) return signal(*job, order);
+  if (order.verb() == Steer::CANCEL) return cancel_tasks(now, *job, order.tasks());
   if (job->has_ended() && order.verb() != Steer::EDIT) return changed(0);
 
   pb::Gate gate = job->gate;
@@ -78,6 +80,25 @@ Result<pb::Reply> Server::retry(Now now, const Job& job, std::uint32_t rounds) {
   fact.set_retried(raw(job.id));
   record(now, std::move(fact));
   return changed(job.unfinished());
+}
+
+Result<pb::Reply> Server::cancel_tasks(Now now, const Job& job, const pb::Selector& tasks) {
+  const IdSet ids = TRY(id_set_from(tasks.ids()));
+  if (ids.size() > limits::kPartTasks) {
+    return fail("at most {} tasks can be canceled at a time", limits::kPartTasks);
+  }
+  pb::Fact fact;
+  fact.mutable_canceled_tasks()->set_job(raw(job.id));
+  for (std::uint64_t at = 0; at < ids.size(); ++at) {
+    const auto place = job.find(TaskId{ids.at(at)});
+    if (!place || has_ended(job.at(*place).state)) continue;
+    if (job.submit(place->submit).spec().is_graph())
+      return fail("a graph can be canceled only as a whole");
+    fact.mutable_canceled_tasks()->add_tasks(ids.at(at));
+  }
+  const std::uint64_t canceled = fact.canceled_tasks().tasks().size();
+  if (canceled > 0) record(now, std::move(fact));
+  return changed(canceled);
 }
 
 Result<pb::Reply> Server::signal(const Job& job, const Steer& order) {

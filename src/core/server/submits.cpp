@@ -79,6 +79,7 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
   }
   if (const JobId id{spec.into_job()}; id != JobId{}) {
     const Result<> added = add_to_open_job(now, std::move(spec));
+    if (added && !watchers_.follower_of(id)) await_follower(now.instant, id);
     return added ? confirm_submission(now.instant, asker, state_.jobs().at(id))
                  : refuse(added.error());
   }

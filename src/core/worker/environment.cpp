@@ -16,9 +16,10 @@ std::string_view variable_name(const char* variable) {
 
 // It belongs to the task from within which this worker or job was started.
 bool is_stale(std::string_view name) {
-  constexpr std::array<std::string_view, 13> kNames{
-      "GPUS",           "HOLDER",    "LEASE_ID",  "ENTRY",     "CPUS",      "PIN", "TASK_DIR",
-      "ERROR_FILENAME", "NODE_FILE", "HOST_FILE", "NUM_NODES", "NODE_RANK", "RSH"};
+  constexpr std::array<std::string_view, 17> kNames{
+      "TASK_ID",   "INSTANCE_ID", "ACCESS_KEY", "MEMORY_LIMIT", "GPUS",     "HOLDER",
+      "LEASE_ID",  "ENTRY",       "CPUS",       "PIN",          "TASK_DIR", "ERROR_FILENAME",
+      "NODE_FILE", "HOST_FILE",   "NUM_NODES",  "NODE_RANK",    "RSH"};
   if (!name.starts_with("HQ_") && !name.starts_with("TOWLINE_")) return false;
   name.remove_prefix(name.find('_') + 1);
   return name.starts_with("RESOURCE_") || std::ranges::count(kNames, name) > 0;

@@ -107,6 +107,7 @@ class LaunchBuilder {
       set_ours("_MEMORY_LIMIT", std::to_string(memory));
     }
     if (spec_.task_dir() || is_multi_node()) add_directory();
+    if (is_call()) add_call();
     return std::move(launch_);
   }
 
@@ -118,6 +119,9 @@ class LaunchBuilder {
   };
 
   [[nodiscard]] bool is_multi_node() const { return batch_.variant.nodes() > 0; }
+
+  // Its variables outlast it, so it gets none that would be wrong for the next.
+  [[nodiscard]] bool is_call() const { return spec_.policy().is_call(); }
 
   [[nodiscard]] bool holds_gpus() const {
     return !batch_.cards.empty() || std::ranges::any_of(held_, is_gpu_resource, &Held::resource);
@@ -165,7 +169,7 @@ class LaunchBuilder {
     submit_dir_ = path_below(task_.folder, kSubmitFolder);
     text.relocate(submit_dir_, path_below(submit_dir_, *way));
     launch_.set_cwd(text.cwd());
-    set("PWD", text.cwd());
+    if (!is_call()) set("PWD", text.cwd());
     for (pb::Sink* sink : {launch_.mutable_out(), launch_.mutable_err()}) {
       const auto root = std::ranges::find_if(plan.outputs, [&](const Root& each) {
         return each.is_log && path_within(each.path, sink->path()) == "";
@@ -223,6 +227,7 @@ class LaunchBuilder {
     const Attempt& attempt = task_.attempt;
     set_ours("", site_.program_path);
     set_ours("_JOB_ID", std::to_string(raw(attempt.job)));
+    if (is_call()) return;
     set_ours("_TASK_ID", std::to_string(raw(attempt.task)));
     set_ours("_INSTANCE_ID", std::to_string(attempt.instance));
     set_ours("_SUBMIT_DIR", task_.folder.empty() ? spec_.submit_dir() : submit_dir_);
@@ -235,7 +240,7 @@ class LaunchBuilder {
       std::string name{held.resource};
       std::ranges::replace(name, '/', '_');
       set_ours("_RESOURCE_REQUEST_" + name, describe(batch_.variant.needs(at++)));
-      if (held.labels.empty()) continue;
+      if (held.labels.empty() || (is_call() && held.resource == kCpus)) continue;
       set_ours("_RESOURCE_VALUES_" + name, held.labels);
       if (held.resource == kCpus) set_ours("_CPUS", held.labels);
       if (held.resource == kAmd.resource) set(kAmd.variable, held.labels);
@@ -250,6 +255,16 @@ class LaunchBuilder {
     if (spec_.pin() != pb::TaskSpec::UNPINNED) {
       set_ours("_PIN", spec_.pin() == pb::TaskSpec::OMP ? "omp" : "taskset");
     }
+  }
+
+  // An interpreter that stayed would keep a card's memory, or memory that is no longer reserved.
+  void add_call() {
+    launch_.mutable_call()->set_entry(task_.entry.value_or(""));
+    if (holds_gpus() || launch_.memory_limit() > 0 || !launch_.task_dir().empty()) return;
+    const std::string setting =
+        fmt::format("{1}{0}{2}{0}{3}{0}{4}", '\0', fmt::join(launch_.args(), "\n"), launch_.env(),
+                    launch_.submitter_env(), launch_.umask());
+    launch_.mutable_call()->set_interpreter(std::hash<std::string>{}(setting) | 1U);
   }
 
   void add_directory() {

@@ -16,6 +16,7 @@
 #include "core/model/messages.hpp"
 #include "core/worker/launch.hpp"
 #include "host/process/declared_files.hpp"
+#include "host/process/interpreter.hpp"
 #include "host/process/memory_watch.hpp"
 #include "host/process/mishap.hpp"
 #include "host/process/task_dir.hpp"
@@ -29,6 +30,7 @@ namespace {
 // For the likes of `tee` in a process substitution, which end by themselves just after the task.
 constexpr Duration kStragglerGrace = 200ms;
 constexpr Duration kKillInterval = 20ms;
+constexpr Duration kIdleInterpreterLife = 30s;
 
 // All our signals are blocked, so one that was sent is still pending.
 bool take_termination_signal() {
@@ -61,6 +63,7 @@ class Shepherd {
       }
       std::ignore = io::write_all(worker_.get(), frame_message(outcome));
     }
+    end_interpreter();
   }
 
   // On a thread of its own, since serve() is deaf while its child has yet to exec. The process ends
@@ -122,9 +125,15 @@ class Shepherd {
   }
 
   pb::Outcome run_processes(pb::Launch& launch, std::span<const io::Fd> fds) {
+    if (!interpreter_.can_take(launch)) end_interpreter();
     std::optional<MemoryWatch> memory;
     if (launch.memory_limit() > 0) memory.emplace(launch.memory_limit(), launch.cgroup());
-    pb::Outcome outcome = run_task_process(launch, fds, memory ? memory->cgroup_door() : -1);
+    const int door = memory ? memory->cgroup_door() : -1;
+    pb::Outcome outcome = launch.has_call() ? interpreter_.call(launch, fds, door)
+                                            : run_task_process(launch, fds, door);
+    if (interpreter_.is_up() && launch.call().interpreter() != 0 && !is_stopping_ && !is_draining_)
+      return outcome;
+    interpreter_.dismiss();
     end_stragglers();
     if (memory) memory->finish(outcome);
     const Duration before = std::exchange(cpu_time_, cpu_time_of_children());
@@ -132,7 +141,18 @@ class Shepherd {
     return outcome;
   }
 
+  void end_interpreter() {
+    if (!interpreter_.is_up()) return;
+    interpreter_.dismiss();
+    end_stragglers();
+    cpu_time_ = cpu_time_of_children();
+  }
+
   bool receive(pb::Launch& launch, std::vector<io::Fd>& fds) {
+    pollfd worker{worker_.get(), POLLIN, 0};
+    if (interpreter_.is_up() &&
+        ::poll(&worker, 1, static_cast<int>(kIdleInterpreterLife / 1ms)) == 0)
+      end_interpreter();
     received_.clear();
     std::array<char, 16384> buffer;
     while (!parse_frame(received_, launch)) {
@@ -157,6 +177,7 @@ class Shepherd {
 
   const io::Fd& worker_;
   const io::Fd& orders_;
+  Interpreter interpreter_;
   std::string received_;
   Duration cpu_time_{};  // Of all its tasks so far.
   std::atomic<bool> is_stopping_ = false;

@@ -1,7 +1,8 @@
 // A shepherd is a small process that runs one task after another for a worker.
 //
 // It adopts orphans and never has two tasks, so its descendants are exactly the current task's
-// tree. It talks to the worker over a stream socket, in messages that begin with a 32-bit length:
+// tree, or an idle Interpreter's. It talks to the worker over a stream socket, in messages that
+// begin with a 32-bit length:
 //
 //   the worker sends a Launch    the shepherd answers with an Outcome, once the tree is gone
 //   it shuts down its sending    the task is stopped, gently first; the shepherd then exits

@@ -33,6 +33,7 @@ struct Recipe {
   char* cwd = nullptr;
   std::array<char*, 2> paths{};  // For stdout and stderr, where they go to files.
   std::array<std::string, 2> asides;
+  int input = -1;
   std::array<int, 2> pipes{-1, -1};
   int cgroup_door = -1;
   std::string stdin_path;
@@ -78,7 +79,9 @@ int open_output(char* path) {
     const bool is_there = ::mkdir(recipe.cwd, 0777) == 0 || errno == EEXIST;
     if (!is_there || ::chdir(recipe.cwd) != 0) give_up(recipe, Step::work_in, recipe.cwd);
   }
-  if (!recipe.stdin_path.empty()) {
+  if (recipe.input >= 0) {
+    ::dup2(recipe.input, STDIN_FILENO);
+  } else if (!recipe.stdin_path.empty()) {
     const int fd = ::open(recipe.stdin_path.c_str(), O_RDONLY | O_CLOEXEC);
     if (fd < 0) give_up(recipe, Step::read_from, recipe.stdin_path.c_str());
     ::dup2(fd, STDIN_FILENO);
@@ -114,7 +117,15 @@ pid_t start(Recipe& recipe) {
 }  // namespace
 
 pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, int cgroup_door) {
+  const auto started = start_task_process(launch, fds, cgroup_door);
+  return started ? await_task_process(*started) : started.error();
+}
+
+std::expected<pid_t, pb::Outcome> start_task_process(pb::Launch& launch,
+                                                     std::span<const io::Fd> fds, int cgroup_door,
+                                                     int input) {
   Recipe recipe{.cgroup_door = cgroup_door};
+  recipe.input = input;
   for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
   recipe.argv.push_back(nullptr);
   recipe.envp = core::merge_environment(environ, launch);
@@ -127,26 +138,33 @@ pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, in
       if (!launch.aside().empty()) recipe.asides[channel] = sinks[channel]->path() + launch.aside();
     }
     if (core::is_piped(*sinks[channel])) {
-      if (fds.empty()) return no_room(EMFILE);  // The kernel drops those that we have no room for.
+      if (fds.empty())
+        return std::unexpected(
+            no_room(EMFILE));  // The kernel drops those that we have no room for.
       recipe.pipes[channel] = fds.front().get();
       fds = fds.subspan(1);
     }
   }
   if (launch.has_stdin()) {
-    if (fds.empty()) return no_room(EMFILE);
+    if (fds.empty()) return std::unexpected(no_room(EMFILE));
     // Other tasks have the same file. Opening it anew gives this one a position of its own.
     recipe.stdin_path = fmt::format("/proc/self/fd/{}", fds.front().get());
   }
 
   const pid_t pid = start(recipe);
+  if (recipe.mishap.step == Step::none) return pid;
+  if (pid > 0) await_task_process(pid);
+  return std::unexpected(explain(recipe.mishap, launch.cwd(), recipe.envp));
+}
+
+pb::Outcome await_task_process(pid_t pid) {
   int status = 0;
   long peak_kib = 0;
-  for (pid_t reaped = 0; pid > 0 && reaped != pid;) {
+  for (pid_t reaped = 0; reaped != pid;) {
     rusage usage{};
     reaped = ::wait4(-1, &status, __WALL, &usage);  // Orphans too.
     peak_kib = std::max(peak_kib, usage.ru_maxrss);
   }
-  if (recipe.mishap.step != Step::none) return explain(recipe.mishap, launch.cwd(), recipe.envp);
   pb::Outcome outcome = WIFSIGNALED(status)
                             ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
                             : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));

@@ -1,6 +1,9 @@
 // Runs one task's first process, from within a shepherd.
 #pragma once
 
+#include <sys/types.h>
+
+#include <expected>
 #include <span>
 
 #include "io/fd.hpp"
@@ -15,5 +18,11 @@ namespace towline::host {
 // The new process itself makes its directories and opens its files. So when one of those calls
 // hangs, the task can still be stopped like any other: by killing it.
 pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, int cgroup_door);
+
+// Its two halves. Any `input` but -1 takes the place of the launch's stdin.
+std::expected<pid_t, pb::Outcome> start_task_process(pb::Launch& launch,
+                                                     std::span<const io::Fd> fds, int cgroup_door,
+                                                     int input = -1);
+pb::Outcome await_task_process(pid_t pid);
 
 }  // namespace towline::host

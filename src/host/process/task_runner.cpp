@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/containers.hpp"
@@ -21,6 +22,8 @@ using For = io::Watch::For;
 // More than the largest pipe holds. It matters only if the pipe was handed to a process outside
 // the task, which could write for ever.
 constexpr int kMostReadsAfterExit = 64;
+// With more idle ones than this, the oldest makes way for a task that needs another, or none.
+constexpr std::size_t kInterpretersSpared = 16;
 
 }  // namespace
 
@@ -50,7 +53,8 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
   }
   std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
   if (input) theirs.push_back(TRY(file_with(input)));
-  std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd());
+  std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd(launch.call().interpreter()));
+  shepherd->interpreter = launch.call().interpreter();
   shepherd->attempt = attempt;
   shepherd->pipes = std::move(pipes);
   shepherd->task_dir = launch.task_dir();
@@ -75,11 +79,18 @@ Result<io::Fd> TaskRunner::file_with(const Input& input) {
   return copy;
 }
 
-Result<std::unique_ptr<TaskRunner::Shepherd>> TaskRunner::take_shepherd() {
+Result<std::unique_ptr<TaskRunner::Shepherd>> TaskRunner::take_shepherd(std::uint64_t interpreter) {
+  const auto newest_with = [&](std::uint64_t wanted) {
+    return std::find_if(idle_.rbegin(), idle_.rend(),
+                        [&](const auto& each) { return each->interpreter == wanted; });
+  };
+  auto found = newest_with(interpreter);
+  if (found == idle_.rend()) found = newest_with(0);
+  if (found == idle_.rend() && idle_.size() >= kInterpretersSpared) --found;
   std::unique_ptr<Shepherd> shepherd;
-  if (!idle_.empty()) {
-    shepherd = std::move(idle_.back());
-    idle_.pop_back();
+  if (found != idle_.rend()) {
+    shepherd = std::move(*found);
+    idle_.erase(std::next(found).base());
     return shepherd;
   }
   shepherd = std::make_unique<Shepherd>();

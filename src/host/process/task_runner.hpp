@@ -54,12 +54,13 @@ class TaskRunner {
     std::string task_dir;
     std::string unsent;
     std::string received;
+    std::uint64_t interpreter = 0;  // That its last task may have left.
     bool is_dismissed = false;
   };
 
   Result<> try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
   Result<io::Fd> file_with(const Input& input);
-  Result<std::unique_ptr<Shepherd>> take_shepherd();
+  Result<std::unique_ptr<Shepherd>> take_shepherd(std::uint64_t interpreter);
   static void send(Shepherd& shepherd, std::span<const io::Fd> fds = {});
   void on_ready(Shepherd& shepherd);
   bool read_output(const Attempt& attempt, Pipe& pipe) const;

@@ -50,6 +50,7 @@ std::string describe_policy(const pb::TaskSpec& task) {
     if (is_set) lines.push_back(fmt::format("--{} {}", flag, value));
   };
   const auto list = [](const auto& codes) { return fmt::format("{}", fmt::join(codes, ",")); };
+  if (policy.is_call()) lines.emplace_back("calls in a warm interpreter");
   add(policy.retries() > 0, "retries", policy.retries());
   add(policy.retry_delay() > 0, "retry-delay", format_duration(Duration{policy.retry_delay()}));
   add(!policy.retry_on().empty(), "retry-on", list(policy.retry_on()));

@@ -1,0 +1,110 @@
+"""Empty Python calls, beside Ray, Dask and HyperQueue. Run with a name, it is that contender."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from report import Row, seconds_for, spread
+
+CORES = len(os.sched_getaffinity(0))
+# The peers look for other addresses, and would report their use.
+ALONE = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "AWS_EC2_METADATA_DISABLED": "true"}
+TARGETS = {"Ray": 2, "Dask": 10, "HyperQueue": 100}
+
+
+def nothing(number: int) -> None:
+    pass
+
+
+def rate_of(make_calls: Callable[[int], object], calls: int) -> float:
+    make_calls(calls // 10)
+    return calls / seconds_for(lambda: make_calls(calls))
+
+
+def towline_rate() -> float:
+    import towline
+    from towline.cluster import WorkerConfig
+
+    with (
+        towline.LocalCluster("server", WorkerConfig(CORES)),
+        towline.Executor("server") as executor,
+    ):
+        return rate_of(lambda calls: list(executor.map(nothing, range(calls))), 50_000)
+
+
+def ray_rate() -> float:
+    import ray
+
+    ray.init(num_cpus=CORES, include_dashboard=False, _node_ip_address="127.0.0.1")
+    remote = ray.remote(nothing)
+    return rate_of(lambda calls: ray.get([remote.remote(n) for n in range(calls)]), 20_000)
+
+
+def dask_rate() -> float:
+    import distributed
+
+    with distributed.Client(
+        n_workers=CORES, threads_per_worker=1, dashboard_address=None
+    ) as client:
+        return rate_of(
+            lambda calls: client.gather(client.map(nothing, range(calls), pure=False)), 5000
+        )
+
+
+def hyperqueue_rate() -> float:
+    import hyperqueue
+    from hyperqueue.cluster import WorkerConfig
+    from hyperqueue.task.function import PythonEnv
+
+    with hyperqueue.LocalCluster(worker_config=WorkerConfig(cores=CORES)) as cluster:
+        client = cluster.client(python_env=PythonEnv(python_bin=sys.executable))
+
+        def make_calls(calls: int) -> None:
+            job = hyperqueue.Job()
+            for number in range(calls):
+                job.function(nothing, args=(number,), stdout=None, stderr=None)
+            client.wait_for_jobs([client.submit(job)])
+
+        return rate_of(make_calls, 200)
+
+
+CONTENDERS = {
+    "Towline": towline_rate,
+    "Ray": ray_rate,
+    "Dask": dask_rate,
+    "HyperQueue": hyperqueue_rate,
+}
+
+
+def measure(name: str, build: Path) -> float:
+    with tempfile.TemporaryDirectory(dir=build) as directory:
+        env = os.environ | QUIET | {"PYTHONPATH": str(build / "python")}
+        command = [*ALONE, sys.executable, str(Path(__file__).absolute()), name]
+        result = subprocess.run(command, env=env, cwd=directory, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{name} failed:\n{result.stderr}")
+    return float(result.stdout.split()[-1])
+
+
+def python_calls(program: Path, rounds: int) -> Iterator[Row]:
+    rates: dict[str, list[float]] = {name: [] for name in CONTENDERS}
+    order = list(CONTENDERS)
+    for _ in range(max(1, rounds // 2)):
+        order = order[1:] + order[:1]
+        for name in order:
+            rates[name].append(measure(name, program.parent.parent))
+    for name, each in rates.items():
+        yield Row(f"{name}, empty calls per second", spread(each, ".0f"))
+    for name, target in TARGETS.items():
+        ratios = [ours / peer for ours, peer in zip(rates["Towline"], rates[name], strict=True)]
+        is_met = statistics.median(ratios) >= target
+        yield Row(f"As a ratio to {name}", spread(ratios, ".1f"), f"{target} or more", is_met)
+
+
+if __name__ == "__main__":
+    print(CONTENDERS[sys.argv[1]]())

@@ -1,0 +1,43 @@
+// The client library for Python's threads: it waits without the GIL, and answers Ctrl-C.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "app/client/client.hpp"
+#include "bridge.hpp"
+
+namespace towline::python {
+
+class Connection {
+ public:
+  Connection(const nb::bytes& server_dir, bool may_start_server);
+
+  // Runs `action` on the client, for one thread at a time, and gives its value or raises its error.
+  template <class Action>
+  auto ask(const Action& action) {
+    const nb::gil_scoped_release release;
+    const std::scoped_lock turn{mutex_};
+    return value_of(action(client_.value()));
+  }
+
+  // From any thread: what is being asked fails, and all that is asked later.
+  void abandon() { is_abandoned_ = true; }
+  [[nodiscard]] bool has_background_server() const;
+
+ private:
+  Result<> check_interruptions();
+
+  host::ServerDir dir_;
+  std::mutex mutex_;
+  io::EventLoop loop_;
+  std::optional<app::Client> client_;
+  std::atomic<bool> is_abandoned_ = false;
+  Instant look_for_signals_at_;
+};
+
+// Takes the output of a job's calls until it has ended.
+void follow_calls(Connection& connection, std::uint32_t job, const nb::callable& on_news);
+
+}  // namespace towline::python

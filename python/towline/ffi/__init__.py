@@ -1,0 +1,1 @@
+"""The values that cross between Python and the client library."""

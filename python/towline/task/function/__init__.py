@@ -1,0 +1,59 @@
+"""A task that runs a function in an interpreter of its own, and drops its value."""
+
+import logging
+import os
+import pickle
+import shlex
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from ... import _native
+from ..._bootstrap import bootstrap
+from ..task import Task
+
+ERROR_BYTES = 2048  # That the worker reads of an error file.
+
+
+@dataclass(frozen=True)
+class PythonEnv:
+    """How workers start Python. With a `prologue`, `shell` runs that first."""
+
+    python_bin: str = "python3"
+    prologue: str | None = None
+    shell: str = "bash"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PythonFunction(Task):
+    fn: Callable[..., object]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+    def _to_native(self, python_env: PythonEnv) -> _native.Task:
+        command = [os.fspath(python_env.python_bin), "-c", bootstrap(__name__, "run")]
+        if python_env.prologue:
+            command = [python_env.shell, "-c", f"{python_env.prologue}\n{shlex.join(command)}"]
+        task = self._with_command(command)
+        task.set_stdin(cloudpickle.dumps((self.fn, self.args, self.kwargs)))
+        task.give_directory()
+        return task
+
+
+def run() -> None:
+    """On the worker."""
+    if level := os.environ.get("TOWLINE_PYLOG") or os.environ.get("HQ_PYLOG"):
+        logging.basicConfig(level=level.upper())
+    try:
+        fn, args, kwargs = pickle.loads(sys.stdin.buffer.read())
+        fn(*args, **kwargs)
+    except Exception:
+        traceback.print_exc()
+        text = traceback.format_exc().encode(errors="replace")
+        Path(os.environ["TOWLINE_ERROR_FILENAME"]).write_bytes(text[-ERROR_BYTES:])
+        sys.exit(1)
