@@ -42,7 +42,7 @@ def ray_rate() -> float:
 
     ray.init(num_cpus=CORES, include_dashboard=False, _node_ip_address="127.0.0.1")
     remote = ray.remote(nothing)
-    return rate_of(lambda calls: ray.get([remote.remote(n) for n in range(calls)]), 20_000)
+    return rate_of(lambda calls: ray.get([remote.remote(n) for n in range(calls)]), 10_000)
 
 
 def dask_rate() -> float:
@@ -52,7 +52,7 @@ def dask_rate() -> float:
         n_workers=CORES, threads_per_worker=1, dashboard_address=None
     ) as client:
         return rate_of(
-            lambda calls: client.gather(client.map(nothing, range(calls), pure=False)), 5000
+            lambda calls: client.gather(client.map(nothing, range(calls), pure=False)), 3000
         )
 
 
@@ -70,7 +70,7 @@ def hyperqueue_rate() -> float:
                 job.function(nothing, args=(number,), stdout=None, stderr=None)
             client.wait_for_jobs([client.submit(job)])
 
-        return rate_of(make_calls, 200)
+        return rate_of(make_calls, 100)
 
 
 CONTENDERS = {

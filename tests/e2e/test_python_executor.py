@@ -236,12 +236,13 @@ def test_a_shared_argument_is_sent_once_to_a_worker_without_a_shared_disk(
 ):
     start_distant_worker(served, own_namespaces)
     executor = make_executor()
-    shared = os.urandom(1 << 20)
+    shared = os.urandom(50_000_000)
     futures = [
-        executor.submit(lambda data, at: (data[at], os.getpid()), shared, at) for at in range(300)
+        executor.submit(lambda data, at: (data[at], os.getpid()), shared, at)
+        for at in range(10_000)
     ]
     values, pids = zip(*(future.result(PATIENCE) for future in futures), strict=True)
-    assert bytes(values) == shared[:300] and len(set(pids)) <= 4
+    assert bytes(values) == shared[:10_000] and len(set(pids)) <= 4
     received = eventually(lambda: served.json("worker", "info", 1)[0]["files"]["input_bytes"])
     assert len(shared) < received < 1.1 * len(shared)
 

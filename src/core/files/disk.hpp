@@ -75,6 +75,7 @@ struct Furnish {
   Files files;
   Paths roots;
   std::map<std::string, std::string> sources;  // By digest.
+  bool may_link = false;
 };
 
 struct Remove {

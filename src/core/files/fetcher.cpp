@@ -102,7 +102,7 @@ void Fetcher::furnish(const Attempt& attempt, Fetch& fetch) {
   dock_.disk.add(
       attempt.job,
       disk::Furnish{workspace.folder, workspace.inputs, workspace.paths_of(workspace.plan.inputs),
-                    cache_.sources_of(attempt)},
+                    cache_.sources_of(attempt), workspace.plan.only_reads_inputs},
       [this, attempt, folder = workspace.folder](Instant now, disk::Answer done) {
         Fetch* same = find_in(fetches_, attempt);
         if (same == nullptr || same->workspace.folder != folder) {

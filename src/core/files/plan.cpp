@@ -109,7 +109,7 @@ std::string path_below(std::string_view base, std::string_view path) {
 Result<FilePlan> plan_files(const pb::TaskSpec& spec, const Attempt& attempt,
                             const std::optional<std::string>& entry, std::string_view server_uid) {
   const RootFinder finder{spec, attempt, entry, server_uid};
-  FilePlan plan;
+  FilePlan plan{.only_reads_inputs = spec.policy().is_call()};
   for (const std::string& path : spec.inputs()) add_root(plan.inputs, TRY(finder.declared(path)));
   if (auto program = finder.program()) add_root(plan.inputs, *std::move(program));
   for (const std::string& path : spec.outputs()) add_root(plan.outputs, TRY(finder.declared(path)));

@@ -27,6 +27,7 @@ struct Root {
 struct FilePlan {
   std::vector<Root> inputs;
   std::vector<Root> outputs;
+  bool only_reads_inputs = false;  // Those of a call are pickles, which its interpreter loads.
 };
 
 // In an attempt's private folder.

@@ -34,6 +34,14 @@ Carried<> copy_contents(const std::string& source, std::uint64_t size, const io:
 
 Carried<> furnish_file(const core::disk::Furnish& work, const pb::FileEntry& entry,
                        const std::string& path) {
+  if (work.may_link && entry.size() > 0 &&
+      ::link(work.sources.at(entry.digest()).c_str(), path.c_str()) == 0) {
+    struct stat status{};
+    const bool is_whole =
+        ::stat(path.c_str(), &status) == 0 && std::cmp_equal(status.st_size, entry.size());
+    if (is_whole) return {};
+  }
+  ::unlink(path.c_str());  // An earlier try may have left such a link.
   const io::Fd copy = TRY(open_below(path, "", O_WRONLY | O_CREAT | O_TRUNC));
   if (entry.size() > 0) {
     TRY(copy_contents(work.sources.at(entry.digest()), entry.size(), copy, path));
