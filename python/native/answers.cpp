@@ -35,7 +35,7 @@ class Answers {
   void tell(const pb::Reply::Status& status, const std::string& obstacle) {
     constexpr Duration kQuietInterval = 100ms;
     if (finished_.empty() && printed_.empty() && io::instant() < tell_at_) return;
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     const pb::TaskCounts& counts = status.counts();
     on_news_(take_list(printed_), take_list(finished_),
              counts.failed() + counts.canceled() + counts.aborted(), to_python(obstacle));

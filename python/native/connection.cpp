@@ -45,9 +45,11 @@ nb::tuple submit_graph(Connection& connection, app::Graph& graph, const std::str
   return submit(connection, {std::move(spec), std::exchange(graph, {})});
 }
 
-nb::tuple open_job(Connection& connection, const std::string& name) {
+nb::tuple open_job(Connection& connection, const std::string& name, std::uint32_t max_running) {
   pb::JobSpec spec;
   spec.set_name(name);
+  spec.set_max_running(max_running);
+  app::pass_on_environment(*spec.mutable_task(), false);
   spec.set_opens(true);
   return submit(connection, {std::move(spec)});
 }
@@ -58,6 +60,7 @@ void prepare_calls(const Connection& connection, pb::TaskSpec& task, const nb::b
   task.set_program_arg(UINT32_MAX);  // An interpreter under the submit directory is not sent along.
   app::fill_in_paths(task, pb::Sink::RELAY);
   app::pass_on_environment(task, connection.has_background_server());
+  task.clear_submitter_env();  // The job has it.
 }
 
 nb::tuple submit_calls(Connection& connection, std::uint32_t job, const pb::TaskSpec& task,
@@ -80,7 +83,7 @@ bool wait(Connection& connection, const Ids& ids, const nb::callable& on_progres
   std::vector<JobId> jobs(ids.size());
   std::ranges::transform(ids, jobs.begin(), [](std::uint32_t id) { return JobId{id}; });
   const auto on_status = [&](const pb::Reply::Status& status) {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     const pb::TaskCounts& counts = status.counts();
     on_progress(core::total(counts) - core::unfinished(counts), counts.failed(),
                 core::total(counts));
@@ -96,7 +99,7 @@ void for_each_task(Connection& connection, const pb::Request::ListTasks& request
                    const std::function<void(const pb::TaskInfo&, const pb::Reply::Tasks&)>& visit) {
   connection.ask([&](Client& client) {
     return client.for_each_page(request, [&](const pb::Reply::Tasks& page) {
-      const nb::gil_scoped_acquire gil;
+      const WithGil gil;
       for (const pb::TaskInfo& task : page.tasks()) visit(task, page);
       return Result<>{};
     });
@@ -171,7 +174,7 @@ bool forget(Connection& connection, std::uint32_t job) {
 
 Connection::Connection(const nb::bytes& server_dir, bool may_start_server)
     : dir_(from_python(server_dir)) {
-  const nb::gil_scoped_release release;
+  const WithoutGil release;
   if (may_start_server) value_of(app::ensure_server(dir_));
   client_.emplace(loop_, dir_, app::Wake::if_asleep);
   client_->heed([this] { return check_interruptions(); });
@@ -183,7 +186,7 @@ bool Connection::has_background_server() const { return app::has_background_run(
 Result<> Connection::check_interruptions() {
   if (is_abandoned_) return fail("the connection was given up");
   if (io::instant() < look_for_signals_at_) return {};
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error{};
   look_for_signals_at_ = io::instant() + kSignalInterval;
   return {};

@@ -7,6 +7,7 @@
 
 #include "app/client/client.hpp"
 #include "bridge.hpp"
+#include "gil.hpp"
 
 namespace towline::python {
 
@@ -17,7 +18,7 @@ class Connection {
   // Runs `action` on the client, for one thread at a time, and gives its value or raises its error.
   template <class Action>
   auto ask(const Action& action) {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     const std::scoped_lock turn{mutex_};
     return value_of(action(client_.value()));
   }

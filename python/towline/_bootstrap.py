@@ -1,5 +1,6 @@
-"""The line of Python with which a worker starts an interpreter for us."""
+"""The line of Python with which a worker starts an interpreter, and where it imports from."""
 
+import os
 import sys
 
 
@@ -10,5 +11,16 @@ def bootstrap(module: str, function: str) -> str:
     return (
         "import sys; v = sys.version_info[:2]; "
         f"v == ({major}, {minor}) or sys.exit('{complaint}; install that there' % v); "
+        "sys.path.sort(key=lambda each: not each); "  # The working directory must shadow nothing.
         f"from {module} import {function}; {function}()"
     )
+
+
+def import_path() -> list[str]:
+    """Ours, but for this Python's own libraries, since the worker's has its own."""
+    own = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
+    return [each for each in map(os.path.abspath, sys.path) if not each.startswith(own)]
+
+
+def adopt_import_path(path: list[str]) -> None:
+    sys.path[:] = path + [each for each in sys.path if each not in path]

@@ -1,6 +1,8 @@
 """Tidying up that must happen even if this program is killed."""
 
+import os
 import subprocess
+import weakref
 
 from ._program import PROGRAM, AnyPath
 
@@ -22,10 +24,21 @@ class Will:
             cwd="/",
             start_new_session=True,
         )
+        _shells.add(self._shell)
 
-    # Both write a line, since a child that we have forked may hold the pipe open.
     def execute(self) -> None:
         self._shell.communicate(b"\n")
 
     def revoke(self) -> None:
         self._shell.communicate(b"revoked\n")
+
+
+def _disinherit() -> None:
+    """A forked child would keep the shells from seeing our death."""
+    for shell in _shells:
+        if shell.stdin:
+            shell.stdin.close()
+
+
+_shells: weakref.WeakSet[subprocess.Popen[bytes]] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_disinherit)

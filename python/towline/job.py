@@ -10,7 +10,7 @@ from .output import DEFAULT_STDERR, DEFAULT_STDOUT, Stdio, as_definition
 from .task.function import PythonFunction
 from .task.program import ExternalProgram
 from .task.task import Requests, Task
-from .validation import ValidationException, validate_args
+from .validation import ValidationException, check_whole, validate_args
 
 
 class Job:
@@ -24,7 +24,7 @@ class Job:
         name: str | None = None,
     ) -> None:
         self.default_workdir = None if default_workdir is None else os.path.abspath(default_workdir)
-        self.max_fails = max_fails
+        self.max_fails = None if max_fails is None else check_whole("max_fails", max_fails)
         self.default_env = dict(default_env or {})
         self.name = name
         self.tasks: list[Task] = []

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 
 
-class ValidationException(Exception):
+class ValidationException(ValueError):
     """An argument cannot describe a task."""
 
 
@@ -19,3 +20,18 @@ def validate_args(args: str | Sequence[str]) -> list[str]:
                 "it must be a string"
             )
     return [os.fspath(word) for word in words]
+
+
+def check_whole(name: str, value: object, lowest: int = 0) -> int:
+    if isinstance(value, int) and lowest <= value < 2**31:
+        return value
+    raise ValidationException(
+        f"{name} is {value!r}; it must be a whole number from {lowest} to 2^31"
+    )
+
+
+def check_seconds(name: str, time: object) -> float:
+    seconds = time.total_seconds() if isinstance(time, timedelta) else time or 0
+    if isinstance(seconds, int | float) and seconds >= 0:
+        return seconds
+    raise ValidationException(f"{name} is {time!r}; it must be a timedelta, or seconds from 0 up")

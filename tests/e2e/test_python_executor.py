@@ -86,9 +86,57 @@ def test_what_cannot_be_pickled_fails_only_its_call(executor):
     assert executor.submit(abs, -1).result(PATIENCE) == 1
 
 
+@pytest.mark.parametrize("size", [1, 50_000])
+def test_equal_values_are_not_one_object(executor, size):
+    def append(items):
+        items.append(0)
+        return len(items)
+
+    def make_closure(items):
+        return lambda: append(items)
+
+    assert list(executor.map(append, [[0] * size for _ in range(6)])) == [size + 1] * 6
+    assert [executor.submit(make_closure([0] * size)).result() for _ in range(4)] == [size + 1] * 4
+
+
+def test_a_small_argument_is_taken_as_it_is_at_the_submit(executor):
+    settings, futures = {}, []
+    for settings["rate"] in range(5):
+        futures.append(executor.submit(dict.get, settings, "rate"))
+    assert [future.result(PATIENCE) for future in futures] == list(range(5))
+
+
+def test_modules_are_found_as_here(staffed, executor, monkeypatch):
+    (staffed.work / "beside").mkdir()
+    for place in (staffed.work, staffed.work / "beside"):
+        (place / "whereabouts.py").write_text(f"PLACE = {place.name!r}")
+    monkeypatch.syspath_prepend(staffed.work / "beside")
+    assert executor.submit(lambda: __import__("whereabouts").PLACE).result(PATIENCE) == "beside"
+
+
+def test_the_environment_is_stored_once_and_outlives_a_snapshot(served, make_executor, monkeypatch):
+    monkeypatch.setenv("LONG", "x" * 50_000)
+    served.start_worker()
+    executor = make_executor()
+    for _ in range(10):
+        executor.submit(int).result(PATIENCE)
+    assert served.journal().stat().st_size < 100_000
+    served.run("journal", "prune")
+    served.end_server()
+    served.start_server()
+    assert executor.submit(os.getenv, "LONG").result(PATIENCE) == "x" * 50_000
+
+
+def test_max_workers(staffed, make_executor):
+    executor = make_executor(max_workers=1)
+    executor.map(time.sleep, [1000] * 2)
+    eventually(lambda: "--max-running is 1" in staffed.run("why").stdout)
+
+
 def test_what_a_call_prints_is_shown(executor, capsys):
     assert executor.submit(os.system, "echo out; echo err >&2").result(PATIENCE) == 0
     assert list(executor.map(print, ["one"], progress=True)) == [None]
+    executor.submit(lambda: sys.stdout.close()).result(PATIENCE)
     said = capsys.readouterr().err
     assert said.startswith("out\nerr\none\n") and said.endswith("] 1/1 calls\n")
 
@@ -166,7 +214,14 @@ def test_retries(staffed, executor):
 
 @pytest.mark.parametrize(
     ("options", "remedy"),
-    [({"cpus": "many"}, "many"), ({"mem": "2"}, "no unit"), ({"time_limit": -1}, "from 0")],
+    [
+        ({"cpus": "many"}, "many"),
+        ({"mem": "2"}, "no unit"),
+        ({"time_limit": "1h"}, "time_limit is"),
+        ({"gpus": 0.5}, "gpus is"),
+        ({"mem": 100}, "from 1 MiB"),
+        ({"cwd": "typo"}, "not a directory"),
+    ],
 )
 def test_bad_options_are_refused_at_once(served, options, remedy):
     with pytest.raises(ValueError, match=remedy):
@@ -236,6 +291,7 @@ def test_a_shared_argument_is_sent_once_to_a_worker_without_a_shared_disk(
 ):
     start_distant_worker(served, own_namespaces)
     executor = make_executor()
+    assert list(executor.map(abs, range(9))) == list(range(9))
     shared = os.urandom(50_000_000)
     futures = [
         executor.submit(lambda data, at: (data[at], os.getpid()), shared, at)
@@ -301,6 +357,15 @@ def test_ctrl_c_stops_the_calls(staffed, waits):
     script.send_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in script.communicate(timeout=PATIENCE)[1]
     assert staffed.counts(1) == {"canceled": 1}
+
+
+def test_ctrl_c_does_not_wait_for_a_server_that_is_away(served):
+    script = start_script(served, "import towline; e = towline.Executor(); e.submit(int)")
+    eventually(lambda: served.json("job", "list") and served.counts(1))
+    served.end_server()
+    script.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in script.communicate(timeout=PATIENCE)[1]
+    assert script.returncode != -signal.SIGABRT
 
 
 def test_a_killed_program_leaves_nothing_behind(served):

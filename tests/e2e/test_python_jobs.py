@@ -181,3 +181,19 @@ def test_a_wait_frees_the_gil_and_a_local_cluster_ends_with_its_program(cluster,
         program.send_signal(how)
         assert ("KeyboardInterrupt" in program.communicate(timeout=30)[1]) == (how == signal.SIGINT)
     eventually(lambda: not is_alive(pid))
+
+
+EXITS_SLOWLY = """
+import threading, time, towline
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(1)
+client, job, slow = towline.Client(), towline.Job(), Slow()
+job.program("true")
+threading.Thread(target=client.wait_for_jobs, args=[[client.submit(job)]], daemon=True).start()
+time.sleep(0.3)
+"""
+
+
+def test_a_program_can_exit_while_a_thread_waits(served):
+    served.run("-c", EXITS_SLOWLY, program=sys.executable)

@@ -1,7 +1,9 @@
 """A private server with workers on this machine, for tests and small work."""
 
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import weakref
@@ -34,8 +36,10 @@ class LocalCluster:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._start("server", "start", "--host=127.0.0.1", "--interfaces=lo")
         temporary = None if server_dir else self.server_dir
-        will = Will(self.server_dir, "towline server stop")
-        self._stop = weakref.finalize(self, _stop, will, self._processes, temporary)
+        will = Will(
+            self.server_dir, 'towline server stop; [ -z "$1" ] || rm -rf "$1"', temporary or ""
+        )
+        self._stop = weakref.finalize(self, _stop, os.getpid(), will, self._processes, temporary)
         if worker_config is not None:
             self.start_worker(worker_config)
 
@@ -45,7 +49,7 @@ class LocalCluster:
         self._start("worker", "start", "--manager=none", "--interfaces=lo", *cpus)
 
     def client(self, python_env: PythonEnv | None = None) -> Client:
-        return Client(self.server_dir, python_env)
+        return Client(self.server_dir, python_env or PythonEnv(sys.executable))
 
     def stop(self) -> None:
         self._stop()
@@ -80,7 +84,11 @@ def _is_empty(file: IO[bytes]) -> bool:
     return file.seek(0, 2) == 0
 
 
-def _stop(will: Will, processes: list[subprocess.Popen[bytes]], temporary: Path | None) -> None:
+def _stop(
+    owner: int, will: Will, processes: list[subprocess.Popen[bytes]], temporary: Path | None
+) -> None:
+    if os.getpid() != owner:
+        return
     will.execute()
     for process in processes:
         try:

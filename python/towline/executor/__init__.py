@@ -15,8 +15,10 @@ from typing import Any, TypeVar
 
 from .._program import AnyPath, server_dir_or_default
 from .._progress import ProgressBar
+from ..validation import check_whole
 from .calls import BrokenExecutor, CallFailed
 from .options import Options
+from .packing import Pickled
 from .session import Session
 
 __all__ = ["BrokenExecutor", "CallFailed", "Executor"]
@@ -28,7 +30,8 @@ class Executor(concurrent.futures.Executor):
     """Its calls are the tasks of one job. If `server_dir` has no server, it starts a local one.
 
     `python` is the interpreter on the workers, and `cwd` is where calls run; both are as here by
-    default. `options` are those of options(), for all calls.
+    default. At most `max_workers` calls run at a time.
+    `options` are those of options(), for all calls.
     """
 
     # Dask keeps no more calls under way than this, and otherwise goes by this machine's cores.
@@ -39,14 +42,21 @@ class Executor(concurrent.futures.Executor):
         server_dir: AnyPath | None = None,
         *,
         name: str = "python",
+        max_workers: int | None = None,
         python: AnyPath = sys.executable,
         cwd: AnyPath = ".",
         **options: Any,
     ) -> None:
+        if isinstance(server_dir, int):
+            raise TypeError(f"the first argument is a directory; write max_workers={server_dir}")
+        if not Path(cwd).is_dir():
+            raise ValueError(f"cwd {cwd} is not a directory")
+        max_running = 0 if max_workers is None else check_whole("max_workers", max_workers, 1)
         self._python = python
-        self._options = Options(**options)
+        self._options = Options().replace(options)
         self._options.make_task(python)  # A mistake in them must not leave a job open.
-        self._session = Session(server_dir_or_default(server_dir), name, Path(cwd).absolute())
+        directory = server_dir_or_default(server_dir)
+        self._session = Session(directory, name, Path(cwd).absolute(), max_running)
         self._kind = self._session.kind_for(self._options, python)
         self._owner: Executor | None = None
         weakref.finalize(self, self._session.close).atexit = False
@@ -88,8 +98,10 @@ class Executor(concurrent.futures.Executor):
         if buffersize is not None and buffersize < 1:
             raise ValueError("buffersize must be at least 1, or None")
         deadline = None if timeout is None else time.monotonic() + timeout
+        function = Pickled.if_small(fn)
         calls = (
-            self._session.submit(self._kind, fn, args, {}) for args in zip(*iterables, strict=False)
+            self._session.submit(self._kind, function, args, {})
+            for args in zip(*iterables, strict=False)
         )
         ahead = deque(islice(calls, buffersize))
         values = _in_order(ahead, calls, deadline)
@@ -104,7 +116,9 @@ class Executor(concurrent.futures.Executor):
             self._session.join()
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        self.shutdown(cancel_futures=kind is not None and issubclass(kind, KeyboardInterrupt))
+        if kind is not None and issubclass(kind, KeyboardInterrupt):
+            self._session.give_up()
+        self.shutdown()
 
 
 def _in_order(

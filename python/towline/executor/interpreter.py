@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import ctypes
 import io
 import os
 import pickle
@@ -12,11 +13,12 @@ import sys
 import time
 import traceback
 from collections import OrderedDict
-from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
+from .._bootstrap import adopt_import_path
 from .packing import HEADING, RAISED, RETURNED
 
 MESSAGE_BYTES = 128 * 1024
@@ -24,6 +26,7 @@ SUMMARY_BYTES = 500
 # Beyond this many bytes of pickles, or values, only what the current call needs is kept.
 CACHE_BYTES = 256 * 1024 * 1024
 CACHE_VALUES = 64
+LIBC = ctypes.CDLL(None)
 ANSWER = struct.Struct("<IIf")
 
 
@@ -36,14 +39,16 @@ class Values:
 
     def function(self, stdin: bytes) -> Any:
         self._in_use = 0
-        if stdin not in self._recent:
-            file = io.BytesIO(stdin)
-            sys.path += [each for each in pickle.load(file) if each not in sys.path]
-            part = pickle.load(file)
-            size = os.path.getsize(part[0]) if type(part) is tuple else 0
-            data = Path(part[0]).read_bytes() if type(part) is tuple else part
-            self._recent[stdin] = pickle.loads(data), size
-        return self._use(stdin)
+        if stdin in self._recent:
+            return self._use(stdin)
+        file = io.BytesIO(stdin)
+        adopt_import_path(pickle.load(file))
+        part = pickle.load(file)
+        fn = self.argument(part)
+        # A function's globals last, as in any pool. A closure or an object is a value of its call.
+        if type(part) is bytes and isinstance(fn, FunctionType) and not fn.__closure__:
+            self._recent[stdin] = fn, 0
+        return fn
 
     def argument(self, part: Any) -> Any:
         if type(part) is not tuple:
@@ -66,14 +71,32 @@ class Values:
         return self._recent[key][0]
 
 
+def enter(directory: bytes) -> None:
+    try:
+        os.chdir(directory)
+    except FileNotFoundError:  # Without a shared disk, each call has a new one.
+        os.makedirs(directory)
+        os.chdir(directory)
+
+
+def flush_output() -> None:
+    """Also mends the streams of a call that has closed them."""
+    for fd, name in ((1, "stdout"), (2, "stderr")):
+        try:
+            getattr(sys, name).flush()
+        except (AttributeError, OSError, ValueError):
+            setattr(sys, name, open(fd, "w", buffering=1, closefd=False))  # noqa: SIM115
+    LIBC.fflush(None)
+
+
 def answer(values: Values, message: bytes, stdin: int) -> tuple[int, bytes, str]:
     """Whether the call has returned or raised, the pickle of that, and the error in a line."""
     try:
         cwd, _, entry = message.partition(b"\0")
-        os.chdir(cwd)
+        enter(cwd)
         fn = values.function(os.pread(stdin, os.fstat(stdin).st_size, 0))
         arguments = pickle.loads(base64.b64decode(entry))
-        args, kwargs = arguments if len(arguments) == 2 else values.argument(arguments)
+        args, kwargs = arguments if type(arguments) is list else values.argument(arguments)
         args = [values.argument(part) for part in args]
         kwargs = {name: values.argument(part) for name, part in kwargs.items()}
         values.trim()
@@ -117,8 +140,7 @@ def serve() -> None:
             os.dup2(err, 2)
             began = time.process_time()
             kind, pickled, summary = answer(values, message, stdin)
-            sys.stdout.flush()
-            sys.stderr.flush()
+            flush_output()
             if os.getpid() != pid:  # The call has forked, and its child has come back too.
                 os._exit(kind)
             write_all(out, HEADING.pack(kind, len(pickled)) + pickled)

@@ -1,6 +1,7 @@
 """What a call asks for, and what is done when it fails."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Mapping
 from datetime import timedelta
@@ -10,12 +11,9 @@ from .. import _native
 from .._bootstrap import bootstrap
 from .._program import AnyPath
 from ..ffi.protocol import Amount, ResourceRequest
+from ..validation import check_seconds, check_whole
 
 Seconds = float | timedelta
-
-
-def _as_timedelta(time: Seconds) -> timedelta:
-    return time if isinstance(time, timedelta) else timedelta(seconds=time)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,7 +23,7 @@ class Options:
     cpus: Amount = 1
     gpus: int = 0
     resources: Mapping[str, Amount] | None = None
-    mem: int | str | None = None
+    mem: float | str | None = None
     time_limit: Seconds | None = None
     time_request: Seconds | None = None
     priority: int = 0
@@ -35,26 +33,29 @@ class Options:
     crash_limit: int | str | None = None
 
     def replace(self, changes: Mapping[str, Any]) -> "Options":
+        known = [field.name for field in dataclasses.fields(self)]
+        if unknown := changes.keys() - known:
+            raise TypeError(f"{unknown.pop()} is no setting of a call; they are {', '.join(known)}")
         return dataclasses.replace(self, **changes)
 
     def make_task(self, python: AnyPath) -> _native.Task:
-        request = ResourceRequest(
-            cpus=self.cpus, resources=self.resources, min_time=_as_timedelta(self.time_request or 0)
-        )
-        delay = _as_timedelta(self.retry_delay or 0) // timedelta(milliseconds=1)
+        min_time = timedelta(seconds=check_seconds("time_request", self.time_request))
+        request = ResourceRequest(cpus=self.cpus, resources=self.resources, min_time=min_time)
+        delay = round(check_seconds("retry_delay", self.retry_delay) * 1000)
+        mem = f"{math.ceil(self.mem / 1024)}KiB" if isinstance(self.mem, int | float) else self.mem
         policy = {
-            "retries": self.retries,
+            "retries": check_whole("retries", self.retries),
             "retry_delay": delay and f"{delay}ms",
-            "mem": f"{self.mem // 1024}KiB" if isinstance(self.mem, int) else self.mem,
+            "mem": mem,
             "retry_mem_factor": self.retry_mem_factor,
         }
         command = [python, "-c", bootstrap("towline.executor.interpreter", "serve")]
         task = _native.make_task(
             [os.fsencode(word) for word in command],
             [request._to_native()],
-            self.priority,
-            _as_timedelta(self.time_limit or 0).total_seconds(),
-            self.gpus,
+            check_whole("priority", self.priority, -(2**31)),
+            check_seconds("time_limit", self.time_limit),
+            check_whole("gpus", self.gpus),
             {key: str(value) for key, value in policy.items() if value},
         )
         if self.crash_limit is not None:

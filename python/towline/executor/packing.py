@@ -2,17 +2,18 @@
 
 A function is the stdin of its tasks, and their arguments are entries. Whatever is large is a file
 that they name as an input, by its checksum, so it is stored once and sent once to each worker.
-A *part* stands for one value: it is a plain value itself, a pickle, or a file's path in a tuple.
+A *part* stands for one value: it is a plain value itself, a pickle, or a tuple of a file's path
+and a number that tells equal objects apart.
 """
 
 import base64
+import contextlib
 import hashlib
-import os
+import itertools
 import pickle
 import secrets
 import shutil
 import struct
-import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from .._bootstrap import import_path
 from .._native import TowlineError
 
 # An answer is one of these, the length of a pickle, and that pickle.
@@ -42,8 +44,21 @@ def is_whole(answer: bytes) -> bool:
 @dataclass(slots=True)
 class Packed:
     value: object  # It keeps its id from being reused.
-    part: Any
+    part: tuple[str, int]
     users: int = 0
+
+
+class Pickled(NamedTuple):
+    """A function that is the same for many calls."""
+
+    data: bytes
+
+    @staticmethod
+    def if_small(fn: Callable[..., object]) -> object:
+        with contextlib.suppress(Exception):  # Each call will tell.
+            if len(data := cloudpickle.dumps(fn)) <= INLINE_BYTES:
+                return Pickled(data)
+        return fn
 
 
 class Package(NamedTuple):
@@ -54,7 +69,7 @@ class Package(NamedTuple):
 
 
 class Packer:
-    """An object is pickled once for as long as calls that were given it are under way."""
+    """A large object is pickled once for as long as calls that were given it are under way."""
 
     def __init__(self, cwd: Path) -> None:
         self._cwd = cwd
@@ -62,30 +77,28 @@ class Packer:
         self._by_id: dict[int, Packed] = {}
         self._file_users: Counter[str] = Counter()
         self.folder = cwd / f".towline-calls-{secrets.token_hex(8)}"
-        self._path = pickle.dumps([os.path.abspath(each) for each in sys.path])
+        self._numbers = itertools.count()
 
-    def pack(
-        self, fn: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> Package:
+    def pack(self, fn: object, args: Sequence[object], kwargs: Mapping[str, object]) -> Package:
         held: list[Packed] = []
         with self._lock:
             try:
-                function = self._hold(fn, held)
-                arguments: Any = (
+                function = fn.data if type(fn) is Pickled else self._hold(fn, held)
+                arguments: Any = [
                     [self._part_for(arg, held) for arg in args],
                     {name: self._part_for(arg, held) for name, arg in kwargs.items()},
-                )
+                ]
                 entry = pickle.dumps(arguments)
                 if len(entry) > 2 * INLINE_BYTES:
                     entry = pickle.dumps(self._hold(arguments, held))
             except BaseException:
                 self.release(held)
                 raise
-        files = tuple(sorted({each.part[0] for each in held if type(each.part) is tuple}))
+        files = tuple(sorted({each.part[0] for each in held}))
         return Package(pickle.dumps(function), files, base64.b64encode(entry), held)
 
     def stdin_for(self, package: Package) -> bytes:
-        return self._path + package.function
+        return pickle.dumps(import_path()) + package.function
 
     def release(self, held: list[Packed]) -> None:
         with self._lock:
@@ -94,8 +107,7 @@ class Packer:
                 packed.users -= 1
                 if packed.users == 0:
                     del self._by_id[id(packed.value)]
-                    if type(packed.part) is tuple:
-                        self._drop_file(packed.part[0])
+                    self._drop_file(packed.part[0])
 
     def close(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -108,7 +120,9 @@ class Packer:
         packed = self._by_id.get(id(value))
         if packed is None:
             data = cloudpickle.dumps(value)
-            part = data if len(data) <= INLINE_BYTES else (self._store(data),)
+            if len(data) <= INLINE_BYTES:
+                return data
+            part = self._store(data), next(self._numbers)
             packed = self._by_id[id(value)] = Packed(value, part)
         packed.users += 1
         held.append(packed)

@@ -6,6 +6,7 @@ job's counts, and the sender then asks which it was.
 """
 
 import atexit
+import contextlib
 import itertools
 import logging
 import os
@@ -27,6 +28,7 @@ from .packing import RAISED, Package, Packer, is_whole
 
 BATCH_CALLS = 10_000
 LAST_RESULTS_TIMEOUT = 2
+GIVING_UP_TIMEOUT = 5
 EXPLAIN_AFTER = 5  # Seconds for which the same thing has held the calls up.
 
 log = logging.getLogger("towline")
@@ -47,11 +49,11 @@ class Ready(NamedTuple):
 
 
 class Session:
-    def __init__(self, server_dir: Path, name: str, cwd: Path) -> None:
+    def __init__(self, server_dir: Path, name: str, cwd: Path, max_running: int) -> None:
         self._cwd = cwd
         self._orders = connect(server_dir, may_start_server=True)
         self._answers = connect(server_dir)
-        self.job, _ = self._orders.open_job(name)
+        self.job, _ = self._orders.open_job(name, max_running)
         self._packer = Packer(cwd)
         last_rites = 'towline job cancel "$1"; towline job close "$1"; rm -rf "$2"'
         self._will = Will(server_dir, last_rites, str(self.job), self._packer.folder)
@@ -72,13 +74,13 @@ class Session:
         self._obstacle = (b"", 0.0)
         self._warned: set[bytes] = set()
 
+        # Not Thread.join(), which takes a thread for ended once Ctrl-C has interrupted it.
+        self._has_sent_all, self._has_followed_all = threading.Event(), threading.Event()
         self._threads = [
-            threading.Thread(
-                target=self._guard, args=[work], name=f"towline{work.__name__}", daemon=True
-            )
-            for work in (self._send, self._follow)
+            threading.Thread(target=self._guard, args=args, name="towline", daemon=True)
+            for args in ((self._follow, self._has_followed_all), (self._send, self._has_sent_all))
         ]
-        for thread in reversed(self._threads):
+        for thread in self._threads:
             thread.start()
         atexit.register(self._on_exit)
 
@@ -91,8 +93,10 @@ class Session:
         return self._kinds[key]
 
     def submit(
-        self, kind: Kind, fn: Callable[..., object], args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, kind: Kind, fn: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Future[Any]:
+        if os.getpid() != self._pid:
+            raise RuntimeError("a forked child cannot use its parent's executor; make another")
         call = Call(self._on_cancel)
         with self._lock:
             if self._broken_by:
@@ -122,19 +126,30 @@ class Session:
         if threading.current_thread() in self._threads:  # In a callback.
             return
         try:
-            for thread in self._threads:
-                thread.join()
+            self._has_sent_all.wait()
+            self._has_followed_all.wait()
         except KeyboardInterrupt:
-            self.cancel_all()
+            self.give_up()
             raise
         atexit.unregister(self._on_exit)
+
+    def give_up(self) -> None:
+        """After Ctrl-C, which must not wait for a server that is away."""
+        self.close()
+        self.cancel_all()
+        try:
+            self._has_followed_all.wait(GIVING_UP_TIMEOUT)
+        finally:
+            self._orders.abandon()
+            self._answers.abandon()
+        self.join()
 
     def _on_exit(self) -> None:
         if os.getpid() != self._pid:
             return
         self.close()
         if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            self.cancel_all()
+            self.give_up()
         self.join()
 
     def _await(self, call: Call, awaited: list[Future[Any]], then: Callable[[], None]) -> None:
@@ -157,7 +172,7 @@ class Session:
         self,
         call: Call,
         kind: Kind,
-        fn: Callable[..., object],
+        fn: object,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> None:
@@ -171,7 +186,7 @@ class Session:
         self,
         call: Call,
         kind: Kind,
-        fn: Callable[..., object],
+        fn: object,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> None:
@@ -202,11 +217,13 @@ class Session:
         self._packer.release(ready.package.held)
         return ready.call
 
-    def _guard(self, work: Callable[[], None]) -> None:
+    def _guard(self, work: Callable[[], None], done: threading.Event) -> None:
         try:
             work()
         except BaseException as error:
             self._break(f"job {self.job} cannot go on: {error}")
+        finally:
+            done.set()
 
     def _break(self, why: str) -> None:
         with self._lock:
@@ -226,11 +243,11 @@ class Session:
             self._orders.close_job(self.job)
             # The last results are still on their way to the journal. What takes longer is a rerun
             # of a call whose worker was lost after it had answered.
-            self._threads[1].join(LAST_RESULTS_TIMEOUT)
+            self._has_followed_all.wait(LAST_RESULTS_TIMEOUT)
         finally:
             self._packer.close()
             self._will.revoke()
-            if self._broken_by or self._threads[1].is_alive():
+            if self._broken_by or not self._has_followed_all.is_set():
                 self._orders.cancel_job(self.job)
                 self._orders.close_job(self.job)
 
@@ -313,7 +330,8 @@ class Session:
         for task, _, text in printed:
             if ready := self._sent.get(task):
                 ready.call.note_printed(text)
-            print(readable(text), end="", file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError, ValueError):
+                print(readable(text), end="", file=sys.stderr, flush=True)
         for task, attempt, answer in answers:
             self._on_answer(task, attempt, answer)
         if unsuccessful != self._unsuccessful:

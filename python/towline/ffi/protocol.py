@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from .. import _native
+from ..validation import check_seconds, check_whole
 
 Amount = int | float | str
 
@@ -35,5 +36,5 @@ class ResourceRequest:
 
     def _to_native(self) -> _native.Request:
         amounts = {name: amount_text(amount) for name, amount in self.resources.items()}
-        seconds = self.min_time.total_seconds() if self.min_time else 0.0
-        return _native.make_request(amounts, self.n_nodes, seconds)
+        nodes = check_whole("n_nodes", self.n_nodes)
+        return _native.make_request(amounts, nodes, check_seconds("min_time", self.min_time))

@@ -10,6 +10,7 @@ from .. import _native
 from .._program import AnyPath
 from ..ffi.protocol import ResourceRequest
 from ..output import DEFAULT_STDERR, DEFAULT_STDOUT, StdioDef
+from ..validation import ValidationException, check_whole
 
 if TYPE_CHECKING:
     from .function import PythonEnv
@@ -44,9 +45,14 @@ class Task(ABC):
         variants = self.resources or []
         if isinstance(variants, ResourceRequest):
             variants = [variants]
+        if not all(isinstance(variant, ResourceRequest) for variant in variants):
+            raise ValidationException("resources must be a ResourceRequest, or a list of them")
+        priority = check_whole("priority", self.priority, -(2**31))
         requests = [variant._to_native() for variant in variants]
-        task = _native.make_task([os.fsencode(arg) for arg in args], requests, self.priority)
+        task = _native.make_task([os.fsencode(arg) for arg in args], requests, priority)
         for name, value in self.env.items():
+            if not isinstance(value, str | bytes | os.PathLike):
+                raise ValidationException(f"the variable {name} is {value!r}; it must be a string")
             task.set_variable(os.fsencode(name), os.fsencode(value))
         if self.cwd is not None:
             task.set_cwd(os.fsencode(self.cwd))

@@ -127,6 +127,7 @@ class SnapshotWriter {
     spec.set_name(job.name);
     spec.set_token(raw(job.opened_with.value()));
     if (job.max_fails) spec.set_max_fails(*job.max_fails);
+    if (!job.environment.empty()) spec.mutable_task()->set_submitter_env(job.environment);
     return emit(job.submitted_at);
   }
 

@@ -17,6 +17,7 @@ Job::Job(JobId id, const pb::JobSpec& spec, WallTime time)
       submitted_at(time),
       last_ended_at(time) {
   gate.set_max_running(spec.max_running());
+  if (is_open) environment = spec.task().submitter_env();
 }
 
 std::optional<TaskId> Job::first_shared(const IdSet& ids) const {
@@ -97,6 +98,7 @@ pb::TaskSpec Job::task_at(Place place) const {
   pb::TaskSpec task =
       submit(place.submit)
           .task_at(place.position, record.worker == WorkerId{} ? SIZE_MAX : record.edits);
+  if (task.policy().is_call() && !environment.empty()) task.set_submitter_env(environment);
   grow_memory(task, reruns_at(place).memory_steps());
   return task;
 }

@@ -82,6 +82,7 @@ class Job {
   std::optional<std::uint32_t> max_fails;
   std::optional<Token> opened_with;
   bool is_open;
+  std::string environment;  // For its calls, which come in many small submits.
   WallTime submitted_at;
   WallTime last_ended_at;  // Of any of its tasks, or when it was closed.
   std::optional<std::string> cancel_reason;

@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 
 from ... import _native
-from ..._bootstrap import bootstrap
+from ..._bootstrap import adopt_import_path, bootstrap, import_path
 from ..task import Task
 
 ERROR_BYTES = 2048  # That the worker reads of an error file.
@@ -40,7 +40,8 @@ class PythonFunction(Task):
         if python_env.prologue:
             command = [python_env.shell, "-c", f"{python_env.prologue}\n{shlex.join(command)}"]
         task = self._with_command(command)
-        task.set_stdin(cloudpickle.dumps((self.fn, self.args, self.kwargs)))
+        call = cloudpickle.dumps((self.fn, self.args, self.kwargs))
+        task.set_stdin(pickle.dumps(import_path()) + call)
         task.give_directory()
         return task
 
@@ -50,7 +51,8 @@ def run() -> None:
     if level := os.environ.get("TOWLINE_PYLOG") or os.environ.get("HQ_PYLOG"):
         logging.basicConfig(level=level.upper())
     try:
-        fn, args, kwargs = pickle.loads(sys.stdin.buffer.read())
+        adopt_import_path(pickle.load(sys.stdin.buffer))
+        fn, args, kwargs = pickle.load(sys.stdin.buffer)
         fn(*args, **kwargs)
     except Exception:
         traceback.print_exc()

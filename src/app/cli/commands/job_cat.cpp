@@ -15,8 +15,9 @@ namespace {
 std::string_view why_no_file(pb::Sink::Kind kind) {
   if (kind == pb::Sink::FILE) return "that never started";
   if (kind == pb::Sink::STREAM) return "whose output is streamed; `towline output-log` reads it";
-  return kind == pb::Sink::RELAY ? "whose output went to the terminal of `towline run`"
-                                 : "whose output was discarded";
+  return kind == pb::Sink::RELAY
+             ? "whose output went to the terminal of `towline run`, or to a Python executor"
+             : "whose output was discarded";
 }
 
 class Cat : public Command {
