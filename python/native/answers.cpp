@@ -14,7 +14,7 @@ class Answers {
  public:
   explicit Answers(const nb::callable& on_news) : on_news_(on_news) {}
 
-  pb::Receipts on_output(pb::Output output) {
+  void on_output(pb::Output output) {
     core::PieceFilter::Delivery delivery = filter_.accept(std::move(output));
     for (pb::Piece& piece : delivery.pieces) {
       const Attempt attempt = core::attempt_from(piece.attempt());
@@ -29,7 +29,7 @@ class Answers {
                           unfinished_.upper_bound(attempt));
       }
     }
-    return std::move(delivery.receipts);
+    receipts_.MergeFrom(delivery.receipts);
   }
 
   void tell(const pb::Reply::Status& status, const std::string& obstacle) {
@@ -41,6 +41,9 @@ class Answers {
              counts.failed() + counts.canceled() + counts.aborted(), to_python(obstacle));
     tell_at_ = io::instant() + kQuietInterval;
   }
+
+  // After tell(), or the server could report a failure whose exception Python has yet to see.
+  pb::Receipts take_receipts() { return std::exchange(receipts_, {}); }
 
  private:
   using Texts = std::vector<std::pair<Attempt, std::string>>;
@@ -56,6 +59,7 @@ class Answers {
   const nb::callable& on_news_;
   core::PieceFilter filter_;
   std::map<Attempt, std::string> unfinished_;
+  pb::Receipts receipts_;
   Texts finished_;
   Texts printed_;
   Instant tell_at_;
@@ -69,13 +73,15 @@ void follow_calls(Connection& connection, std::uint32_t job, const nb::callable&
   connection.ask([&](app::Client& client) {
     const auto on_turn = [&] {
       answers.tell(status, client.outage() ? client.outage()->detail : status.waits_for());
+      if (auto receipts = answers.take_receipts(); receipts.receipts_size() > 0) {
+        client.send_receipts(std::move(receipts));
+      }
       return true;
     };
     return client.watch(
         {JobId{job}},
         {.on_status = [&](const pb::Reply::Status& news) { status = news; },
-         .on_output =
-             [&](pb::Output output) { client.send_receipts(answers.on_output(std::move(output))); },
+         .on_output = [&](pb::Output output) { answers.on_output(std::move(output)); },
          .on_turn = on_turn});
   });
   answers.tell(status, "");

@@ -153,7 +153,7 @@ void cancel_tasks(Connection& connection, std::uint32_t job, Ids ids) {
     request.mutable_steer()->set_verb(pb::Request::Steer::CANCEL);
     request.mutable_steer()->set_id(job);
     *request.mutable_steer()->mutable_tasks() = app::select_ids(part);
-    connection.ask([&](Client& client) { return client.call(request, Client::kPatient); });
+    connection.ask([&](Client& client) { return client.call(request); });
   }
 }
 
@@ -197,6 +197,7 @@ void add_connection(nb::module_& module) {
   nb::class_<Connection>{module, "Connection"}
       .def(nb::init<const nb::bytes&, bool>(), "server_dir"_a, "may_start_server"_a)
       .def("abandon", &Connection::abandon)
+      .def("be_patient", &Connection::be_patient)
       .def("submit_graph", submit_graph, "graph"_a, "name"_a, "max_fails"_a.none(), "submit_dir"_a)
       .def("wait", wait)
       .def("failed_tasks", failed_tasks)

@@ -25,6 +25,7 @@ class Connection {
 
   // From any thread: what is being asked fails, and all that is asked later.
   void abandon() { is_abandoned_ = true; }
+  void be_patient() { client_.value().be_patient(); }
   [[nodiscard]] bool has_background_server() const;
 
  private:

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from lab.cluster import PROGRAM, ROOT, eventually
 from lab.gpus import Gpus, zone_where
+from lab.nodes import staff
 from lab.queues import FAST
-from test_mpi_launch import staff
 
 EXAMPLES = ROOT / "examples"
 

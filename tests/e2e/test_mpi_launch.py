@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pytest
 from lab.cluster import PROGRAM, ROOT, eventually, is_alive
-from lab.nodes import ancestors_of, await_death, finish_task, run_task, start_task
+from lab.nodes import (
+    LAB_SETTINGS,
+    ancestors_of,
+    await_death,
+    finish_task,
+    run_task,
+    staff,
+    start_task,
+)
 from lab.queues import FAST, add_queue
 
 FLAVOURS = ("openmpi", "mpich")
-# Nothing here is about launching: the tests run as root, and their hosts share cores and memory.
-LAB_SETTINGS = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-}
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +33,6 @@ def commands(tmp_path_factory):
         source = ROOT / "tests/lab/ranks/roll_call.c"
         subprocess.run([f"mpicc.{name}", source, "-o", directory / name], check=True)
     return {name: f"mpirun.{name} {directory / name}" for name in FLAVOURS}
-
-
-def staff(cluster, lab, cpus):
-    """A server on the first host, and a worker on each."""
-    cluster.env |= LAB_SETTINGS | {"TMPDIR": str(cluster.base)}
-    cluster.prefix, cluster.host = lab.on(1), "h1"
-    cluster.start_server()
-    return [cluster.start_worker(cpus=cpus, prefix=lab.on(host)) for host in lab.hosts]
 
 
 def await_ranks(cluster, count):

@@ -4,6 +4,14 @@ from pathlib import Path
 
 from lab.cluster import eventually, is_alive
 
+# MPI needs these, since the tests run as root, and their hosts share cores and memory.
+LAB_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+}
+
 
 def start_task(cluster, script, *flags, nodes=2, **options):
     """Its output goes to the files `stdout` and `stderr`."""
@@ -30,3 +38,11 @@ def ancestors_of(pid):
     while pid > 1:
         pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
         yield pid
+
+
+def staff(cluster, lab, cpus):
+    """A server on the first host, and a worker on each."""
+    cluster.env |= LAB_SETTINGS | {"TMPDIR": str(cluster.base)}
+    cluster.prefix, cluster.host = lab.on(1), "h1"
+    cluster.start_server()
+    return [cluster.start_worker(cpus=cpus, prefix=lab.on(host)) for host in lab.hosts]

@@ -1,51 +1,29 @@
 """An executor's open job, with the two threads that serve it.
 
 One sends whatever calls have gathered while the last batch was being stored. The other follows the
-job's output, which brings values and exceptions. A call that ends without either shows only in the
-job's counts, and the sender then asks which it was.
+job's output.
 """
 
 import atexit
-import contextlib
-import itertools
-import logging
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
-from .. import _native
-from .._program import AnyPath, connect, readable
+from .._program import AnyPath, connect
 from .._will import Will
-from .calls import BrokenExecutor, Call, CallFailed
+from .calls import BrokenExecutor, Call
+from .dispatch import Dispatch, Kind, Ready
 from .options import Options
-from .packing import RAISED, Package, Packer, is_whole
+from .packing import Packer
 
 BATCH_CALLS = 10_000
 LAST_RESULTS_TIMEOUT = 2
 GIVING_UP_TIMEOUT = 5
-EXPLAIN_AFTER = 5  # Seconds for which the same thing has held the calls up.
-
-log = logging.getLogger("towline")
-Texts = list[tuple[int, int, bytes]]
-
-
-class Kind(NamedTuple):
-    """What calls with the same options share."""
-
-    task: _native.Task
-    has_retries: bool
-
-
-class Ready(NamedTuple):
-    call: Call
-    kind: Kind
-    package: Package
 
 
 class Session:
@@ -54,6 +32,7 @@ class Session:
         self._orders = connect(server_dir, may_start_server=True)
         self._answers = connect(server_dir)
         self.job, _ = self._orders.open_job(name, max_running)
+        self._orders.be_patient()
         self._packer = Packer(cwd)
         last_rites = 'towline job cancel "$1"; towline job close "$1"; rm -rf "$2"'
         self._will = Will(server_dir, last_rites, str(self.job), self._packer.folder)
@@ -64,15 +43,9 @@ class Session:
         self._unfinished: set[Call] = set()
         self._is_closed = False
         self._broken_by: str | None = None
-        self._sent: dict[int, Ready] = {}  # By task id, in order.
         # For the sender: calls to send or to cancel, and other things to do.
         self._inbox: SimpleQueue[Ready | Call | Callable[[], None]] = SimpleQueue()
-        self._next_id = 0
-        self._unsuccessful = 0
-        self._inquire_at: float | None = None
-        self._rested_at = 0.0
-        self._obstacle = (b"", 0.0)
-        self._warned: set[bytes] = set()
+        self._dispatch = Dispatch(self._orders, self.job, self._packer, self._wake_sender)
 
         # Not Thread.join(), which takes a thread for ended once Ctrl-C has interrupted it.
         self._has_sent_all, self._has_followed_all = threading.Event(), threading.Event()
@@ -97,7 +70,7 @@ class Session:
     ) -> Future[Any]:
         if os.getpid() != self._pid:
             raise RuntimeError("a forked child cannot use its parent's executor; make another")
-        call = Call(self._on_cancel)
+        call = Call(on_cancel=self._inbox.put)
         with self._lock:
             if self._broken_by:
                 raise BrokenExecutor(self._broken_by)
@@ -114,7 +87,7 @@ class Session:
 
     def close(self) -> None:
         self._is_closed = True
-        self._inbox.put(_nothing)
+        self._wake_sender()
 
     def cancel_all(self) -> None:
         with self._lock:
@@ -199,23 +172,14 @@ class Session:
         else:
             self._inbox.put(Ready(call, kind, package))
 
-    def _on_cancel(self, call: Call) -> None:
-        self._inbox.put(call)
-
     def _on_done(self, call: Any) -> None:
         with self._lock:
             self._unfinished.discard(call)
-        if self._is_closed and not self._unfinished:
-            self._inbox.put(_nothing)
+        if self._is_over():
+            self._wake_sender()
 
-    def _settle(self, task: int) -> Call | None:
-        """Before its future is done, since its caller may then change the arguments."""
-        with self._lock:
-            ready = self._sent.pop(task, None)
-        if ready is None:
-            return None
-        self._packer.release(ready.package.held)
-        return ready.call
+    def _wake_sender(self) -> None:
+        self._inbox.put(lambda: None)
 
     def _guard(self, work: Callable[[], None], done: threading.Event) -> None:
         try:
@@ -236,10 +200,10 @@ class Session:
 
     def _send(self) -> None:
         try:
-            while not self._broken_by and (not self._is_closed or self._unfinished or self._sent):
+            while not self._broken_by and not (self._is_over() and self._dispatch.is_idle()):
                 self._serve_inbox()
-                if self._inquire_at is not None and time.monotonic() >= self._inquire_at:
-                    self._inquire()
+                if self._dispatch.seconds_to_inquiry() == 0:
+                    self._dispatch.inquire()
             self._orders.close_job(self.job)
             # The last results are still on their way to the journal. What takes longer is a rerun
             # of a call whose worker was lost after it had answered.
@@ -252,106 +216,28 @@ class Session:
                 self._orders.close_job(self.job)
 
     def _serve_inbox(self) -> None:
-        batches: dict[tuple[Kind, bytes, tuple[str, ...]], list[Ready]] = {}
-        canceled = []
-        for item in self._take_inbox():
-            if isinstance(item, Ready) and item.call.done():
-                self._packer.release(item.package.held)
-            elif isinstance(item, Ready):
-                batches.setdefault(
-                    (item.kind, item.package.function, item.package.files), []
-                ).append(item)
-            elif not isinstance(item, Call):
-                item()
-            elif item.task_id is not None:
-                canceled.append(item.task_id)
-        for batch in batches.values():
-            self._send_batch(batch)
-        self._orders.cancel_tasks(self.job, canceled)
-        for task in canceled:
-            self._settle(task)
-
-    def _take_inbox(self) -> list[Ready | Call | Callable[[], None]]:
-        patience = self._inquire_at and max(0, self._inquire_at - time.monotonic())
         try:
-            first = self._inbox.get(timeout=patience)
+            items = [self._inbox.get(timeout=self._dispatch.seconds_to_inquiry())]
         except Empty:
-            return []
-        return [first, *(self._inbox.get() for _ in range(min(self._inbox.qsize(), BATCH_CALLS)))]
-
-    def _send_batch(self, batch: list[Ready]) -> None:
-        first_id, self._next_id = self._next_id, self._next_id + len(batch)
-        with self._lock:
-            for task, ready in zip(itertools.count(first_id), batch):
-                ready.call.task_id = task
-                self._sent[task] = ready
-        _, kind, package = batch[0]
-        entries = b"".join(ready.package.entry + b"\0" for ready in batch)
-        stdin = self._packer.stdin_for(package)
-        _, warning = self._orders.submit_calls(
-            self.job, kind.task, stdin, package.files, first_id, entries
-        )
-        if warning and warning not in self._warned:
-            self._warned.add(warning)
-            log.warning("%s", readable(warning))
-
-    def _inquire(self) -> None:
-        """It takes as long as the job is large, so the pauses grow with that."""
-        began = time.monotonic()
-        self._inquire_at = None
-        with self._lock:
-            oldest = next(iter(self._sent), None)
-        lost = [] if oldest is None else self._orders.lost_calls(self.job, oldest)
-        self._rested_at = began + 5 * (time.monotonic() - began)
-        for task, attempt, cause, error in lost:
-            if (call := self._settle(task)) is None:
-                continue
-            if cause == "canceled":
-                call.cancel()
-            elif cause == "exit_code" and call.last_exception and call.last_exception[0] == attempt:
-                call.take_answer(call.last_exception[1])
+            return
+        items += (self._inbox.get() for _ in range(min(self._inbox.qsize(), BATCH_CALLS)))
+        ready, canceled = [], []
+        for item in items:
+            if isinstance(item, Call):
+                canceled.append(item)
+            elif not isinstance(item, Ready):
+                item()
+            elif item.call.done():
+                self._packer.release(item.package.held)
             else:
-                words = call.last_words and f"; it last said:\n{readable(call.last_words).rstrip()}"
-                call.fail(
-                    CallFailed(f"task {self.job}.{task}: {readable(error)}{words or ''}", cause)
-                )
-
-    def _plan_inquiry(self) -> None:
-        self._inquire_at = max(self._rested_at, time.monotonic())
+                ready.append(item)
+        self._dispatch.send(ready)
+        self._dispatch.cancel(canceled)
 
     def _follow(self) -> None:
-        self._answers.follow_calls(self.job, self._on_news)
-        if not self._is_closed or self._unfinished:
-            self._break(
-                f"job {self.job} was closed or forgotten by someone else, or its server was stopped"
-            )
+        self._answers.follow_calls(self.job, self._dispatch.on_news)
+        if not self._is_over():
+            self._break(f"job {self.job} was closed by someone else, or its server was stopped")
 
-    def _on_news(self, printed: Texts, answers: Texts, unsuccessful: int, obstacle: bytes) -> None:
-        for task, _, text in printed:
-            if ready := self._sent.get(task):
-                ready.call.note_printed(text)
-            with contextlib.suppress(OSError, ValueError):
-                print(readable(text), end="", file=sys.stderr, flush=True)
-        for task, attempt, answer in answers:
-            self._on_answer(task, attempt, answer)
-        if unsuccessful != self._unsuccessful:
-            self._unsuccessful = unsuccessful
-            self._inbox.put(self._plan_inquiry)
-        if obstacle != self._obstacle[0] or answers:
-            self._obstacle = (obstacle, time.monotonic() + EXPLAIN_AFTER)
-        elif obstacle and self._sent and time.monotonic() > self._obstacle[1]:
-            self._obstacle = (obstacle, float("inf"))
-            log.warning("The calls of job %d wait, because %s", self.job, readable(obstacle))
-
-    def _on_answer(self, task: int, attempt: int, answer: bytes) -> None:
-        ready = self._sent.get(task)
-        if ready is None or not is_whole(answer):
-            return
-        if answer[0] == RAISED and ready.kind.has_retries:
-            ready.call.last_exception = (attempt, answer)
-        elif call := self._settle(task):
-            call.take_answer(answer)
-
-
-def _nothing() -> None:
-    """It only wakes the sender."""
+    def _is_over(self) -> bool:
+        return self._is_closed and not self._unfinished

@@ -45,7 +45,7 @@ Result<pb::Reply> Client::call(pb::Request request, Duration patience) {
 
 Result<pb::Reply> Client::follow(pb::Request request, Duration patience,
                                  const std::function<void(const pb::Reply*)>& on_turn) {
-  caller_.call(io::instant(), std::move(request), patience);
+  caller_.call(io::instant(), std::move(request), std::max(patience, least_patience_));
   while (true) {
     node::Answers answers = node::step_client(io::instant(), uplink_, caller_);
     for (const pb::Reply& reply : answers.interim) {
