@@ -79,8 +79,10 @@ void set_aside(const char* path, const char* aside, WallTime stale_before) {
   struct stat status{};
   if (::lstat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return;
   const bool is_there = ::lstat(aside, &status) == 0;
-  if (is_there && from_unix_ns(status.st_ctim.tv_nsec) + status.st_ctim.tv_sec * 1s >= stale_before)
+  if (is_there &&
+      from_unix_ns(status.st_ctim.tv_nsec) + status.st_ctim.tv_sec * 1s >= stale_before) {
     return;
+  }
   std::ignore = ::rename(path, aside);
 }
 

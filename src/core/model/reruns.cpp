@@ -125,9 +125,10 @@ void State::on_woken(WallTime time) {
 Result<> State::check_retry(const Job& job) const {
   const std::uint32_t id = raw(job.id);
   if (job.unfinished() > 0) return fail("job {} has not ended; wait for it, or cancel it", id);
-  if (job.is_relayed())
+  if (job.is_relayed()) {
     return fail("job {} gave its output to a `towline run` or a Python executor; start that again",
                 id);
+  }
   if (const auto why = why_aborted(job)) return fail("job {} was aborted, because {}", id, *why);
   if (job.count(pb::CANCELED) <= limits::kCanceledInRetry) return {};
   return fail(

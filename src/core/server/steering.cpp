@@ -92,8 +92,9 @@ Result<pb::Reply> Server::cancel_tasks(Now now, const Job& job, const pb::Select
   for (std::uint64_t at = 0; at < ids.size(); ++at) {
     const auto place = job.find(TaskId{ids.at(at)});
     if (!place || has_ended(job.at(*place).state)) continue;
-    if (job.submit(place->submit).spec().is_graph())
+    if (job.submit(place->submit).spec().is_graph()) {
       return fail("a graph can be canceled only as a whole");
+    }
     fact.mutable_canceled_tasks()->add_tasks(ids.at(at));
   }
   const std::uint64_t canceled = fact.canceled_tasks().tasks().size();

@@ -131,8 +131,10 @@ class Shepherd {
     const int door = memory ? memory->cgroup_door() : -1;
     pb::Outcome outcome = launch.has_call() ? interpreter_.call(launch, fds, door)
                                             : run_task_process(launch, fds, door);
-    if (interpreter_.is_up() && launch.call().interpreter() != 0 && !is_stopping_ && !is_draining_)
+    if (interpreter_.is_up() && launch.call().interpreter() != 0 && !is_stopping_ &&
+        !is_draining_) {
       return outcome;
+    }
     interpreter_.dismiss();
     end_stragglers();
     if (memory) memory->finish(outcome);
@@ -151,8 +153,9 @@ class Shepherd {
   bool receive(pb::Launch& launch, std::vector<io::Fd>& fds) {
     pollfd worker{worker_.get(), POLLIN, 0};
     if (interpreter_.is_up() &&
-        ::poll(&worker, 1, static_cast<int>(kIdleInterpreterLife / 1ms)) == 0)
+        ::poll(&worker, 1, static_cast<int>(kIdleInterpreterLife / 1ms)) == 0) {
       end_interpreter();
+    }
     received_.clear();
     std::array<char, 16384> buffer;
     while (!parse_frame(received_, launch)) {

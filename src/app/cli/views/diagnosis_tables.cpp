@@ -33,10 +33,12 @@ std::string why_nothing_waits(const pb::Reply::Reasons& answer) {
   const pb::JobInfo& job = answer.job();
   const std::uint32_t id = job.id();
   if (job.counts().running() > 0) return "Nothing waits.";
-  if (!answer.why_aborted().empty())
+  if (!answer.why_aborted().empty()) {
     return fmt::format("It was aborted, because {}.", answer.why_aborted());
-  if (job.gate().aborted_by() != 0)
+  }
+  if (job.gate().aborted_by() != 0) {
     return fmt::format("It was aborted; `towline job retry {}` runs it.", id);
+  }
   if (job.is_open()) {
     return fmt::format("It is open for more tasks; `towline job close {}` ends it.", id);
   }
@@ -120,8 +122,9 @@ void print_reasons(Console& console, const pb::Reply::Reasons& answer) {
     const std::string who = answer.has_task() ? "" : counted(reason.tasks(), "task") + ": ";
     console.line(fmt::format("  {}{}", who, reason.text()));
   }
-  if (!answer.has_task() && answer.reasons().empty())
+  if (!answer.has_task() && answer.reasons().empty()) {
     console.line("  " + why_nothing_waits(answer));
+  }
 }
 
 void print_stats(Console& console, const JobStats& stats) {
