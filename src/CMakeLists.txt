@@ -11,7 +11,8 @@ towline_layer(io USES base LIBRARIES Threads::Threads)
 towline_layer(link/net USES link_protocol io LIBRARIES OpenSSL::SSL)
 towline_layer(link/hub SHARED_AS link USES link_net LIBRARIES OpenSSL::Crypto)
 towline_layer(host USES core io
-  LIBRARIES nlohmann_json::nlohmann_json hwloc::hwloc pugixml::pugixml OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  LIBRARIES nlohmann_json::nlohmann_json hwloc::hwloc pugixml::pugixml OpenSSL::Crypto ${CMAKE_DL_LIBS}
+    rt)  # Before glibc 2.34, timers are there.
 target_include_directories(towline_host SYSTEM PRIVATE ${CURL_INCLUDE_DIR})
 towline_layer(app USES node host link_net
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/limits.hpp"
@@ -55,7 +56,8 @@ Result<> write_draft(const core::State& state, const std::string& path, Keep kee
 // What the server holds in memory is not at hand here, so damage must not be papered over.
 Result<> draft_from_file(const std::string& path, std::uint64_t size, Keep keep) {
   // This takes seconds, and should leave the cores to the loop, unless it runs on that very thread.
-  if (::gettid() != ::getpid()) ::setpriority(PRIO_PROCESS, ::gettid(), kCompactionNiceness);
+  const auto thread = static_cast<pid_t>(::syscall(SYS_gettid));  // glibc 2.28 has no gettid().
+  if (thread != ::getpid()) ::setpriority(PRIO_PROCESS, thread, kCompactionNiceness);
   const io::Fd fd = TRY(io::open_file(path, O_RDONLY));
   const Replay old = TRY(replay(fd, size, path));
   if (!old.scan.damage.empty() || old.scan.end != size) return fail("{} is damaged", path);
