@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(towline VERSION 0.1.0 LANGUAGES CXX)
+project(towline VERSION 0.1.0 LANGUAGES NONE)
 
 option(TOWLINE_TESTS "Build the unit tests and the simulation" ON)
 option(TOWLINE_PYTHON "Build the Python package, for the interpreter in Python_EXECUTABLE" OFF)
@@ -8,6 +8,7 @@ option(TOWLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSaniti
 option(TOWLINE_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(TOWLINE_FUZZ "Build the libFuzzer targets, which takes Clang" OFF)
 
+include(cmake/missing.cmake)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)

@@ -1,3 +1,16 @@
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+else()
+  unset(CMAKE_CXX_COMPILER CACHE)  # So that the next run looks again.
+endif()
+if(NOT CMAKE_CXX_COMPILER_LOADED
+    OR (CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12))
+  towline_lacks("g++ 12 or later" APT g++ CONDA gxx_linux-64)
+  towline_stop_if_lacking()
+endif()
+
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

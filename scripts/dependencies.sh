@@ -70,21 +70,23 @@ choose_source() {
   fi
 }
 
+# conda_install PREFIX PACKAGE...
 conda_install() {
-  local record=$conda_prefix/towline-packages tool
-  [[ -f $record && $(<"$record") == "${conda_packages[*]}" ]] && return
+  local prefix=$1 record=$1/towline-packages tool
+  shift
+  [[ -f $record && $(<"$record") == "$*" ]] && return
   for tool in "${MAMBA_EXE:-}" micromamba mamba "${CONDA_EXE:-}" conda ''; do
     has "$tool" && break
   done
   [[ -n $tool ]] || die 'the dependencies cannot be installed. That takes either root on Debian 12,' \
     'Ubuntu 24.04 or later, or one of micromamba, mamba and conda in PATH (try: module load conda).'
-  say "Installing into $conda_prefix with $tool; this takes a few minutes."
-  rm -rf "$conda_prefix"
+  say "Installing into $prefix with $tool; this takes a few minutes."
+  rm -rf "$prefix"
   # The downloads stay in the checkout too: home directories on clusters are small.
   MAMBA_ROOT_PREFIX=$root/build/conda-cache CONDA_PKGS_DIRS=$root/build/conda-cache/pkgs \
-    "$tool" create --yes --quiet --prefix "$conda_prefix" --override-channels --channel conda-forge \
-    "${conda_packages[@]}" || die "$tool could not install the dependencies."
-  echo "${conda_packages[*]}" >"$record"
+    "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "$@" || die "$tool could not install the dependencies."
+  echo "$*" >"$record"
 }
 
 # Sets PATH, `python` and `cmake_options`. Only one set of libraries may be in sight: an active
@@ -100,7 +102,7 @@ install_dependencies() {
         "-DCMAKE_IGNORE_PREFIX_PATH=${CONDA_PREFIX:-}")
       ;;
     conda)
-      conda_install
+      conda_install "$conda_prefix" "${conda_packages[@]}"
       PATH=$conda_prefix/bin:$PATH
       python=$conda_prefix/bin/python
       export CCACHE_DIR=${CCACHE_DIR:-$root/build/ccache}

@@ -4,6 +4,7 @@
 
 #include "app/cli/command.hpp"
 #include "app/cli/commands/completion.hpp"
+#include "app/cli/commands/man_page.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/parser.hpp"
 #include "base/text.hpp"
@@ -132,6 +133,7 @@ int run_command_line(const std::vector<std::string>& args) {
   Commands commands = all_commands();
   std::vector<CommandSyntax> syntaxes;
   add_completion_command(commands, global, syntaxes);
+  add_man_page_command(commands, global, syntaxes);
   for (const CommandEntry& entry : commands) {
     syntaxes.push_back({entry.path, entry.summary, entry.example});
     if (entry.command) entry.command->declare(syntaxes.back().syntax);

@@ -14,9 +14,6 @@
 namespace towline::app {
 namespace {
 
-constexpr const char* kSummary =
-    "Towline runs many tasks on whatever machines you have, and loses no work.";
-
 struct Binding {
   const Parameter* parameter;
   const CLI::Option* option;

@@ -23,6 +23,8 @@ struct ParseExit {
 };
 
 inline constexpr int kUsageError = 2;
+inline constexpr const char* kSummary =
+    "Towline runs many tasks on whatever machines you have, and loses no work.";
 
 // Prints the text, and gives the status.
 int exit_with(const ParseExit& exit);

@@ -1,10 +1,12 @@
 // towline doc
 #include <cctype>
+#include <filesystem>
 
 #include "app/cli/command.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/program.hpp"
 #include "io/files.hpp"
+#include "io/system.hpp"
 
 namespace towline::app {
 namespace {
@@ -62,12 +64,15 @@ class Doc : public Command {
   }
 
   Result<> run(Context& context) override {
-    if (!io::exists(TOWLINE_CHECKOUT "/docs")) {
-      return fail("the manual is in Towline's sources, which are no longer at {}; see {} in them",
-                  TOWLINE_CHECKOUT, page_);
+    const std::string installed =
+        std::filesystem::path{io::program_path()}.parent_path().parent_path() / "share/doc/towline";
+    const std::string manual = io::exists(installed) ? installed : TOWLINE_CHECKOUT;
+    if (!io::exists(manual + "/docs")) {
+      return fail("the manual is not installed in {}; see {} in Towline's sources", installed,
+                  page_);
     }
     context.view.stand_aside();
-    const std::string url = fmt::format("{}/{}", url_of(TOWLINE_CHECKOUT), page_);
+    const std::string url = fmt::format("{}/{}", url_of(manual), page_);
     if (opens_) return run_program({"xdg-open", url});
     context.console.line(url);
     return {};
