@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
@@ -11,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from lab.cluster import ROOT
+from lab.ec2 import IMAGE, TYPES
 from lab.installed import MAP, SQUARES, output_of, run_echo_and_map
+from lab.queues import FAST, add_queue
 
 pytestmark = pytest.mark.packaged
 
@@ -24,6 +25,7 @@ APART = {name: value for name, value in os.environ.items() if name != "PYTHONPAT
 
 @pytest.fixture(scope="module")
 def dist():
+    assert "PYTEST_XDIST_WORKER" not in os.environ, "these share one build, so give -n 0"
     output_of(ROOT / "scripts/package", PYTHON, timeout=BUILD_SECONDS)
     return ROOT / "build/dist"
 
@@ -125,17 +127,19 @@ def test_the_archive_and_the_wheel_run_in_a_root_with_only_glibc_2_28(
     commands = Path("/") / unpacked.relative_to(root) / "bin"
 
     def inside(*command, python=""):
-        """Whatever the command leaves running ends with it."""
+        """In a new home directory. Whatever the command leaves running ends with it."""
         script = """
             ip link set lo up
             for each in dev proc sys; do mount --rbind "/$each" "$0/$each"; done
             [ -z "$1" ] || mount --bind "$1" "$0/python"
             chroot=$(command -v chroot) path=$2 && shift 2
-            env -i HOME=/home AWS_EC2_METADATA_DISABLED=true "PATH=$path" "$chroot" "$0" "$@"
+            home=$(mktemp -d "$0/home/XXXX")
+            set -- "HOME=${home#"$0"}" "PATH=$path" "$chroot" "$0" "$@"
+            env -i AWS_EC2_METADATA_DISABLED=true "$@"
         """
         apart = [*own_namespaces, "--net", "--pid", "--kill-child", "--mount-proc"]
         path = f"{commands}:/bin:/python/bin"
-        return output_of(*apart, "sh", "-ec", script, root, python, path, *command)
+        return output_of(*apart, "sh", "-ec", script, root, python, path, *command, timeout=60)
 
     assert inside("towline", "run", "--", "echo", "hi") == "hi\n"
 
@@ -145,22 +149,30 @@ def test_the_archive_and_the_wheel_run_in_a_root_with_only_glibc_2_28(
     assert inside(*python, python=guest) == SQUARES
     # Now on the archive's server and worker.
     start = """
-        export TOWLINE_SERVER_DIR=/home/second
         { towline server start & towline server wait; towline worker start & } >&2
         "$@"
     """
     assert inside("sh", "-ec", start, "sh", *python, python=guest) == SQUARES
 
 
-@pytest.mark.parametrize("kind", ["archive", "wheel"])
-def test_an_ec2_instance_gets_all_that_it_needs(kind, unpacked, wheel, tmp_path):
-    prefix = unpacked
-    if kind == "wheel":
-        (prefix,) = make_venv(tmp_path / "venv", wheel).glob("lib/*/site-packages/towline")
-    tests = ["tests/e2e/test_ec2_boot.py", "tests/e2e/test_ec2_api.py", "-k", "bare_image or https"]
-    report = subprocess.run(
-        [sys.executable, "-m", "pytest", f"--basetemp={tmp_path / 'inner'}", *tests],
-        cwd=ROOT, env=APART | {"TOWLINE_UNDER_TEST": str(prefix / "bin/towline")},
-        capture_output=True, text=True, timeout=300,
-    )  # fmt: skip
-    assert " 2 passed" in report.stdout, report.stdout
+@pytest.fixture(params=["archive", "wheel"])
+def program(request, unpacked, wheel, tmp_path):
+    if request.param == "archive":
+        return unpacked / "bin/towline"
+    return next(make_venv(tmp_path / "venv", wheel).glob("lib/*/*/towline/bin/towline"))
+
+
+def test_an_ec2_instance_gets_all_that_it_needs(program, cluster, ec2, monkeypatch):
+    monkeypatch.setattr("lab.cluster.PROGRAM", program)
+    ec2.hidden += [program.parent, SYSROOT.parents[1]]
+    cluster.start_server(env=FAST)
+    add_queue(cluster, "ec2", f"--image={IMAGE}", f"--instance-type={TYPES[0]}", "--shared-disk")
+    loaded = cluster.output(cluster.submit("sh", "-c", 'ldd "$(command -v towline)"'))
+    assert re.search(r"libssl\S+ => \S+/towline\.\w+/bin/towline-libs/", loaded)
+
+
+def test_the_systems_libcurl_checks_certificates_beside_our_openssl(program, tmp_path):
+    test = "tests/e2e/test_ec2_api.py::test_https_and_the_region_from_the_config_file"
+    command = [sys.executable, "-m", "pytest", f"--basetemp={tmp_path / 'inner'}", test]
+    env = APART | {"TOWLINE_UNDER_TEST": str(program)}
+    assert " 1 passed" in output_of(*command, cwd=ROOT, env=env)
