@@ -29,12 +29,20 @@ class FormatterWithProgram : public CLI::Formatter {
 
   std::string make_usage(const CLI::App* app, std::string name) const override {
     const std::string usage = CLI::Formatter::make_usage(app, std::move(name));
-    return fmt::format("{} {}\n", usage.substr(0, usage.rfind('\n')), ending_);
+    const std::size_t end = usage.find_last_not_of('\n') + 1;  // Its versions differ in how many.
+    return fmt::format("{} {}{}", usage.substr(0, end), ending_, usage.substr(end));
   }
 
  private:
   std::string ending_;
 };
+
+// Later versions of the library wrap it, and so break an example in two.
+void keep_footer_as_written(auto& formatter) {
+  if constexpr (requires { formatter.enable_footer_formatting(false); }) {
+    formatter.enable_footer_formatting(false);
+  }
+}
 
 bool takes_value(const Syntax& syntax, const std::string& word) {
   return std::ranges::any_of(syntax.parameters, [&](const Parameter& parameter) {
@@ -212,6 +220,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     if (command.syntax.program != nullptr || command.syntax.trailing != nullptr) {
       app->formatter(std::make_shared<FormatterWithProgram>(command.syntax));
     }
+    keep_footer_as_written(*app->get_formatter());
     bind(*app, command.syntax, bindings);
   }
 
