@@ -7,7 +7,7 @@ else()
 endif()
 if(NOT CMAKE_CXX_COMPILER_LOADED
     OR (CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12))
-  towline_lacks("g++ 12 or later" APT g++ CONDA gxx_linux-64)
+  towline_lacks("g++ 12 or later" APT g++ CONDA gxx_linux-64=13)
   towline_stop_if_lacking()
 endif()
 
