@@ -66,10 +66,11 @@ def test_the_man_page_has_every_option_and_example_of_the_help(install, cluster)
     source = (install("program") / "share/man/man1/towline.1").read_text()
     source = source.replace("\\&", "").replace("\\-", "-")
     sections = dict(re.findall(r"^\.SS towline (.*)\n((?:(?!\.S[SH]).*\n)*)", source, re.M))
+    common = source.partition(".SH COMMANDS")[0]
     for path, text in commands_under(cluster):
         section = sections[" ".join(path)]
-        for option in set(re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", text, re.M)) - {"--help"}:
-            assert option in section, path
+        for option in re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", text, re.M):
+            assert option in section + common, path
         assert f"Example: towline {' '.join(path)}" in section
 
 
