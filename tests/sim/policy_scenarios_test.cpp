@@ -290,6 +290,21 @@ TEST_F(BadDay, ARetryBringsBackTheJobsThatWereAborted) {
   EXPECT_EQ(job(JobId{3}).rounds, 1U);
 }
 
+TEST_F(BadDay, ARetryDoesNotBringBackARunThatHasExited) {
+  add_workers({Defect::fails_programs});
+  pb::JobSpec spec = array_with(1, {});
+  submit(spec);
+  spec.add_after(1);
+  spec.mutable_task()->mutable_out()->set_kind(pb::Sink::RELAY);
+  const JobId run = submit(spec);
+  cluster.settle();
+  cluster.workers[0]->defect = Defect::none;
+  ask(steering(Order::RETRY, 1));
+  cluster.settle();
+  EXPECT_EQ(job().count(pb::FINISHED), 1U);
+  EXPECT_EQ(job(run).count(pb::ABORTED), 1U);
+}
+
 TEST_F(BadDay, ADrainedWorkerFinishesItsTasksAndTakesNoMore) {
   add_workers({Defect::none}, 1);
   const JobId id = submit(array_with(2, {.work = 1min}));

@@ -79,7 +79,8 @@ void Referee::check_deps(TaskKey key) {
 void Referee::check_aborts(const core::Job& job) const {
   if (job.max_fails && job.count(pb::FAILED) > *job.max_fails) return;
   if (const core::Job* cause = find_in(durable_.jobs(), JobId{job.gate.aborted_by()})) {
-    return require(cause->unsuccessful() > 0, "job {} is aborted without cause", raw(job.id));
+    return require(cause->unsuccessful() > 0 || (job.is_relayed() && cause->rounds > 0),
+                   "job {} is aborted without cause", raw(job.id));
   }
   for (auto place = job.first_from(0); place; place = job.first_from(raw(job.id_at(*place)) + 1)) {
     const Truth* truth = find_in(tasks_, TaskKey{job.id, job.id_at(*place)});

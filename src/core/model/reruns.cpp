@@ -150,7 +150,9 @@ void State::on_retried(JobId id, WallTime time) {
     const std::set<JobId>* followers = find_in(followers_, job.id);
     if (followers == nullptr) continue;
     for (const JobId follower : *followers) {
-      if (jobs_.at(follower).gate.aborted_by() == raw(job.id)) due.insert(follower);
+      // A `towline run` that was aborted has exited, and nobody would take its output.
+      const Job& other = jobs_.at(follower);
+      if (other.gate.aborted_by() == raw(job.id) && !other.is_relayed()) due.insert(follower);
     }
   }
 }
