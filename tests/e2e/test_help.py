@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 import pytest
 
 TOPICS = """job jobs tasks taskarray resources worker workers autoalloc pbs slurm python-api python
-retries steering why ec2 ec2-setup files mpi cheatsheet changelog faq"""
+retries steering why ec2 ec2-setup files mpi cheatsheet changelog faq missing installing"""
 
 
 def commands_under(cluster, *path):
@@ -99,7 +99,7 @@ def test_the_usage_line_names_the_program(cluster):
 def test_a_missing_command_points_to_the_manual(cluster, line, name):
     error = cluster.run(*line.split(), status=2).stderr
     assert f"does not have `{name}` yet" in error
-    assert "`towline doc python`" in error
+    assert "`towline doc missing`" in error
 
 
 @pytest.mark.parametrize("command", ["", "job", "job list"])

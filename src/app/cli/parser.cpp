@@ -194,7 +194,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     return std::unexpected(
         ParseExit{kUsageError,
                   fmt::format("Error: Towline does not have `{}` yet\nSee \"What is missing\" in "
-                              "the manual; `{} doc python` tells where that is.\n",
+                              "the manual; `{} doc missing` tells where that is.\n",
                               *missing, program)});
   }
   put_name_first(args, global, commands);

@@ -37,8 +37,10 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"bad-days", "docs/bad-days.md"},
                                                {"steering", "docs/steering.md"},
                                                {"why", "docs/why.md"},
-                                               {"python-api", kMissing},
-                                               {"python", kMissing},
+                                               {"missing", kMissing},
+                                               {"installing", "docs/installing.md"},
+                                               {"python-api", "docs/python.md"},
+                                               {"python", "docs/python.md"},
                                                {"cheatsheet", "docs/commands.md"},
                                                {"changelog", "docs/moving-from-hq.md"},
                                                {"faq", "docs/failures.md"}});
