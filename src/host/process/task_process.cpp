@@ -138,11 +138,9 @@ std::expected<pid_t, pb::Outcome> start_task_process(pb::Launch& launch,
       if (!launch.aside().empty()) recipe.asides[channel] = sinks[channel]->path() + launch.aside();
     }
     if (core::is_piped(*sinks[channel])) {
-      if (fds.empty()) {
-        return std::unexpected(
-            no_room(EMFILE));  // The kernel drops those that we have no room for.
-        recipe.pipes[channel] = fds.front().get();
-      }
+      // The kernel drops those that we have no room for.
+      if (fds.empty()) return std::unexpected(no_room(EMFILE));
+      recipe.pipes[channel] = fds.front().get();
       fds = fds.subspan(1);
     }
   }
