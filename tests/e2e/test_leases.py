@@ -84,7 +84,7 @@ def test_cards_go_by_any_name_and_in_the_order_named(box, gpus):
         (["--window=7:00-9:00"], 2, "one looks like 23:00-07:00"),
         (["--window=23:00-07:00 Oslo"], 2, "is no time zone"),
         (["--window=23:00-07:00", "--pinned"], 1, "drop one of the two"),
-        (["--gpu-mem=10"], 2, "is not a size"),
+        (["--gpu-mem=10"], 2, "has no unit"),
     ],
 )
 def test_what_can_never_be_granted_is_refused_at_once(box, flags, status, complaint):
