@@ -43,7 +43,7 @@ inline constexpr std::size_t kInstancesPerTerminate = 1000;
 inline constexpr std::size_t kInstancesPerHealthCheck = 100;
 inline constexpr Duration kJoinTokenLife = 15min;
 inline constexpr std::size_t kBootLogBytes = 32 * kKiB;
-inline constexpr std::size_t kVisitors = 256;  // That speak HTTP on the worker port at once.
+inline constexpr std::size_t kVisitors = 256;  // That speak HTTP on one port at once.
 inline constexpr std::size_t kDownloads = 32;  // Of those.
 inline constexpr Duration kVisitTime = 10s;
 inline constexpr Duration kDownloadTime = 5min;
@@ -68,6 +68,18 @@ inline constexpr std::size_t kRationedLots = 64;
 inline constexpr std::size_t kEdits = 1000;  // Of one job.
 inline constexpr std::uint64_t kCanceledInRetry =
     1'000'000;  // That stay so, in a job that is retried.
+// What a run remembers for its charts.
+inline constexpr std::uint32_t kBinsPerRun = 4096;
+inline constexpr std::uint32_t kBinsPerWorker = 128;
+inline constexpr std::size_t kRecentFailures = 100;  // Of the run, and again of each job.
+inline constexpr std::size_t kChronicledCards = 1024;
+inline constexpr std::size_t kTenuresPerCard = 200;
+// What a dashboard lists.
+inline constexpr int kListedRows = 200;  // Of jobs, of workers, and of a job's tasks.
+inline constexpr int kListedCards = 128;
+inline constexpr int kListedWaiters = 20;
+inline constexpr int kListedLanes = 100;   // Of the timeline.
+inline constexpr int kReportedRows = 500;  // Of the timeline, and of allocations.
 inline constexpr Duration kDuration = 100 * 8766h;
 
 }  // namespace towline::limits

@@ -80,7 +80,11 @@ Result<> EventLoop::check_room() {
 }
 
 void EventLoop::wait(Deadline deadline) {
-  if (woke_at_) longest_step_ = std::max(longest_step_, instant() - *woke_at_);
+  if (woke_at_) {
+    const Duration step = instant() - *woke_at_;
+    longest_step_ = std::max(longest_step_, step);
+    steps_.add(step);
+  }
   woke_at_.reset();
   if (run_ready(epoll_, milliseconds_until(deadline)) && hurried_) run_ready(hurried_, 0);
 }

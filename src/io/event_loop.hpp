@@ -10,6 +10,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/histogram.hpp"
 #include "base/time.hpp"
 #include "io/fd.hpp"
 
@@ -72,6 +73,7 @@ class EventLoop {
 
   // The longest that the thread has been away from waiting here.
   [[nodiscard]] Duration longest_step() const { return longest_step_; }
+  [[nodiscard]] const Histogram& steps() const { return steps_; }
   // Readable when wait() would find something to do.
   [[nodiscard]] const Fd& descriptor() const { return epoll_; }
   [[nodiscard]] const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
@@ -89,6 +91,7 @@ class EventLoop {
   Watch mailbox_watch_;
   std::optional<Instant> woke_at_;
   Duration longest_step_{};
+  Histogram steps_;
   Fd signals_;
   std::optional<Watch> signal_watch_;
 };

@@ -67,9 +67,13 @@ Result<std::vector<Ip>> resolve(const std::string& host) {
 }
 
 Result<Listener> listen_on(std::uint16_t port, bool loopback_only) {
-  Ip ip = loopback_only ? kLoopback : Ip{.is_v6 = true};
+  if (loopback_only) return listen_at(kLoopback, port);
+  const bool has_ipv6 = static_cast<bool>(make_socket({.is_v6 = true}));
+  return listen_at({.is_v6 = has_ipv6}, port);
+}
+
+Result<Listener> listen_at(const Ip& ip, std::uint16_t port) {
   Fd socket = make_socket(ip);
-  if (!socket && ip.is_v6) socket = make_socket(ip = Ip{});  // A kernel without IPv6.
   if (!socket) return fail_with_errno("cannot make a socket");
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (ip.is_v6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);

@@ -21,6 +21,7 @@ struct Listener {
 
 // On IPv4 and, unless `loopback_only`, on IPv6. Port 0 takes any that is free.
 Result<Listener> listen_on(std::uint16_t port, bool loopback_only);
+Result<Listener> listen_at(const Ip& ip, std::uint16_t port);
 
 // Both give an empty Fd with errno set on failure.
 Fd accept_from(const Fd& listener);

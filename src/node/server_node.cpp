@@ -24,8 +24,11 @@ void receive_all(Now now, link::Endpoint& endpoint, core::Server& server,
   }
 }
 
-void describe_lanes(const link::Endpoint& endpoint, core::PeerId peer, pb::WorkerInfo& worker) {
-  for (const link::LaneStatus& status : endpoint.lanes_of(link::LinkId{raw(peer)})) {
+void describe_lanes(const link::Endpoint& endpoint, const core::Server& server,
+                    pb::WorkerInfo& worker) {
+  const auto peer = server.peer_of(WorkerId{worker.id()});
+  if (!peer) return;
+  for (const link::LaneStatus& status : endpoint.lanes_of(link::LinkId{raw(*peer)})) {
     pb::WorkerInfo::Lane& lane = *worker.add_lanes();
     lane.set_local(status.local.text());
     lane.set_remote(status.remote.text());
@@ -48,14 +51,31 @@ void send(link::Endpoint& endpoint, const core::Server& server, core::Outgoing& 
   auto& reply = std::get<pb::Reply>(outgoing.message);
   if (reply.has_workers()) {
     for (pb::WorkerInfo& worker : *reply.mutable_workers()->mutable_workers()) {
-      const auto peer = server.peer_of(WorkerId{worker.id()});
-      if (peer) describe_lanes(endpoint, *peer, worker);
+      describe_lanes(endpoint, server, worker);
+    }
+  }
+  if (reply.has_panorama()) {
+    count_lanes(endpoint, server, *reply.mutable_panorama()->mutable_census());
+    for (pb::Panorama::Worker& row : *reply.mutable_panorama()->mutable_workers()) {
+      describe_lanes(endpoint, server, *row.mutable_info());
     }
   }
   endpoint.send(link, reply.SerializeAsString());
 }
 
 }  // namespace
+
+void count_lanes(const link::Endpoint& endpoint, const core::Server& server, pb::Census& census) {
+  using enum link::LaneStatus::State;
+  for (const auto& [worker, contact] : server.roster().contacts()) {
+    if (!contact.peer) continue;
+    for (const link::LaneStatus& lane : endpoint.lanes_of(link::LinkId{raw(*contact.peer)})) {
+      if (lane.state == up) census.set_lanes_up(census.lanes_up() + 1);
+      if (lane.state == stalled) census.set_lanes_stalled(census.lanes_stalled() + 1);
+      if (lane.state == down) census.set_lanes_down(census.lanes_down() + 1);
+    }
+  }
+}
 
 core::ServerEffects step_server(Now now, link::Endpoint& endpoint, core::Server& server) {
   using enum link::Event::Kind;
@@ -64,7 +84,9 @@ core::ServerEffects step_server(Now now, link::Endpoint& endpoint, core::Server&
     switch (event->kind) {
       case opened:
       case lane_down:
+        break;
       case lane_up:
+        if (event->role == kWorkerRole) server.on_lane_rebuilt();
         break;
       case readable:
         receive_all(now, endpoint, server, *event);

@@ -11,4 +11,7 @@ namespace towline::node {
 // are the caller's to carry out.
 core::ServerEffects step_server(Now now, link::Endpoint& endpoint, core::Server& server);
 
+// Those of its workers.
+void count_lanes(const link::Endpoint& endpoint, const core::Server& server, pb::Census& census);
+
 }  // namespace towline::node

@@ -123,6 +123,7 @@ void Cluster::settle() {
     return is_at_rest() && snapshot_of(server().state()) == snapshot_of(referee.durable());
   });
   require(server().state().unfinished_jobs().empty(), "a job that nobody waits for is unfinished");
+  require(server().state().chronicle().busy.cpus() == 0, "cpus stay busy in the charts");
   require_same(replay(disk.synced()), server().state(), "a restart");
 }
 

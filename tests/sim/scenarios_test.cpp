@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "sim/cluster.hpp"
+#include "sim/states.hpp"
 
 namespace towline::sim {
 namespace {
@@ -128,6 +129,20 @@ TEST_F(Scenario, AJobWhoseFollowerIsLostIsGivenUp) {
   cluster.run_for(3min);
   EXPECT_EQ(count(pb::CANCELED), 4U);
   EXPECT_TRUE(cluster.server().state().workers().at(WorkerId{1}).held.empty());
+}
+
+TEST_F(Scenario, AJobForgottenWhileItsTasksDieLeavesNoCpuBusy) {
+  cluster.add_worker(worker_config(2));
+  cluster.add_client({.first = {array_job(2, 1h)}});
+  cluster.run_until([&] { return count(pb::RUNNING) == 2 && cluster.disk.unsynced().empty(); });
+  core::State state = replay(cluster.disk.synced());
+  pb::Fact fact;
+  fact.mutable_canceled()->set_job(raw(kJob));
+  state.apply(fact);
+  EXPECT_EQ(state.chronicle().busy.cpus(), 2);
+  fact.mutable_forgotten()->set_job(raw(kJob));
+  state.apply(fact);
+  EXPECT_EQ(state.chronicle().busy.cpus(), 0);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace towline::sim {
 namespace {
 
 constexpr std::uint32_t kStepsPerQuestion = 16;
+constexpr std::uint32_t kQuestionsPerSurvey = 8;
 
 core::ServerOptions options(Random& random) {
   core::ServerOptions options;
@@ -112,6 +113,12 @@ void ServerProcess::ask_why() {
       state().jobs().at(*std::next(jobs.begin(), static_cast<int>(turn % jobs.size())));
   for (const std::string& kind : why(job.id)) timeline.probes.insert("why: " + kind);
   why(job.id, job.id_at(job.first_from((std::uint64_t{turn} * 7) % job.next_id()).value()));
+  if (turn % kQuestionsPerSurvey != 0) return;
+  pb::Survey survey;
+  survey.set_job(raw(job.id));
+  survey.set_with_timeline(true);
+  survey.set_with_card_days(true);
+  require_true_to(state(), server_.survey(now(), survey).value().panorama());
 }
 
 void ServerProcess::step() {

@@ -3,10 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/journal/records.hpp"
 #include "core/journal/snapshot.hpp"
+#include "core/model/outlines.hpp"
+#include "core/model/summaries.hpp"
 #include "core/worker/launch.hpp"
 #include "sim/timeline.hpp"
 
@@ -73,6 +76,38 @@ void require_same(const core::State& made, const core::State& right, std::string
   const std::size_t from = at - std::min<std::size_t>(at, 40);
   require(ours == theirs, "{} would not give the same state: {:?} for {:?}", made_by,
           ours.substr(from, 80), theirs.substr(from, 80));
+}
+
+void require_true_to(const core::State& state, const pb::Panorama& panorama) {
+  const pb::Census& census = panorama.census();
+  pb::TaskCounts tasks;
+  for (const auto& [id, job] : state.jobs()) {
+    const pb::TaskCounts counts = core::outline(job).counts();
+    tasks.set_waiting(tasks.waiting() + counts.waiting());
+    tasks.set_running(tasks.running() + counts.running());
+    tasks.set_finished(tasks.finished() + core::total(counts) - core::unfinished(counts));
+  }
+  require(census.tasks().waiting() == tasks.waiting() &&
+              census.tasks().running() == tasks.running() &&
+              core::total(census.tasks()) == core::total(tasks),
+          "the census has lost count of the tasks");
+  Amount offered = 0;
+  std::uint64_t running = 0;
+  std::uint64_t held = 0;
+  for (const auto& [id, worker] : state.workers()) {
+    if (!worker.departure) offered += core::amount_in(worker.stock, core::kCpuResource);
+    running += worker.load.tasks;
+    held += worker.held.size();
+  }
+  require(std::llround(census.cpus() * kUnit) == static_cast<std::int64_t>(offered),
+          "the census has lost count of the cpus");
+  require(tasks.running() <= running && running <= held && census.busy_cpus() >= 0 &&
+              (running > 0 || census.busy_cpus() == 0),
+          "{} tasks are said to run on {} cpus, for {}", running, census.busy_cpus(),
+          tasks.running());
+  require(std::ranges::all_of(panorama.charts().busy().cpus(),
+                              [](float cpus) { return std::isfinite(cpus) && cpus >= 0; }),
+          "a chart has a value that cannot be drawn");
 }
 
 }  // namespace towline::sim

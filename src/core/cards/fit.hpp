@@ -1,6 +1,7 @@
 // Whether a request fits a card. The server plans by these rules, and the worker checks by them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -44,6 +45,11 @@ void remove_holders(pb::CardState& state, const std::function<bool(const Holder&
 // If so, a task that asks for GPUs as a resource cannot have it. Foreign use does not stop those.
 bool is_leased_or_lost(const pb::CardState& state);
 std::uint64_t charge_of(const pb::Card& card, const Holder& holder);
+
+enum class CardStanding : std::uint8_t { free, held, foreign, cordoned, unknown, lost };
+inline constexpr std::array<std::string_view, 6> kCardStandings{"free",     "held",    "foreign",
+                                                                "cordoned", "unknown", "lost"};
+CardStanding standing_of(const pb::Card& card, const pb::CardState& state, bool is_cordoned);
 
 // Without the holders that `is_gone` picks. A `memory` of 0 asks for the whole card.
 bool fits(const pb::Card& card, const pb::CardState& state, std::uint64_t memory,

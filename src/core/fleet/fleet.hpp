@@ -40,6 +40,7 @@ class Fleet {
 
   // The queue must be listed.
   [[nodiscard]] pb::QueueInfo describe(Now now, QueueId id) const;
+  [[nodiscard]] std::vector<pb::QueueInfo> describe_all(Now now) const;
   // Whether the worker runs in one of our allocations.
   [[nodiscard]] bool owns(WorkerId worker) const { return allocation_of(worker) != nullptr; }
   // Whether it is to stay although it is idle.

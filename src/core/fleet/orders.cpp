@@ -70,9 +70,7 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
   }
   pb::FleetReply reply;
   if (request.verb() == Request::LIST) {
-    for (const auto& [id, plan] : make_plans(now)) {
-      *reply.add_queues() = desks_.at(id)->describe(now, plan);
-    }
+    for (pb::QueueInfo& queue : describe_all(now)) *reply.add_queues() = std::move(queue);
     return reply;
   }
 
@@ -94,6 +92,14 @@ Result<pb::FleetReply> Fleet::carry_out(Now now, const Request& request) {
 
 pb::QueueInfo Fleet::describe(Now now, QueueId id) const {
   return desks_.at(id)->describe(now, make_plans(now).at(id));
+}
+
+std::vector<pb::QueueInfo> Fleet::describe_all(Now now) const {
+  std::vector<pb::QueueInfo> queues;
+  if (desks_.empty()) return queues;
+  for (const auto& [id, plan] : make_plans(now))
+    queues.push_back(desks_.at(id)->describe(now, plan));
+  return queues;
 }
 
 Result<QueueId> Fleet::add(Now now, const pb::QueueSpec& spec) {

@@ -109,6 +109,23 @@ class SnapshotWriter {
     return emit({});
   }
 
+  Result<> add_load(const WorkerRecord& worker) {
+    pb::Activity busy = worker.load.busy.saved();
+    if (busy.whole().empty()) return {};
+    fact_.mutable_chronicled()->mutable_worker()->set_id(raw(worker.id));
+    *fact_.mutable_chronicled()->mutable_worker()->mutable_busy() = std::move(busy);
+    return emit({});
+  }
+
+  Result<> add(const Chronicle& chronicle) {
+    for (const auto& [key, card] : chronicle.tenures.cards()) {
+      *fact_.mutable_chronicled()->mutable_card() = card;
+      TRY(emit({}));
+    }
+    *fact_.mutable_chronicled()->mutable_run() = chronicle.saved();
+    return emit({});
+  }
+
   Result<> add_parts(const Submit& submit, Token token) {
     for (std::uint32_t number = 0; number < submit.parts(); ++number) {
       *fact_.mutable_staged() = submit.part(number, token);
@@ -135,6 +152,7 @@ class SnapshotWriter {
     const TaskTable& tasks = job.submit(number).tasks;
     const auto emit_history = [&](WallTime time) {
       fact_.mutable_history()->set_job(raw(job.id));
+      fact_.mutable_history()->set_is_chronicled(true);
       return emit(time);
     };
     for (std::uint32_t position = 0; position < tasks.touched(); ++position) {
@@ -185,10 +203,12 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
 
   SnapshotWriter writer{state, write};
   TRY(writer.add_identity(state));
+  std::vector<const WorkerRecord*> workers;
   for (const auto& [id, worker] : state.workers()) {
     const bool is_needed = !worker.departure || mentioned.contains(id) || raw(id) > before_crews;
-    if (keep == Keep::all || is_needed) TRY(writer.add(worker));
+    if (keep == Keep::all || is_needed) workers.push_back(&worker);
   }
+  for (const WorkerRecord* worker : workers) TRY(writer.add(*worker));
   for (const auto& [id, record] : state.queues().all()) TRY(writer.add(record, keep));
   for (const auto& [card, cordon] : state.cordons()) TRY(writer.add(cordon));
   for (const auto& [id, job] : state.jobs()) {
@@ -196,6 +216,8 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
   }
   for (const auto& [id, worker] : state.workers()) TRY(writer.add_guest(worker));
   for (const auto& [token, draft] : state.drafts()) TRY(writer.add_parts(draft, token));
+  for (const WorkerRecord* worker : workers) TRY(writer.add_load(*worker));
+  TRY(writer.add(state.chronicle()));
   return writer.flush();
 }
 

@@ -8,16 +8,29 @@
 
 namespace towline::core {
 
-Job::Job(JobId id, const pb::JobSpec& spec, WallTime time)
+Job::Job(JobId id, const pb::JobSpec& spec, WallTime time, StateCounts& totals)
     : id(id),
       name(spec.name()),
       max_fails(spec.has_max_fails() ? std::optional{spec.max_fails()} : std::nullopt),
       opened_with(spec.opens() ? std::optional{Token{spec.token()}} : std::nullopt),
       is_open(spec.opens()),
       submitted_at(time),
-      last_ended_at(time) {
+      last_ended_at(time),
+      totals_(&totals) {
   gate.set_max_running(spec.max_running());
   if (is_open) environment = spec.task().submitter_env();
+}
+
+void Job::leave_totals() {
+  for (std::size_t state = 0; state < counts_.size(); ++state)
+    totals_->at(state) -= counts_.at(state);
+}
+
+void Job::recount(pb::TaskState from, pb::TaskState to, std::uint64_t tasks) {
+  for (StateCounts* counts : {&counts_, totals_}) {
+    counts->at(from) -= tasks;
+    counts->at(to) += tasks;
+  }
 }
 
 std::optional<TaskId> Job::first_shared(const IdSet& ids) const {
@@ -39,6 +52,7 @@ void Job::add(std::unique_ptr<Submit> submit) {
     }
   }
   counts_[pb::WAITING] += submit->ids().size();
+  (*totals_)[pb::WAITING] += submit->ids().size();
   submits_.push_back(std::move(submit));
 }
 
@@ -119,22 +133,19 @@ std::uint64_t Job::unfinished() const {
 bool Job::is_relayed() const { return submits() > 0 && core::is_relayed(submit(0).spec().task()); }
 
 void Job::set(Place place, const TaskRecord& record) {
-  --counts_.at(at(place).state);
+  const pb::TaskState before = at(place).state;
   submit(place.submit).tasks.set(place.position, record);
-  ++counts_.at(at(place).state);
+  recount(before, at(place).state, 1);
 }
 
 void Job::end_waiting(std::uint32_t number, pb::TaskState state) {
   TaskTable& tasks = submit(number).tasks;
-  counts_[pb::WAITING] -= tasks.waiting();
-  counts_.at(state) += tasks.waiting();
+  recount(pb::WAITING, state, tasks.waiting());
   tasks.end_waiting(state);
 }
 
 void Job::reopen(std::uint32_t number) {
-  const std::uint32_t waiting = submit(number).tasks.reopen();
-  counts_[pb::ABORTED] -= waiting;
-  counts_[pb::WAITING] += waiting;
+  recount(pb::ABORTED, pb::WAITING, submit(number).tasks.reopen());
 }
 
 std::uint32_t Job::intern(const pb::Outcome& failure) {

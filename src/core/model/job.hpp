@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/model/submit.hpp"
+#include "core/survey/forecast.hpp"
 
 namespace towline::core {
 
@@ -19,10 +20,14 @@ struct Place {
   std::uint32_t position = 0;
 };
 
+using StateCounts = std::array<std::uint64_t, pb::TaskState_ARRAYSIZE>;
+
 class Job {
  public:
-  // `spec` is that of its first submit, or the one that opens it.
-  Job(JobId id, const pb::JobSpec& spec, WallTime time);
+  // `spec` is that of its first submit, or the one that opens it. Its tasks count in `totals` too.
+  Job(JobId id, const pb::JobSpec& spec, WallTime time, StateCounts& totals);
+  // Before it is forgotten.
+  void leave_totals();
 
   // An id that the job has already, if there is one among these.
   [[nodiscard]] std::optional<TaskId> first_shared(const IdSet& ids) const;
@@ -58,6 +63,7 @@ class Job {
     return failures_.at(failed.failure);
   }
 
+  [[nodiscard]] const StateCounts& counts() const { return counts_; }
   [[nodiscard]] std::uint64_t count(pb::TaskState state) const { return counts_.at(state); }
   [[nodiscard]] std::uint64_t unfinished() const;
   [[nodiscard]] bool has_ended() const { return unfinished() == 0 && !is_open; }
@@ -69,6 +75,10 @@ class Job {
   [[nodiscard]] bool is_relayed() const;
   [[nodiscard]] bool is_lease() const {
     return submits() > 0 && submit(0).spec().task().has_lease();
+  }
+  // A lease goes by its user.
+  [[nodiscard]] const std::string& shown_name() const {
+    return is_lease() ? submit(0).spec().task().lease().user() : name;
   }
 
   void set(Place place, const TaskRecord& record);
@@ -94,16 +104,21 @@ class Job {
   std::uint32_t rounds = 0;  // Of `job retry`.
   // With --max-running, the lots that have ready tasks, by their priority from the highest.
   std::set<std::pair<std::int64_t, LotKey>> ready_lots;
+  // For dashboards.
+  Forecast forecast;
+  std::vector<Place> last_failed;  // Some may have been retried since.
 
  private:
   // The submits that have ids between the key and the next key. Only ranges that interleave share.
   using Stretches = std::map<std::uint64_t, std::vector<std::uint32_t>>;
 
   Stretches::iterator split_at(std::uint64_t id);
+  void recount(pb::TaskState from, pb::TaskState to, std::uint64_t tasks);
 
   std::vector<std::unique_ptr<Submit>> submits_;
   Stretches stretches_{{0, {}}};
-  std::array<std::uint64_t, pb::TaskState_ARRAYSIZE> counts_{};
+  StateCounts counts_{};
+  StateCounts* totals_;
   std::map<std::string, std::uint32_t> failure_numbers_;
   std::vector<pb::Outcome> failures_;
 };

@@ -75,6 +75,7 @@ TaskRecord State::run_again(Job& job, Place place, const TaskRecord& record,
   past.mutable_usage()->set_cpu_seconds(record.cpu_seconds);
   past.mutable_usage()->set_peak_kib(record.peak_kib);
   past.set_sequel(sequel);
+  if (sequel == Past::RETRIED) note_failure(job, place, record, outcome);
   if (sequel != Past::INTERRUPTED) witness_->on_rerun(job, place, past);
   set_reruns(job, place, std::move(reruns));
   return waiting_again(record, true);

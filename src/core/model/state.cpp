@@ -15,7 +15,7 @@ void State::apply(pb::Fact fact) {
 
 void State::apply(pb::Fact fact, Witness& witness) {
   witness_ = &witness;
-  const WallTime time = from_unix_ns(fact.time());
+  const WallTime time = time_ = from_unix_ns(fact.time());
   carry_out(std::move(fact), time);
   tell_followers(time);
 }
@@ -75,6 +75,10 @@ void State::carry_out(pb::Fact fact, WallTime time) {
       return queues_.apply(std::move(*fact.mutable_allocation()));
     case pb::Fact::kDroppedQueue:
       return queues_.drop(QueueId{fact.dropped_queue()});
+    case pb::Fact::kOccupied:
+      return on_occupied(fact.occupied());
+    case pb::Fact::kChronicled:
+      return on_chronicled(*fact.mutable_chronicled());
     case pb::Fact::kStopping:
     case pb::Fact::kNotice:
     case pb::Fact::kObserved:
@@ -135,13 +139,13 @@ void State::on_submitted(pb::Fact::Submitted& fact, WallTime time) {
   if (expected_into == 0 && fact.spec().into_job() == raw(id)) {
     pb::JobSpec stand_in;  // Damage has lost the opening, which is no reason to lose the tasks.
     stand_in.set_opens(true);
-    jobs_.try_emplace(id, id, stand_in, time);
+    jobs_.try_emplace(id, id, stand_in, time, *task_counts_);
   } else if (fact.spec().into_job() != expected_into) {
     return;
   }
   auto ids = check(fact.spec());
   if (!ids) return;
-  Job& job = jobs_.try_emplace(id, id, fact.spec(), time).first->second;
+  Job& job = jobs_.try_emplace(id, id, fact.spec(), time, *task_counts_).first->second;
   job_tokens_[token] = id;
   if (fact.spec().opens()) return;
 
@@ -169,6 +173,7 @@ void State::on_closed(JobId id, WallTime time) {
 void State::on_forgotten(JobId id) {
   Job* job = mention(id);
   if (job == nullptr || !job->has_ended()) return;
+  note_forgetting(*job);
   job->holders.clear();
   just_settled_.push_back(id);
   tell_followers(job->last_ended_at);
@@ -196,6 +201,7 @@ void State::on_joined(const pb::Fact::Joined& fact, WallTime time) {
                   .joined_at = time,
                   .stock = shapes_.stock_of(fact.config())};
   worker_tokens_[Token{fact.token()}] = id;
+  note_joining(workers_.at(id));
   retained_bytes_ += (2 * kSnapshotBytesPerFact) + fact.config().ByteSizeLong();
 }
 

@@ -12,6 +12,7 @@
 #include "core/model/job.hpp"
 #include "core/model/queues.hpp"
 #include "core/model/worker_record.hpp"
+#include "core/survey/chronicle.hpp"
 #include "journal.pb.h"
 
 namespace towline::core {
@@ -59,6 +60,9 @@ class State {
   [[nodiscard]] const Queues& queues() const { return queues_; }
   [[nodiscard]] const Shapes& shapes() const { return shapes_; }
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
+  [[nodiscard]] const Chronicle& chronicle() const { return chronicle_; }
+  // Of all jobs.
+  [[nodiscard]] const StateCounts& task_counts() const { return *task_counts_; }
   // Those that have unfinished tasks.
   [[nodiscard]] const std::set<JobId>& unfinished_jobs() const { return unfinished_jobs_; }
   // The workers whose `guest` is of that task.
@@ -108,7 +112,7 @@ class State {
   void on_canceled(const pb::Fact::CanceledTasks& fact, WallTime time);
   void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
-  void restore(Job& job, Place place, const pb::TaskInfo& task);
+  void restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chronicled);
   TaskRecord interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how,
                        WallTime time);
 
@@ -144,6 +148,21 @@ class State {
   void vacate(WorkerRecord& worker);
   void review_readiness(TaskKey key);
 
+  // chronicling.cpp: what is remembered for charts.
+  void note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event event);
+  void note_holding(WorkerRecord& worker, JobId job, WorkerRecord::Holding& holding,
+                    bool is_counted, WallTime time, Activity::Event event = {});
+  void note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at,
+                  Duration ran_for = {});
+  void note_end(WorkerRecord& worker, Job& job, const pb::Progress& progress);
+  void note_past(const Job& job, Place place, const pb::TaskInfo& task);
+  void note_failure(Job& job, Place place, const TaskRecord& record, const pb::Outcome& outcome);
+  void note_forgetting(Job& job);
+  void note_joining(const WorkerRecord& worker);
+  void note_leaving(WorkerRecord& worker);
+  void on_occupied(const pb::Fact::Occupied& fact);
+  void on_chronicled(pb::Chronicled& fact);
+
   // transitions.cpp: the only ways in which tasks change. They keep all else in step.
   void update(Job& job, Place place, const TaskRecord& record);
   void change(Job& job, Place place, const TaskRecord& record);
@@ -166,6 +185,7 @@ class State {
   std::map<WorkerId, WorkerRecord> workers_;
   Queues queues_;
   Cordons cordons_;
+  Chronicle chronicle_;
 
   std::map<Token, JobId> job_tokens_;
   std::map<Token, WorkerId> worker_tokens_;
@@ -176,7 +196,9 @@ class State {
   Shapes shapes_;
   ReadyQueue ready_;
   std::set<JobId> unfinished_jobs_;
+  std::unique_ptr<StateCounts> task_counts_ = std::make_unique<StateCounts>();  // Jobs keep it.
   std::uint64_t retained_bytes_ = 0;
+  WallTime time_;               // During apply().
   Witness* witness_ = nullptr;  // During apply().
 };
 

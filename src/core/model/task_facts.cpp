@@ -99,8 +99,11 @@ void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
 
 void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, WallTime time) {
   const Attempt attempt = attempt_from(progress.attempt());
-  if (progress.has_outcome() && worker.holds(attempt)) release(worker, attempt.key());
   Job* job = mention(attempt.job);
+  if (progress.has_outcome() && worker.holds(attempt)) {
+    if (job != nullptr) note_end(worker, *job, progress);
+    release(worker, attempt.key());
+  }
   const auto place = job != nullptr ? job->find(attempt.task) : std::nullopt;
   if (!place) return;
   TaskRecord record = job->at(*place);
@@ -193,6 +196,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
     update(job, place, after);
     if (job.at(place).state == pb::FAILED) with_failures.insert(job.id);
   }
+  note_leaving(*worker);
   for (const JobId job : with_failures) enforce_max_fails(jobs_.at(job), time);
 }
 
@@ -202,7 +206,8 @@ void State::on_history(const pb::Fact::History& fact, WallTime time) {
   for (const pb::TaskInfo& task : fact.tasks()) {
     const auto place = job->find(TaskId{task.id()});
     const bool is_state = pb::TaskState_IsValid(task.state()) && task.state() != pb::OPENED;
-    if (place && is_state && !has_ended(job->at(*place).state)) restore(*job, *place, task);
+    if (!place || !is_state || has_ended(job->at(*place).state)) continue;
+    restore(*job, *place, task, fact.is_chronicled());
   }
   job->rounds = std::max(job->rounds, fact.rounds());
   const bool ends_rest = fact.rest() == pb::CANCELED || fact.rest() == pb::ABORTED;
@@ -212,7 +217,7 @@ void State::on_history(const pb::Fact::History& fact, WallTime time) {
   reindex(*job);
 }
 
-void State::restore(Job& job, Place place, const pb::TaskInfo& task) {
+void State::restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chronicled) {
   TaskRecord record{.started_at = from_unix_ns(task.started_at()),
                     .ended_at = from_unix_ns(task.ended_at()),
                     .instance = task.instance(),
@@ -226,7 +231,10 @@ void State::restore(Job& job, Place place, const pb::TaskInfo& task) {
   WorkerRecord* worker = mention(record.worker);
   const bool is_gone = worker == nullptr || worker->departure;
   update(job, place, record.is_active() && is_gone ? waiting_again(record, true) : record);
-  if (task.is_dying() && !is_gone) hold(*worker, job, place);
+  if (!is_chronicled) note_past(job, place, task);
+  if (!task.is_dying() || is_gone) return;
+  hold(*worker, job, place);
+  if (task.started_at() != 0) note_start(*worker, job, TaskId{task.id()}, record.ended_at);
 }
 
 }  // namespace towline::core

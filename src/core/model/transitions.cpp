@@ -48,6 +48,7 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
   if (record.state == pb::WAITING) job.other_workers.erase(key.task);
   if (WorkerRecord* worker = find_in(workers_, record.worker)) {
     if (record.is_active() && !stays) hold(*worker, job, place);
+    if (record.state == pb::RUNNING) note_start(*worker, job, key.task, record.started_at);
     if (record.started_at > worker->last_started_at) {
       worker->last_started = key;
       worker->last_started_at = record.started_at;
@@ -59,6 +60,7 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
       }
     }
   }
+  if (record.state == pb::FAILED) note_failure(job, place, record, job.failure_of(record));
   witness_->on_task(job, place, before);
 }
 
@@ -151,6 +153,7 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
 void State::release(WorkerRecord& worker, TaskKey key) {
   const auto entry = worker.held.extract(key);
   if (!entry) return;
+  if (entry.mapped().is_counted) note_holding(worker, key.job, entry.mapped(), false, time_);
   const auto use = worker.usage.find(entry.mapped().use);
   if (--use->second == 0) worker.usage.erase(use);
   if (Job* job = worker.holds_any_of(key.job) ? nullptr : find_in(jobs_, key.job)) {

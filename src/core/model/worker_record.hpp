@@ -8,6 +8,7 @@
 #include "base/ids.hpp"
 #include "base/time.hpp"
 #include "core/model/shape.hpp"
+#include "core/survey/chronicle.hpp"
 
 namespace towline::core {
 
@@ -16,6 +17,7 @@ struct WorkerRecord {
     std::uint32_t instance = 0;
     Use use;
     std::vector<WorkerId> other_workers;
+    bool is_counted = false;  // In `load`, since it has started.
   };
 
   // To a multi-node task that another worker holds.
@@ -55,6 +57,7 @@ struct WorkerRecord {
   TaskKey last_started;
   WallTime last_started_at;
   pb::FileTally files;
+  Workload load;
 };
 
 }  // namespace towline::core

@@ -4,6 +4,7 @@
 #include "base/containers.hpp"
 #include "core/cards/terms.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/outlines.hpp"
 #include "core/model/summaries.hpp"
 #include "core/server/queries.hpp"
 
@@ -82,11 +83,8 @@ void Queries::describe_cards(const WorkerRecord& worker, pb::LeaseReply& reply) 
     *info.mutable_state() = seat->cards->cards(at);
     if (std::cmp_less(at, seat->awaited_by.size())) info.set_awaited_by(raw(seat->awaited_by[at]));
     for (const Holder& holder : info.state().holders()) {
-      pb::CardInfo::Who& who = *info.add_who();
       const Job* job = find_in(state_.jobs(), JobId{holder.attempt().job()});
-      if (job == nullptr) continue;
-      who.set_is_lease(job->is_lease());
-      who.set_name(job->is_lease() ? job->submit(0).spec().task().lease().user() : job->name);
+      *info.add_who() = job != nullptr ? who_is(*job) : pb::CardInfo::Who{};
     }
   }
 }

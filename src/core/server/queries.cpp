@@ -5,6 +5,7 @@
 #include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "core/model/messages.hpp"
+#include "core/model/outlines.hpp"
 #include "core/schedule/reasons.hpp"
 
 namespace towline::core {
@@ -43,21 +44,6 @@ void page_through(const std::map<Id, Item>& items, const IdSet& selected, std::u
     if (selected.contains(id)) bytes += add(item->second);
     wanted = selected.first_from(std::uint64_t{id} + 1);
   }
-}
-
-void add_counts(const Job& job, pb::TaskCounts& sum) {
-  sum.set_waiting(sum.waiting() + job.count(pb::WAITING) + job.count(pb::ASSIGNED));
-  sum.set_running(sum.running() + job.count(pb::RUNNING));
-  sum.set_finished(sum.finished() + job.count(pb::FINISHED));
-  sum.set_failed(sum.failed() + job.count(pb::FAILED));
-  sum.set_canceled(sum.canceled() + job.count(pb::CANCELED));
-  sum.set_aborted(sum.aborted() + job.count(pb::ABORTED));
-}
-
-pb::TaskSpec shown(pb::TaskSpec task) {
-  task.clear_submitter_env();
-  task.clear_input();
-  return task;
 }
 
 template <class Info>
@@ -202,7 +188,7 @@ pb::Reply::Status Queries::status_of(const std::vector<JobId>& jobs, bool withou
   const Job* first_unfinished = nullptr;
   for (const JobId id : jobs) {
     const Job* job = find_in(state_.jobs(), id);
-    if (job != nullptr) add_counts(*job, *status.mutable_counts());
+    if (job != nullptr) add_counts(job->counts(), *status.mutable_counts());
     if (job == nullptr) status.set_unknown_jobs(status.unknown_jobs() + 1);
     if (has_ended(id, without_close)) {
       status.set_ended_jobs(status.ended_jobs() + 1);
@@ -226,14 +212,7 @@ bool Queries::may_say_more(JobId id) const {
 }
 
 pb::JobInfo Queries::describe(const Job& job, bool details) const {
-  pb::JobInfo info;
-  info.set_id(raw(job.id));
-  info.set_name(job.name);
-  info.set_is_open(job.is_open);
-  add_counts(job, *info.mutable_counts());
-  if (job.cancel_reason) info.set_cancel_reason(*job.cancel_reason);
-  if (job.gate.ByteSizeLong() > 0) *info.mutable_gate() = job.gate;
-  info.set_rounds(job.rounds);
+  pb::JobInfo info = outline(job);
   if (!details) return info;
 
   info.set_submits(job.submits());
@@ -249,20 +228,10 @@ pb::JobInfo Queries::describe(const Job& job, bool details) const {
 }
 
 pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
-  pb::WorkerInfo info;
-  info.set_id(raw(worker.id));
+  pb::WorkerInfo info = outline(worker);
   *info.mutable_config() = worker.config;
-  info.set_joined_at(to_unix_ns(worker.joined_at));
-  info.set_left_at(to_unix_ns(worker.left_at));
-  if (worker.departure) info.set_departure(*worker.departure);
   const Roster::Contact* contact = find_in(roster_.contacts(), worker.id);
   info.set_in_contact(contact != nullptr && contact->is_reachable());
-  if (worker.gang_size() > 0) {
-    info.set_node(worker.loan ? pb::WorkerInfo::SECONDARY : pb::WorkerInfo::MAIN);
-  }
-  *info.mutable_files() = worker.files;
-  if (worker.is_benched() && !worker.departure) *info.mutable_bench() = worker.bench;
-  info.set_is_draining(worker.drains && !worker.departure);
   info.set_is_reserved(planner_.is_reserved(worker.id));
   if (const Seat* seat = find_in(planner_.seats(), worker.id); seat != nullptr && seat->ends_at) {
     info.set_time_left(std::max<Duration>(*seat->ends_at - now_, 0s).count());

@@ -38,10 +38,10 @@ class Queries {
                                             bool without_close) const;
   // Whether any of its tasks is still on a worker that we can hear, if only to die there.
   [[nodiscard]] bool may_say_more(JobId id) const;
+  [[nodiscard]] std::optional<std::string> waits_for(const Job& job) const;
 
  private:
   [[nodiscard]] pb::WorkerInfo describe(const WorkerRecord& worker) const;
-  [[nodiscard]] std::optional<std::string> waits_for(const Job& job) const;
 
   Instant now_;
   const State& state_;

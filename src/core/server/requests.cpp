@@ -57,6 +57,8 @@ void Server::serve(Now now, Asker asker, pb::Request request) {
       return send(asker.answer_or_refuse(steer(now, request.steer()), IfStuck::apologize));
     case pb::Request::kWhy:
       return send(asker.answer_or_refuse(why(now, request.why())));
+    case pb::Request::kSurvey:
+      return send(asker.answer_or_refuse(survey(now, request.survey())));
     case pb::Request::kLease:
       return on_lease_request(now, asker, request.lease());
     case pb::Request::kStage:

@@ -20,12 +20,19 @@ class Roster {
   // Which of a job's specs: of what submit, after how many edits, and with how much more memory.
   using Edition = std::tuple<std::uint32_t, std::size_t, std::uint32_t>;
 
+  // Of its machine, by its last overview.
+  struct Strain {
+    float cpu_percent = 0;
+    float memory_percent = 0;
+  };
+
   struct Contact {
     std::optional<PeerId> peer;
     bool interrupted = false;  // Its link waits for a new connection.
     bool is_draining = false;
     std::uint64_t epoch = 0;
     std::map<JobId, Edition> last_specs;
+    std::optional<Strain> strain;
 
     [[nodiscard]] bool is_reachable() const { return peer && !interrupted; }
   };

@@ -76,6 +76,7 @@ class Server : FleetOwner {
   void on_limited_request(Now now, PeerId peer, pb::Request request);
   void on_message(Now now, PeerId peer, pb::FromWorker message);
   void on_reachable(PeerId peer, bool is_reachable);
+  void on_lane_rebuilt() { ++lane_recoveries_; }
   void on_peer_gone(Now now, PeerId peer);
   // For proof from outside that the worker and all its tasks are dead.
   void on_worker_dead(Now now, WorkerId worker);
@@ -91,10 +92,14 @@ class Server : FleetOwner {
   [[nodiscard]] Deadline next_deadline() const;
 
   Result<pb::Reply> why(Now now, const pb::Request::Why& question);
+  // Both without lanes, which the link knows.
+  Result<pb::Reply> survey(Now now, const pb::Survey& request);
+  [[nodiscard]] pb::Census census() const;
 
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] const Planner& planner() const { return planner_; }
   [[nodiscard]] std::vector<WorkerId> unreachable_workers() const;
+  [[nodiscard]] const Roster& roster() const { return roster_; }
   [[nodiscard]] std::optional<PeerId> peer_of(WorkerId worker) const;
   // Whether this is a background server that should start a worker on its own machine.
   [[nodiscard]] bool wants_own_worker() const;
@@ -219,6 +224,12 @@ class Server : FleetOwner {
   void forget_claimants(Instant now, PeerId peer);
   void order_drain(const Drain& drain);
 
+  // surveys.cpp: dashboards.
+  void count_soft_state(pb::Census& census) const;
+  void add_soft_state(Instant now, pb::Panorama::Worker& row) const;
+  void on_overview(Now now, WorkerId worker, pb::Overview overview);
+  void record_tenures(Now now, const WorkerRecord& worker, const pb::CardStates& states);
+
   // provisioning.cpp: the fleet.
   void on_fleet_request(Now now, Asker asker, const pb::FleetRequest& request);
   void send_when_durable(Outgoing message) override;
@@ -250,6 +261,7 @@ class Server : FleetOwner {
   Deadline dispatch_from_;
   bool has_met_a_worker_ = false;
   Instant last_busy_;
+  std::uint64_t lane_recoveries_ = 0;
   std::optional<Ending> ending_;
   std::vector<Note> notes_;
   std::vector<Chore> chores_;

@@ -68,18 +68,15 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
     case pb::FromWorker::kFiles:
       return on_files(*worker, std::move(*message.mutable_files()));
     case pb::FromWorker::kCards:
+      record_tenures(now, state_.workers().at(*worker), message.cards());
       planner_.on_cards(*worker, std::move(*message.mutable_cards()));
       return watchers_.on_change();
     case pb::FromWorker::kTally:
       return on_tally(now, *worker, message.tally());
     case pb::FromWorker::kNotice:
       return on_notice(now, *worker, std::move(*message.mutable_notice()));
-    case pb::FromWorker::kOverview: {
-      pb::Fact fact;
-      fact.mutable_observed()->set_worker(raw(*worker));
-      fact.mutable_observed()->mutable_overview()->Swap(message.mutable_overview());
-      return publish(now, std::move(fact));
-    }
+    case pb::FromWorker::kOverview:
+      return on_overview(now, *worker, std::move(*message.mutable_overview()));
     default:
       return;
   }

@@ -153,7 +153,8 @@ Json worker_overview(const pb::Fact::Observed& fact) {
 Json job_submitted(const pb::Fact::Submitted& fact, const core::State& state) {
   const pb::JobSpec& spec = fact.spec();
   const core::Job* open = find_in(state.jobs(), JobId{fact.job()});
-  const core::Job job{JobId{fact.job()}, spec, {}};
+  core::StateCounts uncounted{};
+  const core::Job job{JobId{fact.job()}, spec, {}, uncounted};
   const core::Job& owner = open != nullptr ? *open : job;
   Json described{{"name", owner.name},
                  {"max_fails", or_null(owner.max_fails.has_value(), owner.max_fails.value_or(0))}};

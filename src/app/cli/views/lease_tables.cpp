@@ -20,34 +20,6 @@ std::string spaced(const google::protobuf::RepeatedPtrField<std::string>& words,
   return fmt::format("{}", fmt::join(words, by));
 }
 
-std::string users_of(const pb::CardInfo& card) {
-  std::vector<std::string> lines;
-  for (int at = 0; at < std::min(card.state().holders_size(), card.who_size()); ++at) {
-    const pb::CardState::Holder& holder = card.state().holders(at);
-    const pb::CardInfo::Who& who = card.who(at);
-    std::string& line =
-        lines.emplace_back(who.is_lease() ? fmt::format("lease {}", holder.attempt().job())
-                                          : fmt::format("task {}@{}", holder.attempt().job(),
-                                                        holder.attempt().task()));
-    line += fmt::format(" ({}): {}", cells::short_name(who.name()), core::name_of(holder.rank()));
-    if (holder.measured() > 0) line += ", uses " + core::format_memory(holder.measured());
-    if (holder.declared() > 0) line += ", has " + core::format_memory(holder.declared());
-    if (holder.phase() != pb::CardState::Holder::HOLDING) {
-      line += ", " + in_lower_case(pb::CardState::Holder::Phase_Name(holder.phase()));
-    }
-    if (holder.phase() >= pb::CardState::Holder::RELEASING && !holder.pids().empty()) {
-      line += fmt::format(" in pid {}", fmt::join(holder.pids(), ", "));
-    }
-  }
-  for (const pb::CardState::Stranger& each : card.state().strangers()) {
-    lines.push_back(fmt::format("foreign pid {} ({}): uses {}", each.pid(), each.name(),
-                                core::format_memory(each.bytes())));
-  }
-  if (!card.state().trouble().empty()) lines.push_back(card.state().trouble());
-  if (!card.cordon().reason().empty()) lines.push_back("cordoned: " + card.cordon().reason());
-  return fmt::format("{}", fmt::join(lines, "\n"));
-}
-
 }  // namespace
 
 void print_lease_list(const pb::LeaseReply& reply, Console& console) {
@@ -95,7 +67,7 @@ void print_cards(const pb::LeaseReply& reply, Console& console) {
                    ? (card.has_driver() ? "unknown" : "no driver")
                    : fmt::format("{} of {}", core::format_memory(info.state().used()),
                                  core::format_memory(card.memory())),
-               users_of(info)});
+               fmt::format("{}", fmt::join(users_of(info), "\n"))});
   }
   table.print(console);
   if (reply.cards().empty()) {

@@ -1,6 +1,11 @@
 #include "app/cli/views/lease_wording.hpp"
 
+#include <fmt/ranges.h>
+
+#include "app/cli/views/table_cells.hpp"
 #include "base/duration.hpp"
+#include "base/text.hpp"
+#include "core/cards/fit.hpp"
 #include "core/cards/terms.hpp"
 #include "core/cards/window.hpp"
 #include "io/system.hpp"
@@ -36,13 +41,36 @@ std::string describe_terms(const pb::Terms& terms) {
 }
 
 std::string_view standing_of(const pb::CardInfo& card) {
-  const pb::CardState& state = card.state();
-  if (state.health() != pb::CardState::SOUND) {
-    return state.health() == pb::CardState::LOST ? "lost" : "unknown";
+  return core::kCardStandings.at(
+      raw(core::standing_of(card.card(), card.state(), card.has_cordon())));
+}
+
+std::vector<std::string> users_of(const pb::CardInfo& card) {
+  std::vector<std::string> lines;
+  for (int at = 0; at < std::min(card.state().holders_size(), card.who_size()); ++at) {
+    const pb::CardState::Holder& holder = card.state().holders(at);
+    const pb::CardInfo::Who& who = card.who(at);
+    std::string& line =
+        lines.emplace_back(who.is_lease() ? fmt::format("lease {}", holder.attempt().job())
+                                          : fmt::format("task {}@{}", holder.attempt().job(),
+                                                        holder.attempt().task()));
+    line += fmt::format(" ({}): {}", cells::short_name(who.name()), core::name_of(holder.rank()));
+    if (holder.measured() > 0) line += ", uses " + core::format_memory(holder.measured());
+    if (holder.declared() > 0) line += ", has " + core::format_memory(holder.declared());
+    if (holder.phase() != pb::CardState::Holder::HOLDING) {
+      line += ", " + in_lower_case(pb::CardState::Holder::Phase_Name(holder.phase()));
+    }
+    if (holder.phase() >= pb::CardState::Holder::RELEASING && !holder.pids().empty()) {
+      line += fmt::format(" in pid {}", fmt::join(holder.pids(), ", "));
+    }
   }
-  if (card.has_cordon()) return "cordoned";
-  if (!state.holders().empty()) return "held";
-  return state.foreign() > card.card().tolerance() ? "foreign" : "free";
+  for (const pb::CardState::Stranger& each : card.state().strangers()) {
+    lines.push_back(fmt::format("foreign pid {} ({}): uses {}", each.pid(), each.name(),
+                                core::format_memory(each.bytes())));
+  }
+  if (!card.state().trouble().empty()) lines.push_back(card.state().trouble());
+  if (!card.cordon().reason().empty()) lines.push_back("cordoned: " + card.cordon().reason());
+  return lines;
 }
 
 }  // namespace towline::app

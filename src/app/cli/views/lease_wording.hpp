@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "leases.pb.h"
 
@@ -13,5 +14,7 @@ std::string describe_wait(const pb::LeaseInfo& lease);
 std::string describe_terms(const pb::Terms& terms);
 // "free", "held", "foreign", "cordoned", "unknown" or "lost".
 std::string_view standing_of(const pb::CardInfo& card);
+// A line for each holder and stranger, and for what is wrong with it.
+std::vector<std::string> users_of(const pb::CardInfo& card);
 
 }  // namespace towline::app

@@ -1,0 +1,188 @@
+// What facts leave in the chronicle. A holding is counted from its start until it is released.
+#include <algorithm>
+
+#include "base/containers.hpp"
+#include "base/text.hpp"
+#include "core/model/messages.hpp"
+#include "core/model/state.hpp"
+#include "core/model/summaries.hpp"
+
+namespace towline::core {
+namespace {
+
+constexpr std::size_t kChronicledNameBytes = 64;
+constexpr std::size_t kChronicledErrorBytes = 300;
+
+std::int64_t all_cpus_of(const WorkerRecord& worker) {
+  return static_cast<std::int64_t>(amount_in(worker.stock, kCpuResource));
+}
+
+std::int64_t cpus_of(const Variant& variant, const WorkerRecord& worker) {
+  if (variant.nodes > 0) return all_cpus_of(worker);
+  const auto need = std::ranges::find(variant.needs, kCpuResource, &Need::resource);
+  return need != variant.needs.end() ? static_cast<std::int64_t>(need->on(worker.stock)) : 0;
+}
+
+// A worker's clock can be off. Its attempt lies between its joining and the news, and keeps its
+// length as far as it can. A snapshot's facts have no time.
+Period place_attempt(const WorkerRecord& worker, WallTime started_at, Duration ran_for,
+                     WallTime heard_at) {
+  constexpr WallTime kLatest{2 * limits::kDuration};
+  const WallTime joined_at = std::clamp(worker.joined_at, WallTime{}, kLatest);
+  heard_at = heard_at == WallTime{} ? kLatest : std::clamp(heard_at, joined_at, kLatest);
+  ran_for = std::clamp<Duration>(ran_for, 0s, heard_at - joined_at);
+  const WallTime from = std::clamp(started_at, joined_at, heard_at - ran_for);
+  return {from, from + ran_for};
+}
+
+Activity::Event ending_with(const pb::Outcome& outcome) {
+  if (outcome.kind() == pb::Outcome::STOPPED || outcome.kind() == pb::Outcome::NO_ROOM) return {};
+  return {.finished = is_success(outcome) ? 1U : 0U, .failed = is_success(outcome) ? 0U : 1U};
+}
+
+}  // namespace
+
+void State::note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event event) {
+  worker.load.add(time, job, event);
+  chronicle_.busy.add(time, event);
+}
+
+void State::note_holding(WorkerRecord& worker, JobId job, WorkerRecord::Holding& holding,
+                         bool is_counted, WallTime time, Activity::Event event) {
+  const int sign = is_counted ? 1 : -1;
+  holding.is_counted = is_counted;
+  worker.load.tasks += sign;
+  event.change = sign * cpus_of(holding.use.shape->variants[holding.use.variant], worker);
+  note_change(worker, job, time, event);
+  for (const WorkerId id : holding.other_workers) {
+    WorkerRecord* other = find_in(workers_, id);
+    if (other == nullptr || other->departure) continue;
+    note_change(*other, job, time, {.change = sign * all_cpus_of(*other)});
+  }
+}
+
+void State::note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at,
+                       Duration ran_for) {
+  WorkerRecord::Holding* holding = find_in(worker.held, TaskKey{job.id, task});
+  if (holding == nullptr || holding->is_counted) return;
+  const WallTime time = place_attempt(worker, started_at, ran_for, time_).from;
+  const bool counts_itself = ran_for == 0s;
+  if (job.count(pb::RUNNING) <= (counts_itself ? 1 : 0)) job.forecast.on_lone_start(time);
+  note_holding(worker, job.id, *holding, true, time);
+}
+
+void State::note_end(WorkerRecord& worker, Job& job, const pb::Progress& progress) {
+  const TaskId task{progress.attempt().task()};
+  const WallTime started_at = from_unix_ns(progress.started_at());
+  const Duration ran_for{progress.ran_for()};
+  note_start(worker, job, task, started_at, ran_for);
+  WorkerRecord::Holding& holding = worker.held.at({job.id, task});
+  const Period period = place_attempt(worker, started_at, ran_for, time_);
+  const auto event =
+      holding.use.shape->is_lease() ? Activity::Event{} : ending_with(progress.outcome());
+  note_holding(worker, job.id, holding, false, period.to, event);
+  if (event.finished + event.failed == 0) return;
+  (event.failed > 0 ? chronicle_.failed : chronicle_.finished).add(ran_for);
+  job.forecast.on_end(period.to, period.length());
+}
+
+// From a snapshot that has no chronicle.
+void State::note_past(const Job& job, Place place, const pb::TaskInfo& task) {
+  const auto note = [&](const auto& attempt, Activity::Event event) {
+    WorkerRecord* worker = find_in(workers_, WorkerId{attempt.worker()});
+    if (worker == nullptr || attempt.started_at() <= 0 ||
+        attempt.ended_at() < attempt.started_at()) {
+      return;
+    }
+    const Period period =
+        place_attempt(*worker, from_unix_ns(attempt.started_at()),
+                      Duration{attempt.ended_at() - attempt.started_at()}, worker->left_at);
+    const std::int64_t cpus = cpus_of(job.lot_at(place).shape->variants[task.variant()], *worker);
+    note_change(*worker, job.id, period.from, {.change = cpus});
+    event.change = -cpus;
+    note_change(*worker, job.id, period.to, event);
+    if (event.finished > 0) chronicle_.finished.add(period.length());
+    if (event.failed > 0) chronicle_.failed.add(period.length());
+  };
+  if (job.is_lease()) return;
+  for (const pb::PastAttempt& past : task.reruns().past()) note(past, ending_with(past.outcome()));
+  note(task, {.finished = task.state() == pb::FINISHED ? 1U : 0U,
+              .failed = task.state() == pb::FAILED ? 1U : 0U});
+}
+
+void State::note_failure(Job& job, Place place, const TaskRecord& record,
+                         const pb::Outcome& outcome) {
+  if (job.is_lease()) return;
+  pb::Failure failure;
+  write_to(*failure.mutable_attempt(), {job.id, job.id_at(place), record.instance});
+  failure.set_job_name(std::string{head(job.name, kChronicledNameBytes)});
+  if (const WorkerRecord* worker = find_in(workers_, record.worker)) {
+    failure.set_host(worker->config.hostname());
+  }
+  failure.set_time(to_unix_ns(record.ended_at));
+  failure.set_error(std::string{head(explain(outcome), kChronicledErrorBytes)});
+  failure.set_is_retried(record.state != pb::FAILED);
+  chronicle_.add(std::move(failure));
+  if (record.state != pb::FAILED) return;
+  if (job.last_failed.size() >= limits::kRecentFailures)
+    job.last_failed.erase(job.last_failed.begin());
+  job.last_failed.push_back(place);
+}
+
+// Canceled tasks may still be dying, and no snapshot will know of them.
+void State::note_forgetting(Job& job) {
+  job.leave_totals();
+  for (const WorkerId id : job.holders) {
+    WorkerRecord& worker = workers_.at(id);
+    for (const Attempt& attempt : worker.attempts_of(job.id)) {
+      WorkerRecord::Holding& holding = worker.held.at(attempt.key());
+      if (holding.is_counted) note_holding(worker, job.id, holding, false, time_);
+    }
+  }
+}
+
+void State::note_joining(const WorkerRecord& worker) {
+  chronicle_.offered.add(worker.joined_at, {.change = all_cpus_of(worker)});
+}
+
+// What it still has is lent to the multi-node tasks of others.
+void State::note_leaving(WorkerRecord& worker) {
+  chronicle_.offered.add(worker.left_at, {.change = -all_cpus_of(worker)});
+  while (!worker.load.shares().empty()) {
+    const auto [job, cpus] = worker.load.shares().back();
+    note_change(worker, job, worker.left_at, {.change = -static_cast<std::int64_t>(cpus)});
+  }
+  for (const pb::Card& card : worker.config.cards()) {
+    chronicle_.tenures.set({worker.config.hostname(), card.name()}, worker.id, {}, worker.left_at);
+  }
+}
+
+void State::on_occupied(const pb::Fact::Occupied& fact) {
+  const WorkerRecord* worker = mention(WorkerId{fact.worker()});
+  if (worker == nullptr || worker->departure ||
+      std::cmp_greater_equal(fact.card(), worker->config.cards_size())) {
+    return;
+  }
+  std::vector<pb::Tenure> holders;
+  for (const std::uint32_t id : fact.jobs()) {
+    pb::Tenure& holder = holders.emplace_back();
+    holder.set_job(id);
+    holder.set_worker(fact.worker());
+    const Job* job = find_in(jobs_, JobId{id});
+    if (job == nullptr) continue;
+    holder.set_name(std::string{head(job->shown_name(), kChronicledNameBytes)});
+    holder.set_is_lease(job->is_lease());
+  }
+  const pb::Card& card = worker->config.cards(static_cast<int>(fact.card()));
+  chronicle_.tenures.set({worker->config.hostname(), card.name()}, worker->id, holders, time_);
+}
+
+void State::on_chronicled(pb::Chronicled& fact) {
+  if (fact.has_run()) chronicle_.restore(fact.run());
+  if (fact.has_card()) chronicle_.tenures.restore(std::move(*fact.mutable_card()));
+  if (WorkerRecord* worker = fact.has_worker() ? mention(WorkerId{fact.worker().id()}) : nullptr) {
+    worker->load.busy.restore(fact.worker().busy());
+  }
+}
+
+}  // namespace towline::core
