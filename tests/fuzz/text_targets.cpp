@@ -1,7 +1,6 @@
 // What people write, and what other programs print.
 #include <sys/mman.h>
 
-#include "app/boot/http_head.hpp"
 #include "app/cli/input/cloud_file.hpp"
 #include "app/cli/input/entries.hpp"
 #include "app/cli/input/host_file.hpp"
@@ -13,6 +12,7 @@
 #include "app/cli/input/toml_pieces.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/parser.hpp"
+#include "app/http/head.hpp"
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "core/cards/window.hpp"

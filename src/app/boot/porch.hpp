@@ -8,12 +8,11 @@
 // "ask again", and 410 "do not".
 #pragma once
 
-#include <map>
 #include <memory>
 
-#include "app/boot/http_head.hpp"
 #include "app/boot/joining.hpp"
-#include "base/agenda.hpp"
+#include "app/http/head.hpp"
+#include "app/http/visits.hpp"
 #include "host/boot/bundle.hpp"
 #include "io/background.hpp"
 
@@ -26,33 +25,15 @@ class Porch {
 
   void receive(io::Fd socket);
   // Drops the visitors whose time is up. Gives when to come again.
-  Deadline sweep(Instant now);
+  Deadline sweep(Instant now) { return visits_.sweep(now); }
 
  private:
-  enum class VisitId : std::uint64_t {};
-
-  struct Visit {
-    io::Fd socket;
-    std::optional<io::Watch> watch;
-    std::string unread;
-    std::size_t received = 0;
-    std::optional<JoinDesk> desk;
-    std::string unsent;
-    std::optional<std::string_view> download;  // What is left of it, in `bundle_`.
-    bool is_answered = false;
-  };
-
-  void on_ready(VisitId id);
-  // These two give false if the visit is over.
-  bool read(VisitId id, Visit& visit);
-  static bool write(Visit& visit);
+  bool on_input(Visit& visit, std::optional<JoinDesk>& desk);
   // The head of the reply. None if more must be read first.
-  std::optional<std::string> answer(VisitId id, Visit& visit, const HttpHead& head);
-  std::string offer_file(VisitId id, Visit& visit, const std::string& sha256);
+  std::optional<std::string> answer(Visit& visit, const HttpHead& head);
+  std::string offer_file(Visit& visit, const std::string& sha256);
   std::string keep_log(std::uint64_t order, const std::string& instance, std::string_view text);
-  void dismiss(VisitId id);
 
-  io::EventLoop& loop_;
   const core::Queues& queues_;
   host::Access access_;
   std::shared_ptr<host::Bundler> bundler_;
@@ -61,9 +42,7 @@ class Porch {
   std::size_t unwritten_logs_ = 0;
   io::Background bundling_;
   io::Background log_writer_;
-  VisitId last_id_{};
-  std::map<VisitId, Visit> visits_;  // Oldest first.
-  Agenda<VisitId> expiries_;
+  Visits visits_;
 };
 
 }  // namespace towline::app
