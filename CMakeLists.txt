@@ -12,6 +12,7 @@ include(cmake/missing.cmake)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+include(cmake/embed.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(src)

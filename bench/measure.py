@@ -18,6 +18,7 @@ from packing import packing
 from report import Row, seconds_for, spread
 from scale import large_cluster, large_graph, overloaded_cluster
 from testbed import testbed
+from watching import watching
 
 
 def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
@@ -133,6 +134,7 @@ def main() -> int:
         "graph": large_graph(args.program),
         "cluster": large_cluster(args.program, args.seconds, 5),
         "overload": overloaded_cluster(args.program, args.seconds),
+        "watching": watching(args.program, args.rounds),
         "packing": packing(args.program, args.mixes),
         "lanes": lanes(args.program, args.rounds),
         "mpi": mpi(args.program, args.rounds),

@@ -144,6 +144,13 @@ install_mpi() {
     install_lab_tools libopenmpi-dev openmpi-bin mpich libmpich-dev hpcc python3-mpi4py python3-numpy
 }
 
+# What the dashboards and the metrics are tested with.
+install_viewers() {
+  ((EUID == 0)) && [[ $python == /usr/bin/python3 ]] || return 0
+  install_daemons prometheus
+  apt_install chromium chromium-driver python3-selenium fonts-dejavu-core tmux
+}
+
 # install_from_pypi NAME: keeps what scripts/NAME.txt lists in the virtual environment build/NAME.
 install_from_pypi() {
   local list=$root/scripts/$1.txt venv=$root/build/$1

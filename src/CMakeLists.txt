@@ -19,6 +19,11 @@ towline_layer(app USES node host link_net
 target_compile_definitions(towline_app PUBLIC TOWLINE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(app/cli/commands/doc.cpp PROPERTIES
   COMPILE_DEFINITIONS TOWLINE_CHECKOUT="${PROJECT_SOURCE_DIR}")
+set(web app/dashboard/web)
+towline_embed(towline_app app/dashboard/web_files.hpp kWebMarkup ${web}/page.html)
+towline_embed(towline_app app/dashboard/web_files.hpp kWebStyle ${web}/page.css)
+towline_embed(towline_app app/dashboard/web_files.hpp kWebScript ${web}/dom.js ${web}/words.js
+  ${web}/axes.js ${web}/charts.js ${web}/timelines.js ${web}/sheets.js ${web}/page.js)
 
 foreach(layer io link_protocol link_net)
   towline_precompile(towline_${layer})

@@ -1,10 +1,12 @@
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
+from lab.browser import Browser, why_no_browser
 from lab.cluster import NO_AWS, Cluster
 from lab.ec2 import Ec2
 from lab.ec2_wire import why_no_botocore
@@ -15,6 +17,7 @@ from lab.peers import Peer
 from lab.python import import_paths
 from lab.relay import Relay
 from lab.slurm import Slurm, why_no_slurm
+from lab.tmux import Tmux
 
 # Under nohup or in a script's background, every process that a test starts would ignore these.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -22,6 +25,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(NO_AWS)
 sys.path[:0] = import_paths()
 os.environ["PYTHONPATH"] = os.pathsep.join(import_paths())
+
+
+def skip_if(reason):
+    if reason:
+        assert not os.environ.get("CI"), f"CI must run this test, which {reason}"
+        pytest.skip(reason)
 
 
 @pytest.fixture
@@ -77,9 +86,7 @@ def own_namespaces():
 @pytest.fixture
 def make_lab():
     """Makes test hosts: `make_lab(hosts=2, rails=2)`."""
-    if reason := why_no_lab():
-        assert not os.environ.get("CI"), f"CI must be able to make test hosts, which {reason}"
-        pytest.skip(reason)
+    skip_if(why_no_lab())
     with contextlib.ExitStack() as labs:
         yield lambda **size: labs.enter_context(Lab(**size))
 
@@ -93,9 +100,7 @@ def lab(make_lab):
 @pytest.fixture
 def make_slurm(cluster):
     """Starts a real Slurm, and moves `cluster` into its network: `make_slurm(nodes=2, cpus=2)`."""
-    if reason := why_no_slurm():
-        assert not os.environ.get("CI"), f"CI must be able to run Slurm, which {reason}"
-        pytest.skip(reason)
+    skip_if(why_no_slurm())
     with contextlib.ExitStack() as labs:
         yield lambda **size: labs.enter_context(contextlib.closing(Slurm(cluster, **size)))
 
@@ -115,9 +120,7 @@ def pbs(cluster):
 
 @pytest.fixture
 def botocore():
-    if reason := why_no_botocore():
-        assert not os.environ.get("CI"), f"CI must be able to fake EC2, which {reason}"
-        pytest.skip(reason)
+    skip_if(why_no_botocore())
 
 
 @pytest.fixture
@@ -142,3 +145,31 @@ def make_peer():
         yield lambda *args, **options: peers.enter_context(
             contextlib.closing(Peer(*args, **options))
         )
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    skip_if(why_no_browser())
+    with contextlib.closing(Browser()) as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    """No script may throw, and the page's own policy may block nothing."""
+    yield chromium
+    chromium.driver.get("about:blank")
+    assert chromium.errors() == []
+
+
+@pytest.fixture
+def tmux(cluster):
+    """A shell in a terminal of 80 by 24."""
+    skip_if(not shutil.which("tmux") and "needs tmux")
+    with contextlib.closing(Tmux(cluster)) as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def promtool():
+    skip_if(not shutil.which("promtool") and "needs promtool, from Prometheus")

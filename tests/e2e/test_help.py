@@ -7,7 +7,8 @@ from urllib.parse import unquote, urlparse
 import pytest
 
 TOPICS = """job jobs tasks taskarray resources worker workers autoalloc pbs slurm python-api python
-retries steering why ec2 ec2-setup files mpi cheatsheet changelog faq missing installing"""
+retries steering why ec2 ec2-setup files mpi cheatsheet changelog faq missing installing
+dashboard metrics"""
 
 
 def commands_under(cluster, *path):
@@ -86,20 +87,6 @@ def test_the_usage_line_names_the_program(cluster):
         "towline submit [OPTIONS] [--] PROGRAM [ARGS...]\n"
         in cluster.run("submit", "--help").stdout
     )
-
-
-@pytest.mark.parametrize(
-    ("line", "name"),
-    [
-        ("dashboard --help", "dashboard"),
-        ("--server-dir here dashboard", "dashboard"),
-        ("journal report file", "journal report"),
-    ],
-)
-def test_a_missing_command_points_to_the_manual(cluster, line, name):
-    error = cluster.run(*line.split(), status=2).stderr
-    assert f"does not have `{name}` yet" in error
-    assert "`towline doc missing`" in error
 
 
 @pytest.mark.parametrize("command", ["", "job", "job list"])

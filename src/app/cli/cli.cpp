@@ -88,6 +88,7 @@ Commands all_commands() {
   add_run_command(commands);
   add_submit_command(commands, "submit");
   add_why_command(commands);
+  add_dashboard_commands(commands);
   add_job_commands(commands);
   add_task_commands(commands);
   add_notify_command(commands);
@@ -135,7 +136,7 @@ int run_command_line(const std::vector<std::string>& args) {
   add_completion_command(commands, global, syntaxes);
   add_man_page_command(commands, global, syntaxes);
   for (const CommandEntry& entry : commands) {
-    syntaxes.push_back({entry.path, entry.summary, entry.example});
+    syntaxes.push_back({entry.path, entry.summary, entry.example, entry.command == nullptr});
     if (entry.command) entry.command->declare(syntaxes.back().syntax);
   }
 

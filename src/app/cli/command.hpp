@@ -60,6 +60,8 @@ void add_submit_file_command(Commands& commands);
 void add_cat_command(Commands& commands);
 void add_steering_commands(Commands& commands);
 void add_why_command(Commands& commands);
+void add_dashboard_commands(Commands& commands);
+void add_report_command(Commands& commands);
 void add_doc_command(Commands& commands);
 void add_mpi_env_command(Commands& commands);
 void add_job_commands(Commands& commands);

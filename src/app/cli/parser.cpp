@@ -51,22 +51,6 @@ bool takes_value(const Syntax& syntax, const std::string& word) {
   });
 }
 
-// The command of hq's that the words name, if it is one that we lack.
-std::optional<std::string> missing_command(const std::vector<std::string>& words,
-                                           const Syntax& global) {
-  std::string path;
-  for (std::size_t at = 0; at < words.size(); ++at) {
-    if (words[at].starts_with('-')) {
-      if (takes_value(global, words[at])) ++at;
-      continue;
-    }
-    path += (path.empty() ? "" : " ") + words[at];
-    if (path == "dashboard" || path == "journal report") return path;
-    if (path != "journal") break;
-  }
-  return std::nullopt;
-}
-
 // Turns `GROUP ARGUMENT NAME` into `GROUP NAME ARGUMENT`, for the commands that are written so.
 void put_name_first(std::vector<std::string>& words, const Syntax& global,
                     const std::vector<CommandSyntax>& commands) {
@@ -190,13 +174,6 @@ std::expected<std::size_t, ParseExit> parse_command_line(
     const std::vector<CommandSyntax>& commands) {
   const std::string program{split(args.at(0), '/').back()};
   args.erase(args.begin());
-  if (const auto missing = missing_command(args, global)) {
-    return std::unexpected(
-        ParseExit{kUsageError,
-                  fmt::format("Error: Towline does not have `{}` yet\nSee \"What is missing\" in "
-                              "the manual; `{} doc missing` tells where that is.\n",
-                              *missing, program)});
-  }
   put_name_first(args, global, commands);
   const CommandSyntax* chosen = split_off_program(args, global, commands);
   const auto misused = [&](std::string_view what) {
@@ -234,7 +211,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   } catch (const CLI::ParseError& error) {
     return misused(describe(error, root, *chosen_app, chosen));
   }
-  if (!chosen_app->get_subcommands({}).empty()) {
+  if (chosen == nullptr || chosen->is_group) {
     return std::unexpected(ParseExit{kUsageError, root.help()});
   }
   if (const Result<> accepted = accept_all(bindings); !accepted) {

@@ -13,6 +13,7 @@ struct CommandSyntax {
   std::string path;  // A group comes before its commands.
   std::string summary;
   std::string example;
+  bool is_group = false;  // It does nothing by itself.
   Syntax syntax;
 };
 

@@ -299,10 +299,12 @@ Result<pb::Reply::Status> Client::watch(const std::vector<JobId>& jobs, const Wa
 }
 
 void Client::pause(Duration span) {
-  for (const Instant end = io::instant() + span; io::instant() < end;) {
-    node::step_client(io::instant(), uplink_, caller_);
-    transport_->wait(end);
-  }
+  for (const Instant end = io::instant() + span; io::instant() < end;) wait(end);
+}
+
+void Client::wait(Deadline deadline) {
+  node::step_client(io::instant(), uplink_, caller_);
+  transport_->wait(deadline);
 }
 
 Token make_token() { return Token{io::random_number() | 1U}; }

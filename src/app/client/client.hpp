@@ -86,6 +86,8 @@ class Client {
 
   // Keeps the link alive meanwhile.
   void pause(Duration span);
+  // The same, but only until the loop has had something to do.
+  void wait(Deadline deadline);
 
   Result<pb::Reply> call(pb::Request request, Duration patience = kHasty);
   // `on_turn` gets each interim reply, and null at least four times a second.

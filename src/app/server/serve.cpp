@@ -11,6 +11,7 @@
 #include "app/client/wake.hpp"
 #include "app/server/chores.hpp"
 #include "app/server/herald.hpp"
+#include "app/server/metrics.hpp"
 #include "app/server/providers.hpp"
 #include "app/version.hpp"
 #include "host/files/porters.hpp"
@@ -75,10 +76,51 @@ class Caretaker {
   Instant next_round_;
 };
 
+// Takes the readings, and shows them if a port was asked for.
+class Gauges {
+ public:
+  Gauges(io::EventLoop& loop, const core::Server& server, const link::Endpoint& endpoint,
+         io::Fd listener)
+      : loop_(loop), server_(server), endpoint_(endpoint) {
+    if (listener) web_.emplace(loop, std::move(listener), std::bind_front(&Gauges::reply_to, this));
+  }
+
+  void on_synced(Duration took) { syncs_.add(took); }
+  Deadline sweep(Instant now) { return web_ ? web_->sweep(now) : Deadline{}; }
+
+ private:
+  [[nodiscard]] WebReply reply_to(const WebRequest& request) const {
+    if (request.head.path != std::vector<std::string>{"metrics"}) {
+      return {http::kNotFound, "The metrics are at /metrics.\n"};
+    }
+    Readings readings{server_.state(), server_.census(), started_at_, loop_.steps(), syncs_};
+    node::count_lanes(endpoint_, server_, readings.census);
+    return {http::kOk, metrics_text(readings), "text/plain; version=0.0.4; charset=utf-8"};
+  }
+
+  const io::EventLoop& loop_;
+  const core::Server& server_;
+  const link::Endpoint& endpoint_;
+  WallTime started_at_ = io::now().wall;
+  Histogram syncs_;
+  std::optional<WebServer> web_;
+};
+
+Result<io::Fd> listen_for_metrics(const std::optional<WebAddress>& address) {
+  if (!address) return io::Fd{};
+  Result<io::Listener> listener = io::listen_at(address->ip, address->port);
+  if (!listener) {
+    return fail("{}; choose another --metrics-port or --metrics-address", listener.error().message);
+  }
+  io::log(Level::info, "The metrics are at {}/metrics",
+          url_of(WebAddress{address->ip, listener->port}));
+  return std::move(listener->socket);
+}
+
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
                                 host::JournalFile& journal, Caretaker& caretaker, Chores& chores,
                                 Providers& providers, host::Porters& porters, Herald& herald,
-                                Porch& porch) {
+                                Porch& porch, Gauges& gauges) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
@@ -89,15 +131,19 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
     for (core::disk::Job& job : effects.disk) porters.start(std::move(job));
     if (effects.write) {
       io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
-      journal.append(*std::move(effects.write), [&](const Result<>& written) {
-        if (!written) return server.on_write_failed(io::now(), written.error().message);
-        server.on_written(io::now());
-        journal.compact_if_due(server.state().retained_bytes());
-      });
+      journal.append(*std::move(effects.write),
+                     [&, began = io::instant()](const Result<>& written) {
+                       if (!written)
+                         return server.on_write_failed(io::now(), written.error().message);
+                       gauges.on_synced(io::instant() - began);
+                       server.on_written(io::now());
+                       journal.compact_if_due(server.state().retained_bytes());
+                     });
     }
     herald.advertise(transport.endpoint().advertised());
     const Deadline next_round = caretaker.make_round(io::now());
-    transport.wait(earliest({server.next_deadline(), next_round, porch.sweep(io::instant())}));
+    transport.wait(earliest({server.next_deadline(), next_round, porch.sweep(io::instant()),
+                             gauges.sweep(io::instant())}));
   }
 }
 
@@ -109,6 +155,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is a full disk like any other.
   std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, every sbatch would seem to succeed.
   io::raise_open_file_limit();
+  io::Fd metrics_listener = TRY(listen_for_metrics(settings.metrics));
   io::EventLoop loop;
   host::JournalFile journal{loop};
   static std::list<StartedServer> until_exit;
@@ -156,8 +203,9 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
                           server.on_disk_done(io::now(), number, std::move(answer));
                         }};
   Herald herald{loop, started.run.access_file(), started.access()};
+  Gauges gauges{loop, server, transport.endpoint(), std::move(metrics_listener)};
   const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker, chores,
-                                              providers, porters, herald, porch);
+                                              providers, porters, herald, porch, gauges);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "app/http/web_server.hpp"
 #include "core/cards/terms.hpp"
 #include "core/fleet/tuning.hpp"
 #include "core/model/lease.hpp"
@@ -37,6 +38,7 @@ struct ServerSettings {
   std::optional<Duration> sleep_after;
   core::Tuning tuning;
   Duration lease_wait = core::kDefaultLeaseWait;
+  std::optional<WebAddress> metrics;
 };
 
 struct StartedServer {

@@ -15,6 +15,7 @@ Result<std::string_view> parse_topic(std::string_view text) {
   constexpr std::string_view kJobs = "docs/jobs.md";
   constexpr std::string_view kWorkers = "docs/workers.md";
   constexpr std::string_view kAllocations = "docs/allocations.md";
+  constexpr std::string_view kWatching = "docs/watching.md";
   constexpr std::string_view kMissing = "docs/moving-from-hq.md#what-is-missing";
   return parse_choice<std::string_view>(text, {{"job", kJobs},
                                                {"jobs", kJobs},
@@ -37,6 +38,8 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"bad-days", "docs/bad-days.md"},
                                                {"steering", "docs/steering.md"},
                                                {"why", "docs/why.md"},
+                                               {"dashboard", kWatching},
+                                               {"metrics", kWatching},
                                                {"missing", kMissing},
                                                {"installing", "docs/installing.md"},
                                                {"python-api", "docs/python.md"},
@@ -59,9 +62,10 @@ std::string url_of(std::string_view path) {
 class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
-    syntax.option("TOPIC", "TOPIC", page_, parse_topic,
-                  "job, taskarray, resources, retries, steering, why, leases, worker, files, "
-                  "slurm, slurm-cloud, ec2, ec2-setup, mpi, cheatsheet or faq [the first page]");
+    syntax.option(
+        "TOPIC", "TOPIC", page_, parse_topic,
+        "job, taskarray, resources, retries, steering, why, dashboard, leases, worker, "
+        "files, slurm, slurm-cloud, ec2, ec2-setup, mpi, cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 

@@ -130,6 +130,7 @@ void add_journal_commands(Commands& commands) {
   add<Replay<true>>(commands, "journal stream",
                     "Print the server's events so far, and new ones until it is stopped",
                     "journal stream");
+  add_report_command(commands);
   add<Prune>(commands, "journal prune",
              "Drop ended jobs and workers from the journal; a restart then forgets them",
              "journal prune");

@@ -1,8 +1,6 @@
 // The page is made of the declarations that `--help` is made of, so the two cannot disagree.
 #include "app/cli/commands/man_page.hpp"
 
-#include <algorithm>
-
 #include "app/version.hpp"
 
 namespace towline::app {
@@ -72,10 +70,10 @@ std::string man_parameters(const Syntax& syntax) {
   return text;
 }
 
-std::string man_section(const CommandSyntax& command, bool is_group) {
+std::string man_section(const CommandSyntax& command) {
   std::string text =
       fmt::format(".SS {}\n{}\n", for_troff("towline " + command.path), for_troff(command.summary));
-  if (is_group) return text;
+  if (command.is_group) return text;
   text += fmt::format(".PP\nUsage: {}\n", for_troff(man_usage(command)));
   text += man_parameters(command.syntax);
   return text + fmt::format(".PP\nExample: {}\n", for_troff("towline " + command.example));
@@ -102,12 +100,7 @@ Every command takes these, and \fB\-\-help\fR.
 {}.SH COMMANDS
 )",
                                    kVersion, kSummary, man_parameters(global_));
-    for (const CommandSyntax& command : commands_) {
-      const bool is_group = std::ranges::any_of(commands_, [&](const CommandSyntax& other) {
-        return other.path.starts_with(command.path + " ");
-      });
-      page += man_section(command, is_group);
-    }
+    for (const CommandSyntax& command : commands_) page += man_section(command);
     page += ".SH SEE ALSO\n\\fBtowline doc\\fR prints where the manual is.\n";
     context.view.stand_aside();
     context.console.write(page);

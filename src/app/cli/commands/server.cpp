@@ -59,6 +59,10 @@ class ServerStart : public Command {
     syntax.option("--worker-port", "PORT", settings_.worker.port, parse_port,
                   "The port for workers [any free one]");
     interfaces_.declare(syntax);
+    syntax.option("--metrics-port", "PORT", metrics_port_, parse_port,
+                  "Serve metrics for Prometheus at /metrics on this port");
+    syntax.option("--metrics-address", "IP", metrics_ip_, parse_address,
+                  "Where that port is; 0.0.0.0 opens it to the network [127.0.0.1]");
     syntax.option("--journal", "PATH", settings_.journal, parse_path,
                   "Keep the journal here, and resume it if it exists");
     syntax.flag("--resume", settings_.resume, "Resume the last run although it was stopped");
@@ -92,6 +96,8 @@ class ServerStart : public Command {
       settings_.sleep_after =
           TRY(setting("SLEEP_AFTER", parse_timeout)).value_or(kDefaultSleepAfter);
     }
+    if (metrics_ip_ && !metrics_port_) return fail("--metrics-address needs a --metrics-port");
+    if (metrics_port_) settings_.metrics = {metrics_ip_.value_or(kLoopback), *metrics_port_};
     settings_.tuning = TRY(read_tuning());
     std::optional<host::LockFile> keeps_it_asleep;
     if (!is_background_ && has_background_run(context.dir)) {
@@ -115,6 +121,8 @@ class ServerStart : public Command {
  private:
   ServerSettings settings_;
   InterfaceFlags interfaces_;
+  std::optional<std::uint16_t> metrics_port_;
+  std::optional<Ip> metrics_ip_;
   bool is_background_ = false;
   Duration ignored_{};
 };

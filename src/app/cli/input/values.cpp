@@ -5,6 +5,7 @@
 #include "app/client/client.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "io/address.hpp"
 
 namespace towline::app {
 namespace {
@@ -31,6 +32,11 @@ Result<std::uint32_t> parse_count(std::string_view text) {
 
 Result<std::uint16_t> parse_port(std::string_view text) {
   return static_cast<std::uint16_t>(TRY(parse_between(text, 0, UINT16_MAX)));
+}
+
+Result<Ip> parse_address(std::string_view text) {
+  if (const auto ip = io::parse_ip(text)) return *ip;
+  return fail("'{}' is not an IP address, like 127.0.0.1 or ::1", text);
 }
 
 Result<std::int32_t> parse_priority(std::string_view text) {

@@ -10,6 +10,7 @@
 
 #include "base/duration.hpp"
 #include "base/id_set.hpp"
+#include "base/ip.hpp"
 #include "client.pb.h"
 #include "io/system.hpp"
 
@@ -44,6 +45,7 @@ Result<std::string> parse_text(std::string_view text);
 Result<std::string> parse_path(std::string_view text);
 Result<std::uint32_t> parse_count(std::string_view text);
 Result<std::uint16_t> parse_port(std::string_view text);
+Result<Ip> parse_address(std::string_view text);
 Result<std::int32_t> parse_priority(std::string_view text);
 Result<Duration> parse_positive_duration(std::string_view text);
 // Without a unit, 30 could be minutes as well as seconds.

@@ -1,0 +1,73 @@
+"""The web page and the report, after a million tasks."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from lab.browser import Browser
+from report import Row, seconds_for, spread
+from scale import count_tasks
+from testbed import testbed
+
+WORKERS = 1000
+JOBS = 250
+TASKS = 1_000_000
+VIEWS = ("overview", "jobs", "workers")
+# From the start of the navigation until a frame with a chart has been painted.
+AWAIT_CHART = """
+const done = arguments[0];
+const look = () => document.querySelector(".chart path")
+  ? requestAnimationFrame(() => setTimeout(() => done(performance.now())))
+  : setTimeout(look, 2);
+look();
+"""
+
+
+def load_ms(browser: Browser, url: str) -> float:
+    browser.driver.get("about:blank")
+    browser.driver.get(url)
+    return float(browser.driver.execute_async_script(AWAIT_CHART))
+
+
+def watching(program: Path, rounds: int) -> Iterator[Row]:
+    with testbed(program) as bed:
+        for _ in range(JOBS):
+            bed.run("submit", f"--array=1-{TASKS // JOBS}", "true")
+        fleet = [str(program.with_name("bench_fleet")), str(bed.directory), str(WORKERS), "2"]
+        bed.processes.append(subprocess.Popen(fleet))
+        bed.run("job", "wait", "all")
+        if count_tasks(bed, "finished") != TASKS:
+            sys.exit("not every task finished")
+
+        report = bed.directory / "report.html"
+        journal = str(bed.directory / "hq-current/journal")
+        seconds = seconds_for(lambda: bed.run("journal", "report", journal, str(report)))
+        megabytes = report.stat().st_size / 1e6
+        command = bed.command("dashboard", "--web")
+        with (
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server,
+            contextlib.ExitStack() as stack,
+        ):
+            stack.callback(server.terminate)
+            browser = stack.enter_context(contextlib.closing(Browser()))
+            assert server.stdout is not None
+            url = server.stdout.readline().decode().strip()
+            loads = {
+                view: [load_ms(browser, f"{url}#tab={view}") for _ in range(rounds)]
+                for view in VIEWS
+            }
+            report_loads = [load_ms(browser, report.as_uri()) for _ in range(rounds)]
+
+    for view, times in loads.items():
+        yield Row(
+            f"Loading the {view} page, ms",
+            spread(times, ".0f"),
+            "under 1000",
+            statistics.median(times) < 1000,
+        )
+    yield Row("Size of the report, MB", f"{megabytes:.2f}", "under 5", megabytes < 5)
+    yield Row("Writing it, s", f"{seconds:.1f}")
+    yield Row("Loading it, ms", spread(report_loads, ".0f"))
