@@ -6,8 +6,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from lab.browser import Browser
+from lab.chromium import start_chromium
 from report import Row, seconds_for, spread
 from scale import count_tasks
 from testbed import testbed
@@ -26,10 +27,10 @@ look();
 """
 
 
-def load_ms(browser: Browser, url: str) -> float:
-    browser.driver.get("about:blank")
-    browser.driver.get(url)
-    return float(browser.driver.execute_async_script(AWAIT_CHART))
+def load_ms(browser: Any, url: str) -> float:
+    browser.get("about:blank")
+    browser.get(url)
+    return float(browser.execute_async_script(AWAIT_CHART))
 
 
 def watching(program: Path, rounds: int) -> Iterator[Row]:
@@ -52,7 +53,8 @@ def watching(program: Path, rounds: int) -> Iterator[Row]:
             contextlib.ExitStack() as stack,
         ):
             stack.callback(server.terminate)
-            browser = stack.enter_context(contextlib.closing(Browser()))
+            browser = stack.enter_context(start_chromium())
+            browser.set_window_size(1280, 900)
             assert server.stdout is not None
             url = server.stdout.readline().decode().strip()
             loads = {

@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from lab.browser import Browser, why_no_browser
+from lab.browser import Browser
+from lab.chromium import why_no_browser
 from lab.cluster import NO_AWS, Cluster
 from lab.ec2 import Ec2
 from lab.ec2_wire import why_no_botocore

@@ -46,7 +46,9 @@ def test_the_overview_is_live_and_follows_a_resize(staffed, tmux):
 
 
 def test_keys_lead_to_a_tasks_error_and_output(staffed, tmux):
-    script = r"printf '10%%\r99%%\n'; echo no such atom >&2; exit $((HQ_TASK_ID == 7 ? 3 : 0))"
+    script = (
+        r"printf '10%%\r\033[1m99%%\n'; echo no such atom >&2; exit $((HQ_TASK_ID == 7 ? 3 : 0))"
+    )
     staffed.run("submit", "--wait", "--array=1-300", "sh", "-c", script)
     watch(tmux)
     tmux.press("Enter")
@@ -95,11 +97,13 @@ def test_cards_and_queues(cluster, tmux):
     cluster.submit("--name=train", "--gpus=1", "sleep", "1000")
     night = ["--name=night", "--gpus=1", "--window=23:00-07:00", "true"]
     cluster.submit(*night, env=zone_where("12:00", 0))
+    cluster.submit("--resource=gpus/nvidia=2", "true")
     cluster.submit("--array=1-50", "sleep", "1000")
     add_queue(cluster, "slurm", "--name=big")
     watch(tmux)
     tmux.press("4")
     tmux.await_text("task 1@0 (train)", "held", "free", "job 2 (night)", "is shut")
+    tmux.await_text("gpus/nvidia=2")
     tmux.press("Tab")
     tmux.await_text("big", "SLURM", "partition")
 
@@ -167,7 +171,7 @@ def test_it_can_be_left_while_the_server_hangs(served, tmux):
 def test_replay_needs_no_server(staffed, tmux):
     staffed.run("submit", "--wait", "--name=gone", "sh", "-c", "echo last words; false")
     staffed.run("server", "stop")
-    assert "Failed 1" in watch(tmux, "replay", staffed.dir / "001/journal")
+    assert "Failed 1" in watch(tmux, "replay", staffed.dir / "001")
     tmux.press("6", "Enter")
     tmux.await_text("Task 1@0", "where its journal ends", "\n last words\n")
 

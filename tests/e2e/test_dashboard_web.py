@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import socket
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -136,10 +137,8 @@ def test_charts_have_axes_and_values_in_both_schemes(cluster, browser):
     browser.await_text("Tasks on each worker")
     assert "Worker 1 on box" in browser.hover(f"{chart('Tasks on each worker')} path.track")
     browser.click("GPUs")
-    browser.await_text("Day shows the windows")
-    assert "job 1 (train)" in browser.hover("rect.hue1")
-    browser.click("Day")
     browser.await_text("dashed boxes")
+    assert "job 1 (train)" in browser.hover("rect.hue1")
     assert "job 2 (night)\nmay run 23:00-07:00" in browser.hover("rect.window")
 
 
@@ -150,7 +149,7 @@ def test_a_report_accounts_for_each_allocation(served, browser):
         served.start_worker(*flags, cpus=cpus, env={"SLURM_JOB_ID": job})
     served.wait(served.submit("--resource=in72=1", "--cpus=36", "sleep", "1"))
     served.run("server", "stop")
-    url, _ = report(served, journal=served.dir / "001/journal")
+    url, _ = report(served, journal=served.dir)
     browser.open(url, "Core-hours per allocation")
     big, small = browser.rows("Core-hours per allocation")
     assert (small["Allocation"], small["Used"], big["Allocation"]) == ("SLURM 71", "0", "SLURM 72")
@@ -164,6 +163,9 @@ def test_charts_outlast_forgetting_and_pruning(staffed):
     staffed.wait(staffed.submit_script("true", "--array=1-30"))
     staffed.run("job", "forget", "1")
     staffed.run("journal", "prune")
+    pruned = report(staffed)[1]
+    assert (pruned["figures"][0]["value"], len(pruned["sheets"][0]["rows"])) == ("30", 1)
+    assert 0 < max(pruned["charts"]["busy"]["cpus"]) <= 2
     staffed.run("server", "restart")
     for charts in (data(start_dashboard(staffed).url)["charts"], report(staffed)[1]["charts"]):
         assert sum(charts["durations"]["finished"]) == 30
@@ -181,11 +183,34 @@ def test_a_report_of_part_of_a_run(staffed):
 @pytest.mark.parametrize("journal", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_journals_of_earlier_releases_have_charts(cluster, journal):
     found = report(cluster, journal=journal)[1]
-    finished = int(found["figures"][0]["value"])
-    assert 0 < finished <= sum(found["charts"]["durations"]["finished"])
-    assert data(start_dashboard(cluster, "replay", journal).url)["figures"][0]["value"] == str(
-        finished
+    replayed = data(start_dashboard(cluster, "--port=0", "replay", journal).url)
+    assert 0 < int(replayed["figures"][0]["value"]) <= int(found["figures"][0]["value"])
+    assert sum(found["charts"]["busy"]["finished"]) == pytest.approx(
+        int(found["figures"][0]["value"]), abs=0.1
     )
+
+
+def test_a_worker_that_died_with_the_server_is_not_billed_for_the_outage(staffed):
+    staffed.submit("--cpus=2", "sleep", "1000")
+    eventually(lambda: staffed.counts(1) == {"running": 1})
+    staffed.run("journal", "flush")
+    staffed.end_server()
+    staffed.worker.kill()
+    died_at = time.time()
+    staffed.start_server()
+    eventually(
+        lambda: staffed.worker_states() != ["RECONNECTING"] and staffed.counts(1) == {"waiting": 1}
+    )
+    staffed.run("journal", "flush")
+    (lane,) = report(staffed)[1]["charts"]["timeline"]
+    assert lane["joined"] <= lane["left"] <= 1000 * died_at
+
+
+def test_a_report_of_a_damaged_journal_says_so(cluster, browser):
+    stored = bytearray(STORED[0].read_bytes())
+    stored[300:340] = bytes(40)
+    (cluster.work / "damaged").write_bytes(stored)
+    browser.open(report(cluster, journal="damaged")[0], "journal is damaged")
 
 
 def test_the_answer_does_not_grow_with_the_tasks(served):

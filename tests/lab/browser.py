@@ -1,27 +1,7 @@
-"""Debian's Chromium, which can look up no name, and a dashboard for it."""
+"""A browser on a web dashboard."""
 
-import shutil
-
+from lab.chromium import start_chromium
 from lab.cluster import eventually
-
-FLAGS = [
-    "--headless=new",
-    "--no-sandbox",  # It cannot have one as root, and sees only our pages.
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-dev-shm-usage",
-    "--disable-gpu",
-    "--host-resolver-rules=MAP *.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-def why_no_browser() -> str | None:
-    try:
-        import selenium  # noqa: F401
-    except ImportError:
-        return "needs python3-selenium"
-    return None if shutil.which("chromedriver") else "needs chromium and chromium-driver"
 
 
 def start_dashboard(cluster, *args):
@@ -35,16 +15,7 @@ def start_dashboard(cluster, *args):
 
 class Browser:
     def __init__(self) -> None:
-        from selenium import webdriver
-        from selenium.webdriver.chrome.service import Service
-
-        options = webdriver.ChromeOptions()
-        for flag in FLAGS:
-            options.add_argument(flag)
-        options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-        self.driver = webdriver.Chrome(
-            service=Service(shutil.which("chromedriver")), options=options
-        )
+        self.driver = start_chromium()
         self.resize(1280, 900)
 
     def resize(self, width, height):

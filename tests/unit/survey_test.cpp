@@ -50,15 +50,51 @@ TEST(Activity, ShowsTheLastHourFinelyAfterAMonth) {
   EXPECT_GT(std::ranges::count(plot.cpus(), 0.0F), 49min / 32s);
 }
 
-TEST(Forecast, FollowsTheLatestPace) {
-  core::Forecast forecast;
-  EXPECT_FALSE(forecast.time_left(kDawn, 100, 1));
-  WallTime now = kDawn;
-  for (const Duration each : {Duration{1s}, Duration{4s}}) {
-    for (int task = 0; task < 100; ++task) forecast.on_end(now += each, each);
-    EXPECT_EQ(forecast.time_left(now, 99, 1), 100 * each);
+// Runs waves of tasks, and starts the next.
+class Forecast : public testing::Test {
+ protected:
+  void run(int waves, int width, Duration each) {
+    for (int wave = 0; wave < waves; ++wave) {
+      forecast.on_start(now, true);
+      now += each;
+      for (int task = 0; task < width; ++task) forecast.on_end(now, each);
+    }
+    forecast.on_start(now, true);
   }
-  EXPECT_FALSE(forecast.time_left(now + 1min, 0, 1));
+
+  std::optional<Duration> left(Duration later, std::uint64_t waiting, std::uint64_t running) {
+    core::Forecast restored;
+    restored.restore(forecast.saved());
+    return restored.outlook(now + later, waiting, running)
+        .value_or(core::Forecast::Outlook{})
+        .time_left;
+  }
+
+  core::Forecast forecast;
+  WallTime now = kDawn;
+};
+
+TEST_F(Forecast, FollowsTheLatestPace) {
+  EXPECT_FALSE(left(0s, 100, 1));
+  for (const Duration each : {Duration{1s}, Duration{2s}}) {
+    run(100, 1, each);
+    EXPECT_EQ(left(0s, 99, 1), 100 * each);
+  }
+  EXPECT_FALSE(left(5s, 0, 1));
+}
+
+TEST_F(Forecast, TheLastTaskTakesAsLongAsAWave) {
+  run(1, 8, 20s);
+  EXPECT_EQ(left(1s, 0, 1), 19s);
+}
+
+TEST_F(Forecast, QuickTasksSayNothingOfSlowOnes) {
+  run(1, 1, 1ms);
+  EXPECT_FALSE(left(0s, 1000, 4));
+  run(500, 4, 10ms);
+  EXPECT_FALSE(left(10s, 1000, 4));
+  run(1, 4, 512s);
+  EXPECT_EQ(left(0s, 996, 4), 250 * 512s);
 }
 
 TEST(Tenures, JoinTheTasksOfAnArrayAndForgetTheOldest) {
@@ -112,9 +148,9 @@ TEST(Keys, AnEscapeSequenceMayComeInPieces) {
 
 TEST(HttpHead, HasTheQueryAndTheBareHost) {
   const auto head =
-      app::parse_http_head("GET /a/b?x=1&y HTTP/1.1\r\nhOST: [::1]:80\r\n\r\n").value();
+      app::parse_http_head("GET /a/b?x=1%402%4&y HTTP/1.1\r\nhOST: [::1]:80\r\n\r\n").value();
   EXPECT_EQ(head.path, (std::vector<std::string>{"a", "b"}));
-  EXPECT_EQ(head.query, (decltype(head.query){{"x", "1"}, {"y", ""}}));
+  EXPECT_EQ(head.query, (decltype(head.query){{"x", "1@2%4"}, {"y", ""}}));
   EXPECT_EQ(head.host, "::1");
 }
 

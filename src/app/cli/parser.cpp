@@ -75,6 +75,7 @@ void put_name_first(std::vector<std::string>& words, const Syntax& global,
 const CommandSyntax* split_off_program(std::vector<std::string>& words, const Syntax& global,
                                        const std::vector<CommandSyntax>& commands) {
   const CommandSyntax* command = nullptr;
+  std::ptrdiff_t after_name = 0;
   for (std::size_t at = 0; at < words.size(); ++at) {
     const std::string word = words[at];
     const auto here = words.begin() + static_cast<std::ptrdiff_t>(at);
@@ -96,7 +97,12 @@ const CommandSyntax* split_off_program(std::vector<std::string>& words, const Sy
     } else {
       const auto deeper = std::ranges::find(
           commands, command != nullptr ? command->path + " " + word : word, &CommandSyntax::path);
-      if (deeper != commands.end()) command = &*deeper;
+      if (deeper == commands.end()) continue;
+      // The options before it are its own too, as in `dashboard --web replay`.
+      if (command != nullptr && !command->is_group)
+        std::rotate(words.begin() + after_name, here, here + 1);
+      command = &*deeper;
+      after_name = here + 1 - words.begin();
     }
   }
   return command;

@@ -66,7 +66,6 @@ void add_reasons(const Closeup& closeup, bool of_one_task, std::vector<Sheet>& s
   if (closeup.reasons().empty()) return;
   Sheet& sheet = sheets.emplace_back(Sheet{"Why it waits", {{.fit = wrapped}}});
   for (const pb::Reason& reason : closeup.reasons()) {
-    if (reason.kind().empty()) sheet.title = "Why it did not run";
     const bool is_counted = !of_one_task && reason.tasks() > 0;
     sheet.rows.push_back(
         {{{(is_counted ? grouped(reason.tasks()) + (reason.tasks() == 1 ? " task: " : " tasks: ")
@@ -120,6 +119,21 @@ Sheet list_attempts(const pb::TaskInfo& task) {
   return sheet;
 }
 
+std::string without_styles(std::string_view output) {
+  std::string text;
+  for (std::size_t at = 0; at < output.size(); ++at) {
+    const std::size_t end = output.substr(at).starts_with("\x1b[")
+                                ? output.find_first_not_of("0123456789;", at + 2)
+                                : output.size();
+    if (end < output.size() && (output[end] == 'm' || output[end] == 'K')) {
+      at = end;
+    } else {
+      text += output[at];
+    }
+  }
+  return text;
+}
+
 // As a terminal would have left it: a progress bar that redraws itself shows its last state.
 std::string as_it_looked(std::string_view output) {
   constexpr std::size_t kTabWidth = 8;
@@ -141,7 +155,7 @@ std::string as_it_looked(std::string_view output) {
 Sheet show_output(std::string title, const OutputEnd& end) {
   Sheet sheet{std::move(title), {{.fit = verbatim}}, end.if_empty};
   sheet.note = (end.is_cut ? "the end of " : "") + end.place;
-  if (!end.text.empty()) sheet.rows.push_back({{{as_it_looked(end.text)}}});
+  if (!end.text.empty()) sheet.rows.push_back({{{as_it_looked(without_styles(end.text))}}});
   return sheet;
 }
 
@@ -161,6 +175,7 @@ std::vector<Sheet> describe_job(const pb::Panorama& panorama) {
                  {"Tasks", {counts_in_words(info.counts())}},
                  {"Time left", {job.has_time_left() ? pace : ""}},
                  {"Canceled", {info.cancel_reason()}},
+                 {"Aborted", {closeup.why_aborted()}},
                  {"Command", {command_line_of(closeup.spec())}},
                  {"Asks for", {closeup.has_spec() ? cells::request(closeup.spec()) : ""}},
                  {"Submitted", {.time = info.submitted_at()}},
@@ -179,6 +194,7 @@ std::vector<Sheet> describe_task(const pb::Panorama& panorama, const OutputEnds&
                 {{"Job", {closeup.job().info().name()}},
                  {"State", state_cell(task.state())},
                  {"Error", {error_of(task), Tone::bad}},
+                 {"Aborted", {task.state() == pb::ABORTED ? closeup.why_aborted() : ""}},
                  {"Command", {command_line_of(closeup.spec())}},
                  {"Worker", {name_worker(task.worker(), closeup.hosts(0))}},
                  {"Started", {.time = task.started_at()}},

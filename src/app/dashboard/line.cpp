@@ -36,9 +36,10 @@ std::string escape_for(Style style, Look look) {
                      style.is_bold ? ";1" : "", style.is_reversed ? ";7" : "");
 }
 
-std::string_view bar_glyph(Tone tone, Look look) {
-  if (tone == Tone::faint) return look.has_unicode ? "─" : ".";
-  if (tone == Tone::bad && !look.has_colors) return "x";
+std::string_view bar_glyph(const Share& share, Look look) {
+  if (share.is_pale) return look.has_unicode ? "╍" : "=";
+  if (share.tone == Tone::faint) return look.has_unicode ? "─" : ".";
+  if (share.tone == Tone::bad && !look.has_colors) return "x";
   return look.has_unicode ? "━" : "#";
 }
 
@@ -88,7 +89,7 @@ Line& Line::add(Glyphs glyphs, Style style) {
 
 // One failure in a million still gets its cell.
 Line& Line::add_bar(const std::vector<Share>& shares, std::size_t width) {
-  std::vector<Tone> cells;
+  std::vector<Share> cells;
   double sum = 0;
   for (const Share& share : shares) {
     if (share.fraction <= 0) continue;
@@ -97,10 +98,10 @@ Line& Line::add_bar(const std::vector<Share>& shares, std::size_t width) {
         static_cast<std::size_t>(std::lround(std::min(sum, 1.0) * static_cast<double>(width)));
     const bool must_show = share.tone == Tone::bad;
     if (must_show && cells.size() == width) cells.pop_back();
-    cells.resize(std::max(end, cells.size() + (must_show ? 1 : 0)), share.tone);
+    cells.resize(std::max(end, cells.size() + (must_show ? 1 : 0)), share);
   }
-  cells.resize(width, Tone::faint);
-  for (const Tone tone : cells) add(bar_glyph(tone, look_), {tone});
+  cells.resize(width, {Tone::faint});
+  for (const Share& cell : cells) add(bar_glyph(cell, look_), {cell.tone});
   return *this;
 }
 

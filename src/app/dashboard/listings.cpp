@@ -10,6 +10,8 @@
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_wording.hpp"
 #include "base/text.hpp"
+#include "core/cards/fit.hpp"
+#include "core/model/messages.hpp"
 #include "core/model/summaries.hpp"
 
 namespace towline::app {
@@ -35,8 +37,10 @@ Tone tone_of(pb::TaskState state) {
 
 Cell state_cell(const pb::WorkerInfo& worker) {
   const std::string state = in_lower_case(state_of(worker));
-  if (worker.has_departure()) return {state, state.ends_with("lost") ? Tone::bad : Tone::faint};
-  return {state, state == "running" ? Tone::good : Tone::warning};
+  if (worker.has_departure())
+    return {state, core::is_crash(worker.departure()) ? Tone::bad : Tone::faint};
+  const bool is_well = worker.in_contact() && !worker.is_draining() && !is_benched(worker);
+  return {state, is_well ? Tone::good : Tone::warning};
 }
 
 Cell lanes_cell(const pb::WorkerInfo& worker) {
@@ -81,14 +85,15 @@ Cell progress_cell(const pb::TaskCounts& counts) {
   Cell cell{percent(static_cast<double>(core::total(counts) - core::unfinished(counts)), total)};
   for (const pb::TaskState state :
        {pb::FINISHED, pb::FAILED, pb::ABORTED, pb::CANCELED, pb::RUNNING}) {
-    cell.bar.push_back(
-        {tone_of(state), static_cast<double>(core::count_of(counts, state)) / total});
+    cell.bar.push_back({tone_of(state), static_cast<double>(core::count_of(counts, state)) / total,
+                        state == pb::RUNNING});
   }
   return cell;
 }
 
 std::string name_holder(std::uint32_t job, bool is_lease, std::string_view name) {
-  return fmt::format("{} {} ({})", is_lease ? "lease" : "job", job, cells::short_name(name));
+  const std::string holder = fmt::format("{} {}", is_lease ? "lease" : "job", job);
+  return name.empty() ? holder : fmt::format("{} ({})", holder, cells::short_name(name));
 }
 
 Sheet list_jobs(const pb::Panorama& panorama) {
@@ -173,13 +178,14 @@ Sheet list_cards(const pb::Panorama& panorama) {
                {"Model", clipped, 2},
                {"State"},
                {"Memory", left, 1},
-               {"Used by", wrapped, 0, true}},
+               {.heading = "Used by", .fit = wrapped, .names_subject = true}},
               "No worker has a GPU."};
   for (const std::uint32_t count : panorama.census().cards()) sheet.total += count;
   for (const pb::CardInfo& info : panorama.cards()) {
-    const std::string standing{standing_of(info)};
-    Tone tone = standing == "held" ? Tone::busy : Tone::warning;
-    if (standing == "free") tone = Tone::good;
+    const core::CardStanding standing =
+        core::standing_of(info.card(), info.state(), info.has_cordon());
+    Tone tone = standing == core::CardStanding::held ? Tone::busy : Tone::warning;
+    if (standing == core::CardStanding::free) tone = Tone::good;
     const auto used = static_cast<double>(info.state().used());
     const auto memory = static_cast<double>(info.card().memory());
     const std::string gibibytes =
@@ -188,7 +194,7 @@ Sheet list_cards(const pb::Panorama& panorama) {
         {{{info.host()},
           {info.card().name()},
           {info.card().model()},
-          {standing, tone},
+          {std::string{standing_of(info)}, tone},
           memory > 0 ? gauge_cell(used, memory, gibibytes) : Cell{},
           {fmt::format("{}", fmt::join(users_of(info), "\n"))}},
          {info.state().holders().empty() ? 0 : info.state().holders(0).attempt().job()}});
@@ -197,10 +203,13 @@ Sheet list_cards(const pb::Panorama& panorama) {
 }
 
 Sheet list_tenures(const pb::Panorama& panorama) {
-  Sheet sheet{
-      "GPUs",
-      {{"Host", clipped}, {"Card"}, {"Last held by", clipped, 0, true}, {"Since"}, {"Until"}},
-      "No GPU has been used in the last day."};
+  Sheet sheet{"GPUs",
+              {{"Host", clipped},
+               {"Card"},
+               {.heading = "Last held by", .fit = clipped, .names_subject = true},
+               {"Since"},
+               {"Until"}},
+              "No GPU has been used in the last day."};
   for (const pb::Panorama::CardDay& day : panorama.card_days()) {
     const pb::CardTenures& card = day.past();
     if (card.tenures().empty()) continue;
@@ -219,14 +228,18 @@ Sheet list_waiters(const pb::Panorama& panorama) {
   Sheet sheet{"Waiting for a GPU",
               {{"Who", clipped}, {"Tasks", right}, {"Asks for", wrapped}, {"Why", wrapped}},
               "Nobody."};
+  std::uint64_t others = panorama.census().card_waiters();
   for (const pb::Panorama::Waiter& waiter : panorama.waiters()) {
+    others -= std::min(others, waiter.tasks());
+    const std::string terms = describe_terms(waiter.terms());
     sheet.rows.push_back(
         {{{name_holder(waiter.job(), waiter.who().is_lease(), waiter.who().name())},
           {grouped(waiter.tasks())},
-          {describe_terms(waiter.terms())},
+          {waiter.terms().count() > 0 ? terms : std::string{trim(waiter.needs() + "\n" + terms)}},
           {waiter.why()}},
          {waiter.job()}});
   }
+  if (others > 0) sheet.note = "and " + counted(others, "more task");
   return sheet;
 }
 
@@ -262,7 +275,7 @@ Sheet list_queues(const pb::Panorama& panorama) {
 Sheet list_failures(const pb::Panorama& panorama) {
   Sheet sheet{"Recent failures",
               {{"Time"},
-               {"Task", left, 0, true},
+               {.heading = "Task", .names_subject = true},
                {"Job", clipped, 1},
                {"Host", clipped, 2},
                {"Error", clipped}},

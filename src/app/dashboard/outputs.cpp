@@ -69,6 +69,8 @@ OutputEnd read_end(const pb::TaskSpec& spec, const std::string& server_uid, cons
   if (!text) return end;
   end.text = tail(*text, kShownOutputBytes);
   end.is_cut = end.text.size() < text->size();
+  const std::size_t first_line = end.text.find('\n') + 1;
+  if (end.is_cut && first_line < end.text.size() / 2) end.text.erase(0, first_line);
   return end;
 }
 

@@ -36,7 +36,7 @@ std::vector<Figure> figures_of(const pb::Census& census) {
   std::vector<Figure> figures{
       {"Finished", grouped(tasks.finished()), "of " + grouped(core::total(tasks))},
       {"Running", grouped(tasks.running()), grouped(tasks.waiting()) + " waiting"},
-      failed_figure(tasks.failed(), given_up > 0 ? grouped(given_up) + " not run" : ""),
+      failed_figure(tasks.failed(), given_up > 0 ? "and " + grouped(given_up) + " called off" : ""),
       workers_figure(census),
       {"Cpus busy", percent(census.busy_cpus(), census.cpus()),
        fmt::format("{} of {}", rounded(census.busy_cpus()), rounded(census.cpus()))}};
@@ -50,14 +50,14 @@ std::vector<Figure> figures_of(const pb::Census& census) {
 }
 
 std::vector<Sheet> sheets_of(Tab tab, const pb::Panorama& panorama) {
-  const bool is_journal = panorama.census().cards().empty();
   switch (tab) {
     case Tab::jobs:
       return {list_jobs(panorama)};
     case Tab::workers:
       return {list_workers(panorama)};
     case Tab::gpus:
-      return {is_journal ? list_tenures(panorama) : list_cards(panorama), list_waiters(panorama)};
+      return {panorama.is_live() ? list_cards(panorama) : list_tenures(panorama),
+              list_waiters(panorama)};
     case Tab::queues:
       return {list_queues(panorama)};
     case Tab::failures:
@@ -114,15 +114,18 @@ Page report_page(const pb::Panorama& panorama) {
     idle += account.idle_seconds();
     workers += account.workers();
   }
-  const pb::TaskCounts& tasks = panorama.census().tasks();
-  Page page{
-      {{"Finished", grouped(tasks.finished()), "of " + grouped(core::total(tasks)) + " in the run"},
-       failed_figure(tasks.failed(), "in the run"),
-       {"Workers", grouped(workers)},
-       {"Core-hours used", in_hours(used), percent(used, used + idle) + " of all"},
-       {"Core-hours idle", in_hours(idle)}},
-      {list_accounts(panorama), list_jobs(panorama), list_failures(panorama)}};
-  if (!panorama.queues().empty()) page.sheets.push_back(list_queues(panorama));
+  // These count forgotten jobs too.
+  const auto sum = [](const auto& counts) { return std::reduce(counts.begin(), counts.end()); };
+  const pb::Durations& attempts = panorama.charts().durations();
+  Page page{{{"Finished", grouped(sum(attempts.finished())), "tasks in the whole run"},
+             failed_figure(sum(attempts.failed()), "attempts in the whole run"),
+             {"Workers", grouped(workers)},
+             {"Core-hours used", in_hours(used), percent(used, used + idle) + " of all"},
+             {"Core-hours idle", in_hours(idle)}},
+            {list_accounts(panorama)}};
+  for (const Sheet& sheet : {list_jobs(panorama), list_failures(panorama), list_queues(panorama)}) {
+    if (!sheet.rows.empty()) page.sheets.push_back(sheet);
+  }
   for (Sheet& sheet : page.sheets) sheet.keep_rows(SIZE_MAX);
   return page;
 }

@@ -22,6 +22,7 @@ struct Subject {
 struct Share {
   Tone tone{};
   double fraction = 0;
+  bool is_pale = false;
 };
 
 struct Cell {

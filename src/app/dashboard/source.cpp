@@ -63,6 +63,7 @@ class RecordingSource : public Source {
     auto panorama = core::survey(recording_.state, recording_.end, request,
                                  [](WorkerId /*worker*/) { return true; });
     if (!panorama) return std::unexpected(NoPanorama{panorama.error().message});
+    panorama->mutable_census()->set_trouble(recording_.damage);
     return *std::move(panorama);
   }
 
@@ -74,9 +75,14 @@ class RecordingSource : public Source {
   Recording recording_;
 };
 
-// The facts of a snapshot have no time of their own.
+std::string journal_at(const std::string& place) {
+  const host::RunDir run = host::ServerDir{place}.newest_run().value_or(host::RunDir{place});
+  return io::exists(run.journal()) ? run.journal() : place;
+}
+
+// A snapshot without a chronicle does not say when it was made.
 WallTime latest_time_in(const core::State& state) {
-  WallTime latest = state.started_at();
+  WallTime latest = state.chronicle().until;
   for (const auto& [id, job] : state.jobs()) {
     latest = std::max({latest, job.submitted_at, job.last_ended_at});
   }
@@ -94,26 +100,25 @@ Result<std::unique_ptr<Source>> watch_server(io::EventLoop& loop, const host::Se
   return source;
 }
 
-Result<Recording> Recording::read(const std::string& path) {
+Result<Recording> Recording::read(const std::string& place) {
+  const std::string path = journal_at(place);
   Recording recording;
   core::journal::Reader reader;
-  const auto apply = [&](pb::Fact fact) {
-    recording.end = std::max(recording.end, from_unix_ns(fact.time()));
-    recording.state.apply(std::move(fact));
-  };
+  const auto apply = [&](pb::Fact fact) { recording.state.apply(std::move(fact)); };
   TRY(io::read_in_pieces(
       TRY(io::open_file(path, O_RDONLY)), path, [&](std::string_view piece) -> Result<> {
         const Result<> read = reader.add(piece, apply);
         return read ? read : fail("cannot read {}: {}", path, read.error().message);
       }));
-  if (recording.state.server_uid().empty() && recording.end == WallTime{}) {
+  recording.end = latest_time_in(recording.state);
+  if (recording.end == WallTime{}) {
     return fail("{} holds no run; `towline server info` shows where a server's journal is", path);
   }
   if (reader.damaged_bytes() > 0) {
-    io::log(Level::warn, "{} is damaged: what happened in {} is missing", path,
-            counted(reader.damaged_bytes(), "byte"));
+    recording.damage = fmt::format("The journal is damaged in {}, so any figure may be wrong",
+                                   counted(reader.damaged_bytes(), "byte"));
+    io::log(Level::warn, "{}", recording.damage);
   }
-  recording.end = std::max(recording.end, latest_time_in(recording.state));
   return recording;
 }
 

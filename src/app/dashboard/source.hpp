@@ -34,11 +34,12 @@ class Source {
 Result<std::unique_ptr<Source>> watch_server(io::EventLoop& loop, const host::ServerDir& dir);
 
 struct Recording {
-  // Damage is logged, and what lies around it is kept.
-  static Result<Recording> read(const std::string& path);
+  // `place` is a journal, or the directory of a run or a server. What lies around damage is kept.
+  static Result<Recording> read(const std::string& place);
 
   core::State state;
   WallTime end;
+  std::string damage;  // A warning, if there is any.
 };
 
 std::unique_ptr<Source> watch_recording(io::EventLoop& loop, Recording recording);

@@ -203,7 +203,8 @@ class TerminalDashboard {
 
   [[nodiscard]] Line status_line() const {
     Line line{look_};
-    if (outage_) return line.add(" Reconnecting: " + *outage_, {Tone::warning, true});
+    if (outage_)
+      return line.add(" Reconnecting. What is shown may be out of date.", {Tone::warning, true});
     const auto& surveyed = path_.back().surveyed;
     if (!surveyed || !*surveyed) return line;
     const pb::Panorama& panorama = **surveyed;
@@ -214,14 +215,14 @@ class TerminalDashboard {
         fmt::format(
             " Towline run {}, {} in, {}", panorama.server_uid(),
             briefly(panorama.taken_at() - panorama.started_at()),
-            io::format_local(time, source_.is_live() ? "at %T" : "where its journal ends: %F %T")),
+            io::format_local(time, panorama.is_live() ? "at %T" : "where its journal ends: %F %T")),
         {Tone::faint});
   }
 
   [[nodiscard]] Line help_line() const {
     Line line{look_};
     if (prompt_)
-      return line.add(" Go to a job, like 3, or a task, like 3.17: ")
+      return line.add(" Go to a job, like 3, or a task, like 3@17 or 3.17: ")
           .add(*prompt_ + "_", {.is_bold = true});
     const auto offer = [&](bool applies, std::string_view key, std::string_view what) {
       if (applies)
@@ -241,7 +242,10 @@ class TerminalDashboard {
     if (is_over_) return;
     const auto [width, height] = Screen::size();
     Stop& stop = path_.back();
-    stop.viewport.show(lines_of(stop, width), page_height());
+    Body notice{look_, width};
+    if (outage_) notice.add_sheet({.title = "No answer", .if_empty = *outage_});
+    std::ranges::move(lines_of(stop, width), std::back_inserter(notice.lines));
+    stop.viewport.show(std::move(notice.lines), page_height());
     std::vector<std::string> frame = stop.viewport.visible(width);
     frame.insert(frame.begin(), {tabs_line().bytes(width), status_line().bytes(width)});
     frame.push_back(help_line().bytes(width));

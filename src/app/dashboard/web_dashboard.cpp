@@ -119,8 +119,7 @@ class WebDashboard {
       return {panorama.error().is_outage ? http::kBusy : http::kNotFound,
               printable(panorama.error().message)};
     }
-    return {http::kOk,
-            page_data(page_for(route, *panorama, outputs_), *panorama, source_.is_live()),
+    return {http::kOk, page_data(page_for(route, *panorama, outputs_), *panorama),
             "application/json"};
   }
 

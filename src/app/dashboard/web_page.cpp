@@ -34,7 +34,9 @@ Json json_of(const Cell& cell) {
   if (cell.tone != Tone::plain) json["tone"] = kToneNames.at(raw(cell.tone));
   if (cell.time != 0) json["time"] = in_ms(cell.time);
   for (const Share& share : cell.bar) {
-    json["bar"].push_back({{"tone", kToneNames.at(raw(share.tone))}, {"fraction", share.fraction}});
+    json["bar"].push_back({{"tone", kToneNames.at(raw(share.tone))},
+                           {"fraction", share.fraction},
+                           {"isPale", share.is_pale}});
   }
   return json;
 }
@@ -116,9 +118,9 @@ Json json_of(const pb::Panorama::CardDay& day) {
 
 }  // namespace
 
-std::string page_data(const Page& page, const pb::Panorama& panorama, bool is_live) {
+std::string page_data(const Page& page, const pb::Panorama& panorama) {
   Json json{{"run", printable(panorama.server_uid())},
-            {"isLive", is_live},
+            {"isLive", panorama.is_live()},
             {"now", in_ms(panorama.taken_at())},
             {"trouble", printable(panorama.census().trouble())},
             {"charts", json_of(panorama.charts())},

@@ -12,6 +12,17 @@ std::pair<std::string_view, std::string_view> cut_at(char mark, std::string_view
   return {text.substr(0, at), at == std::string_view::npos ? "" : text.substr(at + 1)};
 }
 
+std::string unescaped(std::string_view text) {
+  std::string plain;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto byte =
+        text[at] == '%' && at + 2 < text.size() ? from_hex(text.substr(at + 1, 2)) : std::nullopt;
+    plain += byte.value_or(std::string{text[at]});
+    if (byte) at += 2;
+  }
+  return plain;
+}
+
 std::string_view without_port(std::string_view host) {
   return host.starts_with('[') ? cut_at(']', host.substr(1)).first : cut_at(':', host).first;
 }
@@ -28,7 +39,8 @@ std::optional<HttpHead> parse_http_head(std::string_view bytes) {
   const auto [path, query] = cut_at('?', words[1].substr(1));
   for (const std::string_view part : split(path, '/')) head.path.emplace_back(part);
   for (const std::string_view part : split(query, '&')) {
-    if (!part.empty()) head.query.emplace(cut_at('=', part));
+    const auto [name, value] = cut_at('=', part);
+    if (!name.empty()) head.query.emplace(name, unescaped(value));
   }
   for (const std::string_view line : lines) {
     const auto [name, value] = cut_at(':', line);

@@ -25,9 +25,9 @@ inline constexpr std::string_view kBusy = "503 Service Unavailable";
 
 struct HttpHead {
   std::string method;
-  std::vector<std::string> path;             // The parts between its slashes.
-  std::map<std::string, std::string> query;  // As written: none of our values needs an escape.
-  std::string host;                          // In lower case, without the port and brackets.
+  std::vector<std::string> path;  // The parts between its slashes.
+  std::map<std::string, std::string> query;
+  std::string host;  // In lower case, without the port and brackets.
   std::size_t body_size = 0;
   std::size_t size = 0;  // With the blank line.
 };

@@ -70,7 +70,8 @@ void expose_workers(const pb::Census& census, Exposition& out) {
   out.add_state("reconnecting", census.reconnecting_workers());
   out.add_state("draining", census.draining_workers());
   out.add_state("benched", census.benched_workers());
-  out.add_state("departed", census.departed_workers());
+  out.add_state("stopped", census.departed_workers() - census.lost_workers());
+  out.add_state("lost", census.lost_workers());
   out.begin("cpus", "gauge", "Cpus of the workers, by whether a running task has them.");
   out.add_state("busy", census.busy_cpus());
   out.add_state("idle", std::max(census.cpus() - census.busy_cpus(), 0.0));

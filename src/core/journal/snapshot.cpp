@@ -44,6 +44,8 @@ class SnapshotWriter {
       fact_.mutable_left()->set_worker(raw(worker.id));
       fact_.mutable_left()->set_reason(*worker.departure);
       fact_.mutable_left()->set_is_reclaimed(worker.was_reclaimed);
+      if (worker.gone_at != worker.left_at)
+        fact_.mutable_left()->set_last_seen_at(to_unix_ns(worker.gone_at));
       return emit(worker.left_at);
     }
     if (!worker.dismissed_as) return {};
@@ -114,6 +116,14 @@ class SnapshotWriter {
     if (busy.whole().empty()) return {};
     fact_.mutable_chronicled()->mutable_worker()->set_id(raw(worker.id));
     *fact_.mutable_chronicled()->mutable_worker()->mutable_busy() = std::move(busy);
+    return emit({});
+  }
+
+  Result<> add_forecast(const Job& job) {
+    pb::Forecast forecast = job.forecast.saved();
+    if (forecast.marks().empty()) return {};
+    fact_.mutable_chronicled()->mutable_job()->set_id(raw(job.id));
+    *fact_.mutable_chronicled()->mutable_job()->mutable_forecast() = std::move(forecast);
     return emit({});
   }
 
@@ -212,7 +222,9 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
   for (const auto& [id, record] : state.queues().all()) TRY(writer.add(record, keep));
   for (const auto& [card, cordon] : state.cordons()) TRY(writer.add(cordon));
   for (const auto& [id, job] : state.jobs()) {
-    if (is_kept(job)) TRY(writer.add(job));
+    if (!is_kept(job)) continue;
+    TRY(writer.add(job));
+    TRY(writer.add_forecast(job));
   }
   for (const auto& [id, worker] : state.workers()) TRY(writer.add_guest(worker));
   for (const auto& [token, draft] : state.drafts()) TRY(writer.add_parts(draft, token));

@@ -43,8 +43,7 @@ Activity::Event ending_with(const pb::Outcome& outcome) {
 }  // namespace
 
 void State::note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event event) {
-  worker.load.add(time, job, event);
-  chronicle_.busy.add(time, event);
+  chronicle_.busy.add(time, worker.load.add(time, job, event));
 }
 
 void State::note_holding(WorkerRecord& worker, JobId job, WorkerRecord::Holding& holding,
@@ -67,7 +66,7 @@ void State::note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime sta
   if (holding == nullptr || holding->is_counted) return;
   const WallTime time = place_attempt(worker, started_at, ran_for, time_).from;
   const bool counts_itself = ran_for == 0s;
-  if (job.count(pb::RUNNING) <= (counts_itself ? 1 : 0)) job.forecast.on_lone_start(time);
+  job.forecast.on_start(time, job.count(pb::RUNNING) <= (counts_itself ? 1 : 0));
   note_holding(worker, job.id, *holding, true, time);
 }
 
@@ -147,13 +146,13 @@ void State::note_joining(const WorkerRecord& worker) {
 
 // What it still has is lent to the multi-node tasks of others.
 void State::note_leaving(WorkerRecord& worker) {
-  chronicle_.offered.add(worker.left_at, {.change = -all_cpus_of(worker)});
+  chronicle_.offered.add(worker.gone_at, {.change = -all_cpus_of(worker)});
   while (!worker.load.shares().empty()) {
     const auto [job, cpus] = worker.load.shares().back();
-    note_change(worker, job, worker.left_at, {.change = -static_cast<std::int64_t>(cpus)});
+    note_change(worker, job, worker.gone_at, {.change = -static_cast<std::int64_t>(cpus)});
   }
   for (const pb::Card& card : worker.config.cards()) {
-    chronicle_.tenures.set({worker.config.hostname(), card.name()}, worker.id, {}, worker.left_at);
+    chronicle_.tenures.set({worker.config.hostname(), card.name()}, worker.id, {}, worker.gone_at);
   }
 }
 
@@ -179,6 +178,9 @@ void State::on_occupied(const pb::Fact::Occupied& fact) {
 
 void State::on_chronicled(pb::Chronicled& fact) {
   if (fact.has_run()) chronicle_.restore(fact.run());
+  if (Job* job = fact.has_job() ? find_in(jobs_, JobId{fact.job().id()}) : nullptr) {
+    job->forecast.restore(fact.job().forecast());
+  }
   if (fact.has_card()) chronicle_.tenures.restore(std::move(*fact.mutable_card()));
   if (WorkerRecord* worker = fact.has_worker() ? mention(WorkerId{fact.worker().id()}) : nullptr) {
     worker->load.busy.restore(fact.worker().busy());

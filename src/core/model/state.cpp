@@ -16,6 +16,7 @@ void State::apply(pb::Fact fact) {
 void State::apply(pb::Fact fact, Witness& witness) {
   witness_ = &witness;
   const WallTime time = time_ = from_unix_ns(fact.time());
+  chronicle_.until = std::max(chronicle_.until, time);
   carry_out(std::move(fact), time);
   tell_followers(time);
 }

@@ -171,6 +171,9 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   worker->departure = fact.reason();
   worker->was_reclaimed = fact.is_reclaimed();
   worker->left_at = time;
+  // The charts see its tasks end then too.
+  worker->gone_at = time_ =
+      fact.last_seen_at() != 0 ? std::min(time, from_unix_ns(fact.last_seen_at())) : time;
   worker->loan.reset();
   vacate(*worker);
   std::set<JobId> with_failures;

@@ -42,6 +42,7 @@ struct WorkerRecord {
   pb::WorkerConfig config;
   WallTime joined_at;
   WallTime left_at;
+  WallTime gone_at;  // Earlier than that, if it never came back after a restart.
   std::optional<pb::Departure> departure;
   bool was_reclaimed = false;  // By the provider of its machine.
   std::optional<pb::Departure> dismissed_as;

@@ -14,7 +14,7 @@ void Roster::attach(WorkerId worker, PeerId peer, std::uint64_t epoch) {
   Contact& contact = contacts_.at(worker);
   if (contact.peer) detach(*contact.peer);
   detach(peer);
-  contact = {.peer = peer, .epoch = epoch};
+  contact = {.peer = peer, .was_heard = true, .epoch = epoch};
   workers_by_peer_[peer] = worker;
 }
 

@@ -29,6 +29,7 @@ class Roster {
   struct Contact {
     std::optional<PeerId> peer;
     bool interrupted = false;  // Its link waits for a new connection.
+    bool was_heard = false;    // By this server.
     bool is_draining = false;
     std::uint64_t epoch = 0;
     std::map<JobId, Edition> last_specs;

@@ -44,6 +44,7 @@ Server::Server(Now now, State state, ServerOptions options)
     : state_(std::move(state)),
       options_(std::move(options)),
       fleet_(now.instant, state_, *this, options_.fleet),
+      resumed_from_(state_.chronicle().until),
       started_at_(now.instant),
       last_busy_(now.instant) {
   pb::Fact fact;

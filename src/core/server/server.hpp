@@ -256,6 +256,7 @@ class Server : FleetOwner {
   Agenda<JobId> lease_waits_;
   std::map<Token, Claimant> claimants_;
   Instant explain_leases_at_;
+  WallTime resumed_from_;  // The end of the journal that it found.
   Instant started_at_;
   std::deque<Token> left_unregistered_;
   Deadline dispatch_from_;

@@ -41,6 +41,7 @@ Result<pb::Reply> Server::survey(Now now, const pb::Survey& request) {
   pb::Reply reply;
   pb::Panorama& panorama = *reply.mutable_panorama() = TRY(core::survey(
       state_, now.wall, request, [this](WorkerId worker) { return is_in_contact(worker); }));
+  panorama.set_is_live(true);
   count_soft_state(*panorama.mutable_census());
   for (pb::Panorama::Worker& row : *panorama.mutable_workers()) add_soft_state(now.instant, row);
 
@@ -52,7 +53,12 @@ Result<pb::Reply> Server::survey(Now now, const pb::Survey& request) {
   }
   panorama.mutable_cards()->Swap(cards.mutable_cards());
   for (pb::Panorama::Waiter& waiter : *panorama.mutable_waiters()) {
-    waiter.set_why(answers.waits_for(state_.jobs().at(JobId{waiter.job()})).value_or(""));
+    if (!request.with_card_days()) break;
+    pb::Request::Why question;
+    question.set_job(waiter.job());
+    const auto reasons = TRY(why(now, question)).reasons().reasons();
+    const auto main = std::ranges::max_element(reasons, {}, &pb::Reason::tasks);
+    if (main != reasons.end()) waiter.set_why(main->text());
   }
 
   for (pb::QueueInfo& queue : fleet_.describe_all(now)) {
@@ -69,10 +75,7 @@ Result<pb::Reply> Server::survey(Now now, const pb::Survey& request) {
   if (request.has_task()) question.set_task(request.task());
   const pb::Reply::Reasons reasons = TRY(why(now, question)).reasons();
   *panorama.mutable_closeup()->mutable_reasons() = reasons.reasons();
-  if (!reasons.why_aborted().empty()) {
-    panorama.mutable_closeup()->add_reasons()->set_text("aborted, because " +
-                                                        reasons.why_aborted());
-  }
+  panorama.mutable_closeup()->set_why_aborted(reasons.why_aborted());
   return reply;
 }
 

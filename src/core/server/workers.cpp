@@ -244,8 +244,10 @@ void Server::on_notice(Now now, WorkerId worker, pb::Notice notice) {
 
 // For those who read the journal. It is not worth keeping until a full disk has room.
 void Server::publish(Now now, pb::Fact fact) {
+  if (commits_.trouble()) return;
   fact.set_time(to_unix_ns(now.wall));
-  if (!commits_.trouble()) commits_.record(fact);
+  commits_.record(fact);
+  state_.apply(std::move(fact));  // Only its time counts.
 }
 
 void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
@@ -255,6 +257,7 @@ void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
     left_unregistered_.push_back(Token{leave.token()});
     if (left_unregistered_.size() > kRememberedLeavers) left_unregistered_.pop_front();
   } else if (!worker->departure) {
+    roster_.contacts().at(worker->id).was_heard = true;
     on_report(now, worker->id, std::move(*leave.mutable_report()));
     const bool obeys = leave.reason() == pb::STOPPED;
     remove_worker(now, worker->id,
@@ -275,10 +278,13 @@ void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason, bool 
   const char* how = reason == pb::HEARTBEAT_LOST ? "stayed out of contact" : "is gone";
   note(is_crash(reason) && !is_reclaimed ? Level::warn : Level::info,
        fmt::format("Worker {} {}, leaving {}", raw(worker), how, counted(held, "unfinished task")));
+  pb::Fact fact;
+  const Roster::Contact* contact = find_in(roster_.contacts(), worker);
+  if (contact != nullptr && !contact->was_heard)
+    fact.mutable_left()->set_last_seen_at(to_unix_ns(resumed_from_));
   roster_.remove(worker);
   planner_.remove(worker);
   idle_.erase(worker);
-  pb::Fact fact;
   fact.mutable_left()->set_worker(raw(worker));
   fact.mutable_left()->set_reason(reason);
   fact.mutable_left()->set_is_reclaimed(is_reclaimed);

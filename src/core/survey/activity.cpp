@@ -132,6 +132,10 @@ pb::Plot Activity::plot(const Axis& axis, Period life) const {
   WallTime known_from = life.to;
   for (const Bin& bin : std::views::reverse(is_recent ? recent_ : whole_)) {
     const WallTime start{bin.index * width};
+    if (start > life.to) {
+      level -= static_cast<double>(bin.change);
+      continue;
+    }
     plotter.spread(Period{start + width, known_from}.within(life), level, bin.job);
     // An event can fall on the very end of the life.
     Period lived = Period{start, start + width}.within(life);

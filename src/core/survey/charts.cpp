@@ -17,7 +17,7 @@ constexpr int kOpeningsPerCard = 4;
 constexpr int kEdgesPerOpening = 200;
 
 Period life_of(const WorkerRecord& worker, WallTime now) {
-  return {worker.joined_at, worker.departure ? worker.left_at : now};
+  return {worker.joined_at, worker.departure ? worker.gone_at : now};
 }
 
 double cpus_offered_by(const WorkerRecord& worker) {
@@ -94,7 +94,7 @@ pb::Charts draw_charts(const State& state, WallTime now, Period period, int lane
     lane.set_host(worker->config.hostname());
     lane.set_cpus(cpus_offered_by(*worker));
     lane.set_joined_at(to_unix_ns(worker->joined_at));
-    lane.set_left_at(to_unix_ns(worker->left_at));
+    lane.set_left_at(to_unix_ns(worker->gone_at));
     *lane.mutable_busy() = worker->load.busy.plot(axis, life_of(*worker, now));
   }
   return charts;

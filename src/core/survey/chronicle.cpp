@@ -42,7 +42,7 @@ void begin_tenure(pb::CardTenures& card, const pb::Tenure& holder, WallTime time
 
 }  // namespace
 
-void Workload::add(WallTime time, JobId job, Activity::Event& event) {
+Activity::Event Workload::add(WallTime time, JobId job, Activity::Event event) {
   auto share = std::ranges::find(shares_, job, &std::pair<JobId, Amount>::first);
   if (share == shares_.end()) share = shares_.insert(share, {job, 0});
   event.change = std::max(event.change, -static_cast<std::int64_t>(share->second));
@@ -52,6 +52,7 @@ void Workload::add(WallTime time, JobId job, Activity::Event& event) {
       shares_, {}, [](const auto& each) { return std::pair{each.second, each.first}; });
   event.job = most != shares_.end() ? most->first : job;
   busy.add(time, event);
+  return event;
 }
 
 std::vector<std::uint32_t> Tenures::jobs_on(const Key& card, WorkerId worker) const {
@@ -119,6 +120,7 @@ pb::Chronicled::Run Chronicle::saved() const {
   *saved.mutable_offered() = offered.saved();
   *saved.mutable_durations() = durations();
   saved.mutable_failures()->Assign(failures.begin(), failures.end());
+  saved.set_until(to_unix_ns(until));
   return saved;
 }
 
@@ -133,6 +135,7 @@ void Chronicle::restore(const pb::Chronicled::Run& saved) {
   offered.restore(saved.offered());
   finished = histogram_of(saved.durations().finished());
   failed = histogram_of(saved.durations().failed());
+  until = from_unix_ns(saved.until());
   failures.clear();
   for (const pb::Failure& failure : saved.failures()) add(failure);
 }

@@ -17,8 +17,8 @@ namespace towline::core {
 // One worker's part.
 class Workload {
  public:
-  // Fills in the event's job. It gives back no more than the job has, and says so in the event.
-  void add(WallTime time, JobId job, Activity::Event& event);
+  // Gives the event as it was counted: with its job, and giving back no more than the job has.
+  Activity::Event add(WallTime time, JobId job, Activity::Event event);
 
   // The cpus that each job has.
   [[nodiscard]] const std::vector<std::pair<JobId, Amount>>& shares() const { return shares_; }
@@ -63,6 +63,7 @@ struct Chronicle {
   Histogram failed;
   std::deque<pb::Failure> failures;  // From the oldest.
   Tenures tenures;
+  WallTime until;  // The time of the latest fact.
 };
 
 }  // namespace towline::core

@@ -1,33 +1,46 @@
-// How fast a job's tasks have lately ended, and so when it will. No snapshot keeps this.
+// How fast a job's tasks have lately ended, and so when it will.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "base/time.hpp"
+#include "chronicle.pb.h"
 
 namespace towline::core {
 
 class Forecast {
  public:
-  // Of a task, while no other of the job's runs.
-  void on_lone_start(WallTime time);
+  struct Outlook {
+    double tasks_per_second = 0;
+    std::optional<Duration> time_left;  // None once the last tasks are overdue.
+  };
+
+  // `is_alone` if no other task of the job runs.
+  void on_start(WallTime time, bool is_alone);
   void on_end(WallTime time, Duration ran_for);
 
-  // 0 until a task has ended.
-  [[nodiscard]] double tasks_per_second() const;
-  [[nodiscard]] std::optional<Duration> time_left(WallTime now, std::uint64_t waiting,
-                                                  std::uint64_t running) const;
+  // None unless the tasks that have ended say something about those that run.
+  [[nodiscard]] std::optional<Outlook> outlook(WallTime now, std::uint64_t waiting,
+                                               std::uint64_t running) const;
+
+  [[nodiscard]] pb::Forecast saved() const;
+  void restore(const pb::Forecast& saved);
 
  private:
   struct Mark {
     WallTime time;
     std::uint64_t ended = 0;
+    double seconds = 0;  // That those ran.
   };
 
-  Mark older_;  // The rate is that from here to the latest.
+  [[nodiscard]] double mean_seconds() const;
+  [[nodiscard]] bool has_stalled(WallTime now) const;
+
+  Mark older_;  // The pace is that from here to the latest.
   Mark newer_;
   Mark latest_;
+  WallTime last_start_;
 };
 
 }  // namespace towline::core

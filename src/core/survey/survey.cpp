@@ -1,5 +1,7 @@
 #include "core/survey/survey.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -24,9 +26,11 @@ pb::Panorama::Job row_of(const Job& job, WallTime now) {
   if (job.has_ended()) info.set_ended_at(to_unix_ns(job.last_ended_at));
   row.set_is_lease(job.is_lease());
   if (job.unfinished() == 0 || job.holders.empty()) return row;
-  row.set_tasks_per_second(job.forecast.tasks_per_second());
-  const auto left = job.forecast.time_left(now, info.counts().waiting(), info.counts().running());
-  if (left) row.set_time_left(left->count());
+  if (const auto outlook =
+          job.forecast.outlook(now, info.counts().waiting(), info.counts().running())) {
+    row.set_tasks_per_second(outlook->tasks_per_second);
+    if (outlook->time_left) row.set_time_left(outlook->time_left->count());
+  }
   return row;
 }
 
@@ -79,6 +83,18 @@ void list_workers(const State& state, const IsInContact& is_in_contact, pb::Pano
   }
 }
 
+// Those that it asks for as a resource, and not as cards.
+std::string gpu_needs_of(const Shape& shape, const Shapes& shapes) {
+  std::vector<std::string> needs;
+  for (const Need& need : shape.variants.front().needs) {
+    const std::string_view name = shapes.name_of(need.resource);
+    if (is_gpu_resource(name))
+      needs.push_back(
+          fmt::format("{}={}", name, need.amount > 0 ? format_amount(need.amount) : "all"));
+  }
+  return fmt::format("{}", fmt::join(needs, ", "));
+}
+
 bool needs_gpus(const Shape& shape, const Shapes& shapes) {
   return shape.wants_cards() ||
          std::ranges::any_of(shape.variants.front().needs, [&](const Need& need) {
@@ -98,6 +114,7 @@ void list_waiters(const State& state, pb::Panorama& panorama) {
         row.set_job(raw(key.job));
         *row.mutable_who() = who_is(state.jobs().at(key.job));
         row.set_tasks(row.tasks() + lot->offered);
+        row.set_needs(gpu_needs_of(*line.shape, state.shapes()));
         *row.mutable_terms() = line.shape->terms;
         if (row.terms().has_window()) row.mutable_terms()->mutable_window()->clear_shifts();
       }
@@ -183,6 +200,7 @@ pb::Census take_census(const State& state, const IsInContact& is_in_contact) {
   for (const auto& [id, worker] : state.workers()) {
     if (worker.departure) {
       census.set_departed_workers(census.departed_workers() + 1);
+      if (worker.has_crashed()) census.set_lost_workers(census.lost_workers() + 1);
       continue;
     }
     census.set_workers(census.workers() + 1);

@@ -18,6 +18,8 @@
 namespace towline::app {
 namespace {
 
+constexpr const char* kJournalHelp = "A journal, or a server's directory for that of its last run";
+
 class Dashboard : public Command {
  public:
   void declare(Syntax& syntax) override {
@@ -58,7 +60,7 @@ class Dashboard : public Command {
 
 class DashboardReplay : public Dashboard {
   void declare(Syntax& syntax) override {
-    syntax.argument("FILE", path_, parse_path, "A journal; a server may be writing to it");
+    syntax.argument("FILE", path_, parse_path, kJournalHelp);
     Dashboard::declare(syntax);
   }
 
@@ -80,7 +82,7 @@ bool holds_a_journal(const std::string& path) {
 class JournalReport : public Command {
  public:
   void declare(Syntax& syntax) override {
-    syntax.argument("FILE", journal_, parse_path, "A journal; a server may be writing to it");
+    syntax.argument("FILE", journal_, parse_path, kJournalHelp);
     syntax.argument("OUT", out_, parse_path, "The HTML file to write, or - for stdout");
     syntax.option("--start-time", "TIME", start_, parse_duration,
                   "Begin this long after the run did");
@@ -92,17 +94,18 @@ class JournalReport : public Command {
     if (out_ != "-" && holds_a_journal(out_)) {
       return fail("{} is a journal, and the report would replace it; name another file", out_);
     }
-    const auto [state, end] = TRY(Recording::read(journal_));
+    const auto [state, end, damage] = TRY(Recording::read(journal_));
     const Duration length = end - state.started_at();
     if (start_ > 0s && start_ >= length) {
       return fail("the run in {} lasts {}, which is less than --start-time", journal_,
                   format_roughly(length));
     }
-    const pb::Panorama panorama =
+    pb::Panorama panorama =
         core::survey_for_report(state, end,
                                 {state.started_at() + start_,
                                  state.started_at() + std::min(end_.value_or(length), length)});
-    const std::string html = web_page(page_data(report_page(panorama), panorama, false));
+    panorama.mutable_census()->set_trouble(damage);
+    const std::string html = web_page(page_data(report_page(panorama), panorama));
     context.view.stand_aside();
     if (out_ != "-") return write(html);
     context.console.write(html);
@@ -132,13 +135,13 @@ void add_dashboard_commands(Commands& commands) {
   add<Dashboard>(commands, "dashboard stream", "The same as `dashboard`", "dashboard stream");
   add<DashboardReplay>(commands, "dashboard replay",
                        "Look at the run in a journal file, as it stood at the end",
-                       "dashboard replay ~/.towline/hq-current/journal");
+                       "dashboard replay ~/.towline");
 }
 
 void add_report_command(Commands& commands) {
   add<JournalReport>(commands, "journal report",
                      "Write the charts and core-hours of a run as one HTML file",
-                     "journal report ~/.towline/hq-current/journal report.html");
+                     "journal report ~/.towline report.html");
 }
 
 }  // namespace towline::app

@@ -32,7 +32,8 @@ class Report {
     const { data } = this;
     const [accounts, ...others] = data.sheets.map((sheet) => sheetOf(sheet));
     update(header, [barOf(`Report on run ${data.run}`,
-      html("span", { class: "status faint" }, `${period(data.cardsFrom, data.cardsTo)} ${zoneOf(data.cardsTo)}`))]);
+      html("span", { class: "status faint" }, `${period(data.cardsFrom, data.cardsTo)} ${zoneOf(data.cardsTo)}`)),
+    data.trouble && html("div", { class: "alert bad", role: "alert" }, data.trouble)]);
     update(main, [figuresOf(data), rowOf(data, throughputChart, utilizationChart, durationsChart), accounts,
       workersChart(data, innerWidthOf(1)), cardsChart(data, innerWidthOf(1), data.cardsFrom, data.cardsTo), others]);
   }
@@ -56,12 +57,13 @@ class Dashboard {
   }
 
   static route() {
-    return { tab: "overview", span: "0", ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) };
+    const chosen = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    return { tab: "overview", span: chosen.tab === "gpus" ? "86400" : "0", ...chosen };
   }
 
   static linkTo(changes) {
-    const { tab, span } = Dashboard.route();
-    return `#${new URLSearchParams({ tab, span, ...changes })}`;
+    const { open, ...kept } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    return `#${new URLSearchParams({ ...kept, ...changes })}`;
   }
 
   async ask(route) {

@@ -10,11 +10,11 @@ function figuresOf({ figures }) {
 function meterOf(shares) {
   const [width, height] = [110, 8];
   let end = 0;
-  const parts = shares.filter((share) => share.fraction > 0).map(({ tone, fraction }) => {
+  const parts = shares.filter((share) => share.fraction > 0).map(({ tone, fraction, isPale }) => {
     const length = Math.max(fraction * width, 2);
     const x = Math.min(end, width - 2);
     end = x + length;
-    return svg("rect", { class: tone, x, width: length, height });
+    return svg("rect", { class: tone, x, width: length, height, opacity: isPale && 0.45 });
   });
   return svg("svg", { class: "meter", width, height, "aria-hidden": true }, svg("rect", { class: "track", width, height }), parts);
 }

@@ -2,14 +2,18 @@
 
 const HUES = 8;
 
-function hueOf(job) {
-  return `hue${job % HUES}`;
-}
-
-// `names` is a Map from jobs. With more of them than hues, a legend would mislead.
-function legendOf(names) {
-  const entries = [...names].sort(([one], [other]) => one - other).map(([job, name]) => [hueOf(job), shortened(name, 30)]);
-  return new Set(entries.map(([hue]) => hue)).size === entries.length ? entries : [];
+// `names` is a Map from the jobs in a chart. A job keeps its hue from one chart to the next, unless
+// another has that. With more jobs than hues, a legend would mislead.
+function paletteOf(names) {
+  const jobs = [...names.keys()].sort((one, other) => one - other);
+  const hues = new Map();
+  for (const job of jobs.length <= HUES ? jobs : []) {
+    let hue = job % HUES;
+    while ([...hues.values()].includes(hue)) hue = (hue + 1) % HUES;
+    hues.set(job, hue);
+  }
+  const hueOf = (job) => `hue${hues.get(job) ?? job % HUES}`;
+  return { hueOf, legend: [...hues.keys()].map((job) => [hueOf(job), shortened(names.get(job), 30)]) };
 }
 
 // Gives each row its `y`. Rows bring their `name` and `height`.
@@ -34,7 +38,8 @@ function workersChart({ charts, jobNames }, width) {
   const frame = frameWithRows(width, rows);
   const xOf = frame.timeAxis(charts.from, charts.to);
   const nameOf = (job) => jobNames[job] ?? `job ${job}`;
-  const names = new Map();
+  const jobsSeen = new Set(rows.flatMap(({ busy }) => busy.jobs).filter(Boolean));
+  const { hueOf, legend } = paletteOf(new Map([...jobsSeen].map((job) => [job, nameOf(job)])));
   for (const { y, cpus, joined, left, busy } of rows) {
     const floor = y + height - 6;
     const box = ({ from, to }, y1, y2) => [xOf(from), y1, xOf(to), y2];
@@ -42,7 +47,6 @@ function workersChart({ charts, jobNames }, width) {
     const byHue = new Map();
     for (const column of columns.filter(({ at }) => busy.jobs[at] !== 0)) {
       const job = busy.jobs[column.at];
-      names.set(job, nameOf(job));
       if (!byHue.has(hueOf(job))) byHue.set(hueOf(job), []);
       const share = Math.min(busy.cpus[column.at] / cpus || 0, 1);
       byHue.get(hueOf(job)).push(box(column, floor - Math.max(share * (floor - y), 1), floor));
@@ -66,7 +70,7 @@ function workersChart({ charts, jobNames }, width) {
     };
   };
   const shown = rows.length < charts.workers ? `; ${rows.length} of ${number(charts.workers)} workers` : "";
-  return card({ title, note: `the height is the share of its cpus in use${shown}`, legend: [...legendOf(names), ["bad", "failures"]] },
+  return card({ title, note: `the height is the share of its cpus in use${shown}`, legend: [...legend, ["bad", "failures"]] },
     frame.finish(title, probe));
 }
 
@@ -105,12 +109,11 @@ function cardsChart({ cards, now }, width, from, to) {
   for (const row of rows) row.height = row.levels * LEVEL + 6;
   const frame = frameWithRows(width, rows);
   const xOf = frame.timeAxis(from, to);
-  const names = new Map();
+  for (const row of rows) row.stripes = row.stripes.filter((stripe) => stripe.to >= from && stripe.from <= to);
+  const { hueOf, legend } = paletteOf(new Map(rows.flatMap((row) => row.stripes).map(({ job, who }) => [job, who])));
   for (const row of rows) {
     frame.fill("track", [[frame.left, row.y, frame.right, row.y + row.heldLevels * LEVEL - 2]]);
-    row.stripes = row.stripes.filter((stripe) => stripe.to >= from && stripe.from <= to);
     for (const stripe of row.stripes) {
-      names.set(stripe.job, stripe.who);
       const x = xOf(stripe.from);
       stripe.box = { x, y: row.y + stripe.level * LEVEL, width: Math.max(xOf(stripe.to) - x, 2), height: LEVEL - 2 };
       frame.marks.push(svg("rect", { class: hueOf(stripe.job) + (stripe.isWindow ? " window" : ""), rx: 2, ...stripe.box }));
@@ -123,8 +126,7 @@ function cardsChart({ cards, now }, width, from, to) {
       x >= box.x - 2 && x <= box.x + box.width + 2 && y >= box.y && y <= box.y + LEVEL));
     return stripe && { box: stripe.box, lines: [row.name, swatch(hueOf(stripe.job), stripe.who), ...stripe.lines] };
   };
-  const hasWindows = (some) => some.some((day) => day.openings.some(({ edges }) => edges.length > 0));
-  const note = hasWindows(days) ? "dashed boxes are the windows in which a job may run" : hasWindows(cards) && "Day shows the windows too";
-  return card({ title, note, legend: legendOf(names) }, frame.finish(title, probe));
+  const note = days.some((day) => day.openings.length > 0) && "dashed boxes are the windows in which a job may run";
+  return card({ title, note, legend }, frame.finish(title, probe));
 }
 

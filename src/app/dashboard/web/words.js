@@ -14,7 +14,8 @@ function shortNumber(value) {
 }
 
 function percent(part, whole) {
-  return `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`;
+  const share = whole > 0 ? Math.min((100 * part) / whole, 100) : 0;
+  return share > 0 && share < 1 ? "<1%" : `${Math.floor(share)}%`;
 }
 
 function duration(span) {
