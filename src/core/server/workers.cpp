@@ -257,7 +257,10 @@ void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
     left_unregistered_.push_back(Token{leave.token()});
     if (left_unregistered_.size() > kRememberedLeavers) left_unregistered_.pop_front();
   } else if (!worker->departure) {
-    roster_.contacts().at(worker->id).was_heard = true;
+    // Otherwise this is its keeper, which tells of a death that may be long past.
+    if (!is_crash(leave.reason()) || !leave.report().progress().empty()) {
+      roster_.contacts().at(worker->id).was_heard = true;
+    }
     on_report(now, worker->id, std::move(*leave.mutable_report()));
     const bool obeys = leave.reason() == pb::STOPPED;
     remove_worker(now, worker->id,
