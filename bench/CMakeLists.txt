@@ -4,6 +4,9 @@ target_link_libraries(bench_fleet PRIVATE towline_app)
 add_executable(bench_pack pack.cpp)
 target_link_libraries(bench_pack PRIVATE towline_core towline_io)
 
+add_executable(bench_spawn spawn.cpp)
+target_link_libraries(bench_spawn PRIVATE Threads::Threads)
+
 add_executable(bench_link link.cpp)
 target_compile_options(bench_link PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(bench_link PRIVATE towline::link)

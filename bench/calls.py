@@ -2,18 +2,14 @@
 
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from alone import measure_alone
 from report import Row, seconds_for, spread
 
 CORES = len(os.sched_getaffinity(0))
-# The peers look for other addresses, and would report their use.
-ALONE = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "AWS_EC2_METADATA_DISABLED": "true"}
 TARGETS = {"Ray": 2, "Dask": 10, "HyperQueue": 100}
 
 
@@ -81,23 +77,13 @@ CONTENDERS = {
 }
 
 
-def measure(name: str, build: Path) -> float:
-    with tempfile.TemporaryDirectory(dir=build) as directory:
-        env = os.environ | QUIET | {"PYTHONPATH": str(build / "python")}
-        command = [*ALONE, sys.executable, str(Path(__file__).absolute()), name]
-        result = subprocess.run(command, env=env, cwd=directory, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"{name} failed:\n{result.stderr}")
-    return float(result.stdout.split()[-1])
-
-
 def python_calls(program: Path, rounds: int) -> Iterator[Row]:
     rates: dict[str, list[float]] = {name: [] for name in CONTENDERS}
     order = list(CONTENDERS)
     for _ in range(max(1, rounds // 2)):
         order = order[1:] + order[:1]
         for name in order:
-            rates[name].append(measure(name, program.parent.parent))
+            rates[name].append(measure_alone(program.parent.parent, "calls.py", name))
     for name, each in rates.items():
         yield Row(f"{name}, empty calls per second", spread(each, ".0f"))
     for name, target in TARGETS.items():

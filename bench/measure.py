@@ -2,65 +2,32 @@
 
 import argparse
 import json
-import os
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from calls import python_calls
 from lanes import lanes
 from leases import leases
 from mpi import mpi
+from overhead import array_dispatch, graph_dispatch, idle
 from packing import packing
 from report import Row, seconds_for, spread
 from scale import large_cluster, large_graph, overloaded_cluster
-from testbed import testbed
+from starting import chain, one_submit, short_sleeps, spawn_rate
+from testbed import resident_bytes_of, testbed
 from watching import watching
-
-
-def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
-    slots = len(os.sched_getaffinity(0))
-    array = f"--array=1-{tasks}"
-    lines = b"x\n" * tasks
-    xargs = ["xargs", f"-P{slots}", "-n1", "/bin/true"]
-    with testbed(program) as bed:
-        bed.add_worker(slots)
-        contenders: dict[str, Callable[[], object]] = {
-            "xargs": lambda: subprocess.run(xargs, input=lines, check=True),
-            "submit": lambda: bed.run(
-                "submit", "--wait", array, "--stdout=none", "--stderr=none", "/bin/true"
-            ),
-            "run": lambda: bed.run("run", array, "/bin/true"),
-        }
-        rates: dict[str, list[float]] = {name: [] for name in contenders}
-        order = list(contenders)
-        for _ in range(rounds):
-            order = order[1:] + order[:1]
-            for name in order:
-                rates[name].append(tasks / seconds_for(contenders[name]))
-        states = bed.run("job", "list", "--all").split()[1::2]
-        if states != ["FINISHED"] * (2 * rounds):
-            sys.exit(f"not every task succeeded: {states}")
-
-    yield Row(f"`xargs -P{slots}`, tasks per second", spread(rates["xargs"], ".0f"))
-    for name in ("submit", "run"):
-        ratios = [ours / peer for ours, peer in zip(rates[name], rates["xargs"], strict=True)]
-        is_met = statistics.median(ratios) >= 0.9
-        yield Row(
-            f"`towline {name}`, as a ratio to `xargs`", spread(ratios, ".2f"), "0.9 or more", is_met
-        )
 
 
 def waiting_array(program: Path) -> Iterator[Row]:
     with testbed(program) as bed:
         bed.run("submit", "true")
-        before = bed.server_bytes()
+        before = resident_bytes_of(bed.server)
         bed.run("submit", "--array=1-10000000", "true")
         bed.run("job", "list")
-        added = (bed.server_bytes() - before) / 1e6
+        added = (resident_bytes_of(bed.server) - before) / 1e6
     yield Row(
         "Server memory added by 10 million waiting tasks, MB",
         f"{added:.2f}",
@@ -126,6 +93,12 @@ def main() -> int:
 
     measurements = {
         "spawn": spawn_rate(args.program, args.tasks, args.rounds),
+        "sleeps": short_sleeps(args.program, args.rounds),
+        "chain": chain(args.program, args.rounds),
+        "submit": one_submit(args.program, args.rounds),
+        "dispatch": array_dispatch(args.program),
+        "graph-dispatch": graph_dispatch(args.program),
+        "idle": idle(args.program, args.seconds),
         "array": waiting_array(args.program),
         "failover": failover(args.program, args.rounds),
         "key": wrong_key(args.program, args.rounds),

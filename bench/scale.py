@@ -43,10 +43,7 @@ def count_tasks(bed: Testbed, state: str) -> int:
 def large_cluster(program: Path, seconds: float, task_seconds: int) -> Iterator[Row]:
     with testbed(program) as bed:
         submit_shapes(bed)
-        settings = [str(bed.directory), str(WORKERS), str(task_seconds)]
-        # It stands for other machines, which would take no time from the command.
-        fleet = subprocess.Popen(["nice", str(program.with_name("bench_fleet")), *settings])
-        bed.processes.append(fleet)
+        fleet = bed.add_fleet(WORKERS, task_seconds)
         list_jobs = [*bed.command()[:2], "job", "list"]
         times: list[float] = []
         start = time.monotonic()

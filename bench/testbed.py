@@ -1,9 +1,9 @@
 """A server and its workers on loopback, for the length of a measurement."""
 
 import contextlib
-import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,8 +13,15 @@ class Testbed:
         self.program = program
         self.directory = directory
         self.processes: list[subprocess.Popen[bytes]] = []
+        self.start_server()
+
+    def start_server(self) -> None:
         self.server = self.spawn("server", "start", "--host=127.0.0.1")
         self.run("server", "wait")
+
+    def crash_server(self) -> None:
+        self.server.kill()
+        self.server.wait()
 
     def command(self, *args: str) -> list[str]:
         return [str(self.program), f"--server-dir={self.directory}", "--output-mode=quiet", *args]
@@ -36,13 +43,34 @@ class Testbed:
         self.run("worker", "wait", str(connected + 1))
         return worker
 
+    def add_fleet(self, workers: int, task_seconds: int) -> subprocess.Popen[bytes]:
+        """It stands for other machines, which would take no time from this one."""
+        fleet = [self.program.with_name("bench_fleet"), self.directory, workers, task_seconds]
+        self.processes.append(subprocess.Popen(["nice", *map(str, fleet)]))
+        return self.processes[-1]
+
     def server_peak_bytes(self) -> int:
         status = Path(f"/proc/{self.server.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
-    def server_bytes(self) -> int:
-        resident_pages = Path(f"/proc/{self.server.pid}/statm").read_text().split()[1]
-        return int(resident_pages) * os.sysconf("SC_PAGE_SIZE")
+
+def tree_of(pid: int) -> Iterator[Path]:
+    yield Path(f"/proc/{pid}")
+    for children in Path(f"/proc/{pid}").glob("task/*/children"):
+        for child in children.read_text().split():
+            yield from tree_of(int(child))
+
+
+def resident_bytes_of(process: subprocess.Popen[bytes]) -> int:
+    """With its descendants. A page that several processes share counts in part for each."""
+    sums = ((each / "smaps_rollup").read_text() for each in tree_of(process.pid))
+    return sum(1024 * int(each.split("Pss:")[1].split()[0]) for each in sums)
+
+
+def cpu_seconds_of(process: subprocess.Popen[bytes]) -> float:
+    """With its descendants, and threads that have ended."""
+    clocks = ((~int(each.name) << 3) | 2 for each in tree_of(process.pid))  # clock_getcpuclockid()
+    return sum(map(time.clock_gettime, clocks))
 
 
 @contextlib.contextmanager

@@ -37,8 +37,7 @@ def watching(program: Path, rounds: int) -> Iterator[Row]:
     with testbed(program) as bed:
         for _ in range(JOBS):
             bed.run("submit", f"--array=1-{TASKS // JOBS}", "true")
-        fleet = [str(program.with_name("bench_fleet")), str(bed.directory), str(WORKERS), "2"]
-        bed.processes.append(subprocess.Popen(fleet))
+        bed.add_fleet(WORKERS, 2)
         bed.run("job", "wait", "all")
         if count_tasks(bed, "finished") != TASKS:
             sys.exit("not every task finished")
