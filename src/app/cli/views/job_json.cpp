@@ -113,6 +113,7 @@ Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& sp
   if (info.state() == pb::FAILED || info.state() == pb::FINISHED) {
     fields["finished_at"] = time(info.ended_at());
   }
+  if (info.instance() > 0) fields["instance"] = info.instance();
   add_accounts(fields, info);
   const auto paths = job.paths_of(info, spec);
   if (!paths || info.state() == pb::ABORTED) return fields;

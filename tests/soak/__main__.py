@@ -1,0 +1,131 @@
+"""Runs work of every kind under faults, and checks the promises of docs/failures.md."""
+
+import argparse
+import contextlib
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+from lab.hosts import Lab
+
+from soak.campaigns import CAMPAIGNS
+from soak.checker import Violation, check_flat, require
+from soak.faults import Mischief
+from soak.site import VETERAN, Site
+
+FAULT_INTERVAL = 1.5
+HEALING_SECONDS = 120
+
+
+class User(threading.Thread):
+    """Repeats a campaign. The ledger of a round that goes wrong is kept."""
+
+    def __init__(self, site, campaign, seed):
+        super().__init__(daemon=True)
+        self.site, self.campaign, self.dice = site, campaign, random.Random(seed)
+        self.goes_on, self.tasks, self.error = True, 0, None
+        self.start()
+
+    def run(self):
+        while self.goes_on or self.tasks == 0:
+            self.ledger = (
+                self.site.cluster.work / f"{self.campaign.__name__}-{next(self.site.numbers)}"
+            )
+            self.ledger.mkdir()
+            try:
+                self.tasks += self.campaign(self.site, self.ledger, self.dice)
+            except Exception as error:
+                self.error = f"{self.ledger.name}: {error!r}"
+                return
+            if self.site.is_closed:
+                return
+            shutil.rmtree(self.ledger)
+            time.sleep(0.3)
+
+
+def look_after(mischief, users):
+    time.sleep(0.05)
+    mischief.tend()
+    for user in users:
+        require(user.error is None, user.error)
+
+
+def torment(site, mischief, users, seconds):
+    """Gives the memory in the last two quarters, in which the server is not killed."""
+    samples = {(name, quarter): [] for name in ("the server", "a worker") for quarter in (2, 3)}
+    start = next_fault = time.monotonic()
+    while (quarter := int(4 * (time.monotonic() - start) / seconds)) < 4:
+        look_after(mischief, users)
+        if time.monotonic() < next_fault:
+            continue
+        next_fault += mischief.dice.uniform(0, 2 * FAULT_INTERVAL)
+        mischief.strike(spares_server=quarter >= 2)
+        for name, process in (("the server", site.server), ("a worker", site.workers[VETERAN])):
+            if quarter >= 2 and process.poll() is None:
+                samples[name, quarter].append(site.megabytes_of(process))
+    return samples
+
+
+def wind_down(site, mischief, users):
+    for user in users:
+        user.goes_on = False
+    deadline = time.monotonic() + HEALING_SECONDS
+    while (busy := [user.ledger.name for user in users if user.is_alive()]) or mischief.in_force:
+        if time.monotonic() > deadline:
+            raise Violation(f"{busy} are stuck:\n{site.run('why').stdout}")
+        look_after(mischief, users)
+    look_after(mischief, users)
+    jobs = [job["name"] for job in site.persist("job", "list", "--all")]
+    strays = [name for name in jobs if name.startswith(("array", "graph", "stream", "staged"))]
+    require(not strays, f"submits that failed have made jobs: {strays}")
+    site.persist("server", "stop")
+    deadline = time.monotonic() + HEALING_SECONDS
+    while left := site.survivors():
+        require(time.monotonic() < deadline, f"these processes are left: {left}")
+        time.sleep(0.2)
+
+
+def soak(base, seconds, seed):
+    with Lab(hosts=3, rails=2) as lab, contextlib.closing(Site(base, lab)) as site:
+        dice = random.Random(seed)
+        users = [User(site, campaign, dice.random()) for campaign in CAMPAIGNS]
+        mischief = Mischief(site, dice)
+        samples = torment(site, mischief, users, seconds)
+        wind_down(site, mischief, users)
+    tasks = Counter()
+    for user in users:
+        tasks[user.campaign.__name__.replace("_", " ")] += user.tasks
+    for noun, counts in (("faults", mischief.counts), ("tasks", tasks)):
+        parts = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
+        print(f"{counts.total()} {noun}: {parts}")
+    for name in ("the server", "a worker"):
+        earlier, later = (statistics.median(samples[name, quarter]) for quarter in (2, 3))
+        print(f"Memory of {name} in the last two quarters: {earlier:.1f} and {later:.1f} MB")
+        check_flat(name, earlier, later)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
+    args = parser.parse_args()
+    if args.minutes < 1:
+        parser.error("--minutes must be 1 or more")
+    base = Path(tempfile.mkdtemp(prefix="soak-"))
+    print(f"Seed {args.seed}, in {base}", flush=True)
+    try:
+        soak(base, 60 * args.minutes, args.seed)
+    except Violation as violation:
+        sys.exit(f"A promise is broken: {violation}\nThe logs and ledgers are kept.")
+    shutil.rmtree(base)
+    print("All promises held.")
+
+
+if __name__ == "__main__":
+    main()

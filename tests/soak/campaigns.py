@@ -1,0 +1,111 @@
+"""Each does one round of a kind of work, checks it, and gives the number of its tasks."""
+
+import json
+from pathlib import Path
+
+from soak.checker import check_job, check_ran, parse_log, require
+
+WITNESS = str(Path(__file__).with_name("witness"))
+STUBBORN = ("--crash-limit=unlimited",)
+SILENT = ("--stdout=none", "--stderr=none")
+CALLS = """
+import subprocess, sys, towline
+def call(number):
+    return int(subprocess.check_output([*sys.argv[2:], str(number)]).split()[0])
+with towline.Executor(name=sys.argv[1], resources={"near": 1}, crash_limit=1000) as executor:
+    print([executor.job_id, *executor.map(call, range(30))])
+"""
+
+
+def log_in(ledger):
+    return parse_log((ledger / "log").read_text())
+
+
+def run_job(site, ledger, ids, command, deps=None):
+    """Gives its id, and the instance that has each task's result."""
+    job = site.persist(*command)["id"]
+    site.persist("job", "wait", job)
+    tasks = site.persist("task", "list", job)[str(job)]
+    results = {task["id"]: task.get("instance", 0) for task in tasks if task["state"] == "finished"}
+    require(len(tasks) == len(ids), f"job {job} has {len(tasks)} tasks")
+    check_job(log_in(ledger), ids, results, site.killed, deps)
+    site.persist("job", "forget", job)
+    return job, results
+
+
+def submit(ledger, ids, *rest):
+    return ["submit", f"--name={ledger.name}", f"--array={ids[0]}-{ids[-1]}", *STUBBORN, *rest]
+
+
+def array(site, ledger, dice):
+    ids = range(dice.randint(20, 120))
+    return len(run_job(site, ledger, ids, submit(ledger, ids, *SILENT, WITNESS, ledger))[1])
+
+
+def graph(site, ledger, dice):
+    ids = range(40)
+    deps = {task: dice.sample(range(task), min(task // 8, 2)) for task in ids}
+    settings = f'command = ["{WITNESS}", "{ledger}"]\ncrash_limit = "unlimited"\n'
+    settings += 'stdout = "none"\nstderr = "none"\n'
+    tasks = (f"[[task]]\nid = {task}\ndeps = {deps[task]}\n{settings}" for task in ids)
+    (ledger / "job.toml").write_text(f'name = "{ledger.name}"\n' + "".join(tasks))
+    return len(run_job(site, ledger, ids, ["job", "submit-file", ledger / "job.toml"], deps)[1])
+
+
+def streams(site, ledger, dice):
+    ids, logs = range(dice.randint(10, 40)), ledger / "streams"
+    job, results = run_job(
+        site, ledger, ids, submit(ledger, ids, f"--stream={logs}", WITNESS, ledger)
+    )
+    found = {each["id"]: each["stdout"] for each in site.persist("output-log", logs, "export", job)}
+    require(
+        found == {task: f"{task} {results[task]}\n" for task in ids}, f"the streams hold {found}"
+    )
+    return len(ids)
+
+
+def staged_files(site, ledger, dice):
+    ids, folder = range(8), ledger.relative_to(site.cluster.work)
+    data = dice.randbytes(dice.randint(1, 3 << 20))
+    (ledger / "in").write_bytes(data)
+    flags = ["--resource=distant=1", f"--input={folder}/in", f"--output={folder}/out-%{{TASK_ID}}"]
+    script = f"({WITNESS} {ledger} && cat {folder}/in) >{folder}/out-$HQ_TASK_ID"
+    _, results = run_job(
+        site, ledger, ids, submit(ledger, ids, *flags, *SILENT, "sh", "-c", script)
+    )
+    for task in ids:
+        expected = f"{task} {results[task]}\n".encode() + data
+        require(
+            (ledger / f"out-{task}").read_bytes() == expected, f"output {task} is not the result's"
+        )
+    return len(ids)
+
+
+def lease(site, ledger, dice):
+    """Its lock is the card's. It may be refused while the server is away, or lose its worker."""
+    number = dice.randrange(100)
+    script = f"exec {WITNESS} {ledger} {number} {site.cluster.base}/$CUDA_VISIBLE_DEVICES"
+    holder = site.workers["gpus"].name
+    result = site.run("lease", "run", "--wait=forever", "sh", "-c", script)
+    if not (ledger / "log").exists():
+        require(result.returncode != 0, "a lease succeeded without running")
+        return 0
+    require(result.returncode == 0 or holder in site.killed, f"a lease was cut short: {result}")
+    check_ran(log_in(ledger), [number] if result.returncode == 0 else [])
+    return 1
+
+
+def python_calls(site, ledger, dice):
+    result = site.python("-c", CALLS, ledger.name, WITNESS, ledger)
+    if result.returncode != 0 and not (ledger / "log").exists():
+        return 0  # It found no server to start with.
+    require(result.returncode == 0, f"the executor failed: {result.stderr}")
+    job, *values = json.loads(result.stdout)
+    require(values == list(range(30)), f"the calls gave {values}")
+    check_ran(log_in(ledger), range(30))
+    site.persist("job", "wait", job)
+    site.persist("job", "forget", job)
+    return len(values)
+
+
+CAMPAIGNS = [array, graph, streams, staged_files, python_calls, lease, lease, lease]
