@@ -34,7 +34,8 @@ function(towline_install_share data manual)
   install(DIRECTORY ${share}/ DESTINATION ${data} ${ARGN})
   install(DIRECTORY packaging/systemd DESTINATION ${data}/towline ${ARGN})
   install(FILES README.md DESTINATION ${manual} ${ARGN})
-  install(DIRECTORY docs DESTINATION ${manual} ${ARGN})
+  install(DIRECTORY docs examples DESTINATION ${manual} USE_SOURCE_PERMISSIONS ${ARGN}
+    REGEX "/(job-[0-9]+|server|__pycache__)$" EXCLUDE)
 endfunction()
 
 install(TARGETS towline COMPONENT program)

@@ -65,6 +65,7 @@ def unshare_symbols(path: Path) -> None:
     """
     dynamic_symbols, unique, plain = 11, 10, 1
     elf = bytearray(path.read_bytes())
+    # e_shoff, e_shentsize and e_shnum; sh_type, sh_offset, sh_size and sh_entsize; st_info.
     table, entry_size, entries = struct.unpack_from("<Q10xHH", elf, 40)
     for header in range(table, table + entry_size * entries, entry_size):
         kind, start, size, step = struct.unpack_from("<4xI16xQQ16xQ", elf, header)
@@ -134,12 +135,25 @@ class Bundler:
                 sys.exit(f"Error: {package.name} comes without the text of its licence.")
             for source in filter(Path.is_dir, sources):
                 shutil.copytree(source, directory / package.name, dirs_exist_ok=True)
-            if package.licence.startswith("GPL-3.0"):  # GCC's have only their exception to it.
-                gpl = self.packages["ld_impl_linux-64"].directory / "info/licenses/COPYING3"
-                shutil.copyfile(gpl, directory / package.name / gpl.name)
+            self.complete_licence(package, directory / package.name)
             about = json.loads((package.directory / "info/about.json").read_text())
             index += f"{package.name} {package.version}: {package.licence}, {about['home']}\n"
         (directory / "README").write_text(index)
+
+    def complete_licence(self, package: Package, directory: Path) -> None:
+        if package.licence.startswith("GPL-3.0"):  # GCC's have only their exception to it.
+            gpl = self.packages["ld_impl_linux-64"].directory / "info/licenses/COPYING3"
+            shutil.copyfile(gpl, directory / gpl.name)
+        if package.licence.startswith("LGPL"):  # It names the exact source, and has the patches.
+            shutil.copytree(package.directory / "info/recipe", directory / "recipe")
+        if package.name == "pugixml":  # The text is only at the end of its header.
+            header = (package.directory / "include/pugixml.hpp").read_text()
+            (directory / "LICENSE").write_text(header[header.rindex("/**") :])
+        texts = (
+            each.read_text(errors="replace") for each in directory.rglob("*") if each.is_file()
+        )
+        if not any(re.search("warrant", text, re.IGNORECASE) for text in texts):
+            sys.exit(f"Error: what {package.name} comes with is not the text of a licence.")
 
 
 def make_wheel(wheel: Path, bundler: Bundler, output: Path) -> Path:

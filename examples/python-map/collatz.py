@@ -21,6 +21,8 @@ def longest(numbers: range) -> int:
 
 if __name__ == "__main__":
     limit = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+    if limit < 2:
+        sys.exit("LIMIT must be 2 or more")
     blocks = [range(start, min(start + BLOCK, limit)) for start in range(1, limit, BLOCK)]
     with towline.Executor(name="collatz", time_limit=60) as executor:
         winner = max(executor.map(longest, blocks, progress=True), key=steps)

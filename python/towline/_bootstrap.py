@@ -2,16 +2,20 @@
 
 import os
 import sys
+from pathlib import Path
 
 
 def bootstrap(module: str, function: str) -> str:
     """It checks the version before any import, since pickled code suits only its own."""
     major, minor = sys.version_info[:2]
     complaint = f"this worker has Python %d.%d, but the function needs {major}.{minor}"
+    # As after `pip install --target`, which the worker's Python knows nothing of.
+    fallback = [each for each in import_path() if each == str(Path(__file__).parents[1])]
     return (
         "import sys; v = sys.version_info[:2]; "
         f"v == ({major}, {minor}) or sys.exit('{complaint}; install that there' % v); "
         "sys.path.sort(key=lambda each: not each); "  # The working directory must shadow nothing.
+        f"sys.path += {fallback[:1]!a}; "
         f"from {module} import {function}; {function}()"
     )
 

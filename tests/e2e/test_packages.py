@@ -109,6 +109,7 @@ def test_both_carry_the_licences_of_their_libraries(unpacked, wheel):
     for licences in (unpacked / "share/doc/towline/licenses", in_wheel):
         assert "Apache License" in (licences / "openssl/LICENSE.txt").read_text()
         assert "GENERAL PUBLIC LICENSE" in (licences / "libstdcxx/COPYING3").read_text()
+        assert "Permission is hereby granted" in (licences / "pugixml/LICENSE").read_text()
         assert "nlohmann_json" in (licences / "README").read_text()
 
 

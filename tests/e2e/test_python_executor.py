@@ -16,6 +16,7 @@ import pytest
 from lab.cluster import PROGRAM, eventually, is_alive
 from lab.distant import start_distant_worker
 from lab.gpus import Gpus
+from lab.python import import_paths
 from towline import BrokenExecutor, CallFailed, Executor
 
 PATIENCE = 60
@@ -378,3 +379,19 @@ def test_a_killed_program_leaves_nothing_behind(served):
     eventually(lambda: not list(served.work.iterdir()))
     assert served.counts(1) == {"canceled": 1}
     assert not served.json("job", "list", "--all")[0]["is_open"]
+
+
+def test_the_package_may_be_found_only_through_sys_path(cluster):
+    del cluster.env["PYTHONPATH"]
+    cluster.start_server()
+    cluster.start_worker()
+    package, libraries = import_paths()
+    script = f"""
+import sys
+sys.path.insert(0, {package!r})
+import towline
+from towline.executor.options import Options, Settings
+assert Settings.__annotations__ == Options.__annotations__
+print(towline.Executor().submit(abs, -3).result())"""
+    cluster.env["PYTHONPATH"] = libraries
+    assert cluster.run("-c", script, program=sys.executable).stdout == "3\n"

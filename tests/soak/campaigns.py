@@ -1,6 +1,5 @@
 """Each does one round of a kind of work, checks it, and gives the number of its tasks."""
 
-import json
 from pathlib import Path
 
 from soak.checker import check_job, check_ran, parse_log, require
@@ -10,10 +9,12 @@ STUBBORN = ("--crash-limit=unlimited",)
 SILENT = ("--stdout=none", "--stderr=none")
 CALLS = """
 import subprocess, sys, towline
+witness = sys.argv[2:]
 def call(number):
-    return int(subprocess.check_output([*sys.argv[2:], str(number)]).split()[0])
+    return int(subprocess.check_output([*witness, str(number)]).split()[0])
 with towline.Executor(name=sys.argv[1], resources={"near": 1}, crash_limit=1000) as executor:
-    print([executor.job_id, *executor.map(call, range(30))])
+    print(executor.job_id, flush=True)
+    print(*executor.map(call, range(30)))
 """
 
 
@@ -97,10 +98,10 @@ def lease(site, ledger, dice):
 
 def python_calls(site, ledger, dice):
     result = site.python("-c", CALLS, ledger.name, WITNESS, ledger)
-    if result.returncode != 0 and not (ledger / "log").exists():
-        return 0  # It found no server to start with.
+    if not result.stdout and "TowlineError" in result.stderr:
+        return 0  # The server was away, or its disk full.
     require(result.returncode == 0, f"the executor failed: {result.stderr}")
-    job, *values = json.loads(result.stdout)
+    job, *values = map(int, result.stdout.split())
     require(values == list(range(30)), f"the calls gave {values}")
     check_ran(log_in(ledger), range(30))
     site.persist("job", "wait", job)

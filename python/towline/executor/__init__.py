@@ -11,15 +11,18 @@ from concurrent.futures import Future
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._program import AnyPath, server_dir_or_default
 from .._progress import ProgressBar
 from ..validation import check_whole
 from .calls import BrokenExecutor, CallFailed
-from .options import Options
+from .options import Options, Settings
 from .packing import Pickled
 from .session import Session
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["BrokenExecutor", "CallFailed", "Executor"]
 
@@ -45,7 +48,7 @@ class Executor(concurrent.futures.Executor):
         max_workers: int | None = None,
         python: AnyPath = sys.executable,
         cwd: AnyPath = ".",
-        **options: Any,
+        **options: "Unpack[Settings]",
     ) -> None:
         if isinstance(server_dir, int):
             raise TypeError(f"the first argument is a directory; write max_workers={server_dir}")
@@ -66,7 +69,7 @@ class Executor(concurrent.futures.Executor):
         """For `towline why`, `job stats` and the like."""
         return self._session.job
 
-    def options(self, **options: Any) -> "Executor":
+    def options(self, **options: "Unpack[Settings]") -> "Executor":
         """The same executor, with other settings for the calls that are made through the result.
 
         They are cpus, gpus, resources, mem, time_limit, time_request, priority, retries,

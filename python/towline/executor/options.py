@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypedDict
 
 from .. import _native
 from .._bootstrap import bootstrap
@@ -14,6 +14,22 @@ from ..ffi.protocol import Amount, ResourceRequest
 from ..validation import check_seconds, check_whole
 
 Seconds = float | timedelta
+
+
+class Settings(TypedDict, total=False):
+    """The fields of Options, as keywords that a type checker knows."""
+
+    cpus: Amount
+    gpus: int
+    resources: Mapping[str, Amount] | None
+    mem: float | str | None
+    time_limit: Seconds | None
+    time_request: Seconds | None
+    priority: int
+    retries: int
+    retry_delay: Seconds | None
+    retry_mem_factor: float | None
+    crash_limit: int | str | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -62,10 +62,10 @@ std::string url_of(std::string_view path) {
 class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
-    syntax.option(
-        "TOPIC", "TOPIC", page_, parse_topic,
-        "job, taskarray, resources, retries, steering, why, dashboard, leases, worker, "
-        "files, slurm, slurm-cloud, ec2, ec2-setup, mpi, cheatsheet or faq [the first page]");
+    syntax.option("TOPIC", "TOPIC", page_, parse_topic,
+                  "job, taskarray, resources, retries, steering, why, dashboard, leases, worker, "
+                  "files, slurm, slurm-cloud, ec2, ec2-setup, mpi, python, installing, cheatsheet "
+                  "or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 
