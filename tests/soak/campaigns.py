@@ -85,7 +85,7 @@ def staged_files(site, ledger, dice):
 def lease(site, ledger, dice):
     """Its lock is the card's. It may be refused while the server is away, or lose its worker."""
     number = dice.randrange(100)
-    script = f"exec {WITNESS} {ledger} {number} {site.cluster.base}/$CUDA_VISIBLE_DEVICES"
+    script = f"echo $TOWLINE_LEASE_ID; exec {WITNESS} {ledger} {number} {site.cluster.base}/$CUDA_VISIBLE_DEVICES"
     holder = site.workers["gpus"].name
     result = site.run("lease", "run", "--wait=forever", "sh", "-c", script)
     if not (ledger / "log").exists():
@@ -93,6 +93,8 @@ def lease(site, ledger, dice):
         return 0
     require(result.returncode == 0 or holder in site.killed, f"a lease was cut short: {result}")
     check_ran(log_in(ledger), [number] if result.returncode == 0 else [])
+    site.persist("job", "wait", result.stdout.split()[0])
+    site.persist("job", "forget", result.stdout.split()[0])
     return 1
 
 

@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t kWindowBytes = 512 * limits::kKiB;
 constexpr std::size_t kExitedBytes = 16 * limits::kMiB;
 constexpr Duration kParkAfter = 500ms;
+// A message for each short task would cost all three processes more than the task does.
+constexpr Duration kLongestGathering = 5ms;
 constexpr std::size_t kBytesPerMessage = 256 * limits::kKiB;
 
 std::size_t weight_of(const pb::Piece& piece) { return piece.data().size() + 128; }
@@ -71,6 +73,7 @@ void Relay::push(const Attempt& attempt, Stream& stream, pb::Piece::Kind kind, s
   piece.set_kind(kind);
   piece.set_data(std::move(data));
   stream.weight += weight_of(piece);
+  gathered_ += weight_of(piece);
   unsent_.insert(attempt);
 }
 
@@ -104,8 +107,14 @@ void Relay::rewind(Instant now, std::optional<JobId> job) {
   }
 }
 
-std::optional<pb::Output> Relay::take_unsent() {
-  if (unsent_.empty()) return std::nullopt;
+std::optional<pb::Output> Relay::take_unsent(Instant now, bool has_backlog) {
+  if (unsent_.empty()) {
+    send_at_.reset();
+    gathered_ = 0;
+    return std::nullopt;
+  }
+  send_at_ = send_at_.value_or(now + kLongestGathering);
+  if (has_backlog && now < *send_at_ && gathered_ < kBytesPerMessage) return std::nullopt;
   pb::Output output;
   for (std::size_t bytes = 0; !unsent_.empty() && bytes < kBytesPerMessage;) {
     Stream& stream = streams_.at(*unsent_.begin());

@@ -28,7 +28,8 @@ class Relay {
 
   // Sends again what has no receipt, of one job or of all.
   void rewind(Instant now, std::optional<JobId> job);
-  std::optional<pb::Output> take_unsent();
+  // To be called until it gives none. While more tasks are queued, it lets some output gather.
+  std::optional<pb::Output> take_unsent(Instant now, bool has_backlog);
 
   std::vector<pb::Progress> take_results() { return std::exchange(results_, {}); }
   std::vector<Attempt> take_resumed() { return std::exchange(resumed_, {}); }
@@ -36,7 +37,7 @@ class Relay {
 
   // An attempt whose result has waited so long that the server should use its cpus for other jobs.
   std::optional<Attempt> take_parked(Instant now) { return park_at_.take_due(now); }
-  [[nodiscard]] Deadline next_deadline() const { return park_at_.next(); }
+  [[nodiscard]] Deadline next_deadline() const { return earliest({park_at_.next(), send_at_}); }
   // The jobs that have so much output waiting that no more of their tasks should start.
   [[nodiscard]] std::set<JobId> full_jobs() const;
 
@@ -56,6 +57,8 @@ class Relay {
 
   std::map<Attempt, Stream> streams_;
   std::set<Attempt> unsent_;
+  Deadline send_at_;
+  std::size_t gathered_ = 0;                     // Since all was last sent.
   std::map<JobId, std::size_t> exited_weights_;  // Of the streams that have a result.
   Agenda<Attempt> park_at_;
   std::vector<pb::Progress> results_;

@@ -353,7 +353,7 @@ void Worker::send_news(Instant now) {
     effects_.send.emplace_back().mutable_renew()->set_stamp(stamp_of(now));
     renew_at_ = now + std::min(Duration{config_.heartbeat()}, lease_of(config_) / 4);
   }
-  while (auto output = relay_.take_unsent()) {
+  while (auto output = relay_.take_unsent(now, pool_.has_backlog())) {
     *effects_.send.emplace_back().mutable_output() = *std::move(output);
   }
   if (std::exchange(told_obstacle_, obstacle_) != obstacle_) {
