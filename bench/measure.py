@@ -94,7 +94,7 @@ def main() -> int:
     measurements = {
         "spawn": spawn_rate(args.program, args.tasks, args.rounds),
         "sleeps": short_sleeps(args.program, args.rounds),
-        "chain": chain(args.program, args.rounds),
+        "chain": chain(args.program, max(1, args.rounds // 5)),
         "submit": one_submit(args.program, args.rounds),
         "dispatch": array_dispatch(args.program),
         "graph-dispatch": graph_dispatch(args.program),
