@@ -6,9 +6,9 @@ import pytest
 from lab.cluster import ROOT
 
 PURE_HEADERS = """algorithm array bit bitset charconv chrono cmath compare cstddef cstdint cstring
-    deque expected functional initializer_list iterator limits list map memory optional ranges set
-    span string string_view tuple type_traits utility variant vector fmt/format.h fmt/ranges.h
-    zlib.h"""
+    deque expected functional initializer_list iterator limits list map memory numeric optional
+    ranges set span string string_view tuple type_traits utility variant vector fmt/format.h
+    fmt/ranges.h zlib.h"""
 IMPURE_NAMES = re.compile(r"_clock::|fmt::print|random_device|unordered_|[^>:\w]::[a-z]\w*\(")
 
 

@@ -85,7 +85,8 @@ def staged_files(site, ledger, dice):
 def lease(site, ledger, dice):
     """Its lock is the card's. It may be refused while the server is away, or lose its worker."""
     number = dice.randrange(100)
-    script = f"echo $TOWLINE_LEASE_ID; exec {WITNESS} {ledger} {number} {site.cluster.base}/$CUDA_VISIBLE_DEVICES"
+    lock = f"{site.cluster.base}/$CUDA_VISIBLE_DEVICES"
+    script = f"echo $TOWLINE_LEASE_ID; exec {WITNESS} {ledger} {number} {lock}"
     holder = site.workers["gpus"].name
     result = site.run("lease", "run", "--wait=forever", "sh", "-c", script)
     if not (ledger / "log").exists():
