@@ -18,6 +18,7 @@ Answers step_client(Instant now, Uplink& uplink, core::Caller& caller) {
       answers.interim.push_back(std::move(reply));
     } else if (reply.has_error()) {
       answers.final = std::unexpected(Error{reply.error()});
+      answers.blames_disk = reply.blames_disk();
     } else {
       answers.final = std::move(reply);
     }

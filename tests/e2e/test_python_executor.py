@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import gc
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -395,3 +396,17 @@ assert Settings.__annotations__ == Options.__annotations__
 print(towline.Executor().submit(abs, -3).result())"""
     cluster.env["PYTHONPATH"] = libraries
     assert cluster.run("-c", script, program=sys.executable).stdout == "3\n"
+
+
+def test_calls_wait_while_the_servers_disk_is_full(staffed):
+    _, most = resource.prlimit(staffed.server.pid, resource.RLIMIT_FSIZE)
+    with Executor(staffed.dir, cwd=staffed.work) as executor:
+        full = (staffed.journal().stat().st_size + 5, most)
+        resource.prlimit(staffed.server.pid, resource.RLIMIT_FSIZE, full)
+        futures = [executor.submit(abs, -1)]
+        eventually(lambda: staffed.json("server", "info")["journal_trouble"])
+        futures.append(executor.submit(abs, -2))
+        assert not concurrent.futures.wait(futures, timeout=1).done
+        resource.prlimit(staffed.server.pid, resource.RLIMIT_FSIZE, (most, most))
+        assert [future.result(PATIENCE) for future in futures] == [1, 2]
+    assert staffed.counts(executor.job_id) == {"finished": 2}

@@ -111,8 +111,9 @@ TEST(Tenures, JoinTheTasksOfAnArrayAndForgetTheOldest) {
   const auto& known = tenures.cards().at(card).tenures();
   ASSERT_EQ(known.size(), 1);
   EXPECT_EQ(Duration{known[0].until() - known[0].since()}, 99s);
-  for (std::uint32_t job = 2; job <= limits::kTenuresPerCard + 1; ++job)
+  for (std::uint32_t job = 2; job <= limits::kTenuresPerCard + 1; ++job) {
     hold(job, kDawn + (job * 1h));
+  }
   EXPECT_EQ(known.size(), limits::kTenuresPerCard);
   EXPECT_EQ(known[0].job(), 2);
 }

@@ -99,8 +99,9 @@ const CommandSyntax* split_off_program(std::vector<std::string>& words, const Sy
           commands, command != nullptr ? command->path + " " + word : word, &CommandSyntax::path);
       if (deeper == commands.end()) continue;
       // The options before it are its own too, as in `dashboard --web replay`.
-      if (command != nullptr && !command->is_group)
+      if (command != nullptr && !command->is_group) {
         std::rotate(words.begin() + after_name, here, here + 1);
+      }
       command = &*deeper;
       after_name = here + 1 - words.begin();
     }

@@ -81,8 +81,8 @@ class Client {
   // It is asked at least four times a second, and its error ends the call or the watch.
   void heed(std::function<Result<>()> interruption) { interruption_ = std::move(interruption); }
 
-  // From now on, every request sits out an outage as a watch does.
-  void be_patient() { least_patience_ = kPatient; }
+  // From now on, every request sits out an outage as a watch does, and a full disk.
+  void be_patient() { is_patient_ = true; }
 
   // Keeps the link alive meanwhile.
   void pause(Duration span);
@@ -110,7 +110,7 @@ class Client {
   node::Uplink uplink_;
   core::Caller caller_;
   std::function<Result<>()> interruption_;
-  Duration least_patience_{};
+  bool is_patient_ = false;
 };
 
 Token make_token();

@@ -33,8 +33,9 @@ class Grid {
       Slot slot{at, sheet.columns[at].heading.size()};
       for (const Sheet::Row& row : sheet.rows) {
         const std::size_t bar = row.cells[at].bar.empty() ? 0 : kBarWidth + 1;
-        for (const Glyphs& line : paragraphs_of(row, at))
+        for (const Glyphs& line : paragraphs_of(row, at)) {
           slot.width = std::max(slot.width, bar + line.width());
+        }
       }
       slots_.push_back(slot);
     }
@@ -159,7 +160,7 @@ std::string sparkline(const std::vector<double>& values, double top, Look look) 
   constexpr std::size_t kBlockBytes = kBlocks.size() / kMarks.size();
   std::string text;
   for (const double value : values) {
-    if (!(value > 0 && top > 0)) {
+    if (!std::isfinite(value / top) || value / top <= 0) {
       text += ' ';
       continue;
     }
@@ -178,8 +179,9 @@ void Body::add_figures(const std::vector<Figure>& figures) {
   for (const Figure& figure : figures) {
     const std::string note = figure.note.empty() ? "" : " (" + figure.note + ")";
     const std::size_t needed = figure.label.size() + figure.value.size() + note.size() + 4;
-    if (line.width() > 0 && line.width() + needed > width)
+    if (line.width() > 0 && line.width() + needed > width) {
       lines.push_back({std::exchange(line, Line{look})});
+    }
     line.add(line.width() > 0 ? "   " : " ")
         .add(figure.label)
         .add(" ")
@@ -230,8 +232,9 @@ void Body::add_sheet(const Sheet& sheet) {
   if (headings) lines.push_back({grid.headings()});
   for (const Sheet::Row& row : sheet.rows) {
     Subject opens = row.opens;
-    for (Line& line : grid.lines_of(row))
+    for (Line& line : grid.lines_of(row)) {
       lines.push_back({std::move(line), std::exchange(opens, {}), headings});
+    }
   }
 }
 

@@ -37,8 +37,9 @@ Tone tone_of(pb::TaskState state) {
 
 Cell state_cell(const pb::WorkerInfo& worker) {
   const std::string state = in_lower_case(state_of(worker));
-  if (worker.has_departure())
+  if (worker.has_departure()) {
     return {state, core::is_crash(worker.departure()) ? Tone::bad : Tone::faint};
+  }
   const bool is_well = worker.in_contact() && !worker.is_draining() && !is_benched(worker);
   return {state, is_well ? Tone::good : Tone::warning};
 }
@@ -258,8 +259,9 @@ Sheet list_queues(const pb::Panorama& panorama) {
     const pb::QueueInfo& info = row.info();
     std::string status = info.queue().is_paused() ? "it is paused" : "";
     if (!info.status().empty()) status = "it " + info.status();
-    if (info.is_in_trouble() && !status.contains(info.last_error()))
+    if (info.is_in_trouble() && !status.contains(info.last_error())) {
       status += "\n" + info.last_error();
+    }
     sheet.rows.push_back({{{std::to_string(info.queue().id())},
                            {info.queue().spec().name()},
                            {pb::WorkerConfig::Manager_Name(info.queue().spec().manager())},

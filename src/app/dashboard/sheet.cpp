@@ -9,8 +9,9 @@ namespace towline::app {
 
 void Sheet::tidy() {
   for (auto at = std::ssize(columns) - 1; at > 0; --at) {
-    if (!std::ranges::all_of(rows, [&](const Row& row) { return row.cells.at(at).is_empty(); }))
+    if (!std::ranges::all_of(rows, [&](const Row& row) { return row.cells.at(at).is_empty(); })) {
       continue;
+    }
     columns.erase(columns.begin() + at);
     for (Row& row : rows) row.cells.erase(row.cells.begin() + at);
   }

@@ -123,8 +123,9 @@ class TerminalDashboard {
 
   void on_prompt_key(Key key, std::string& text) {
     const auto letter = static_cast<char>(key);
-    if (std::string_view{"0123456789.@"}.contains(letter) && text.size() < kLongestPrompt)
+    if (std::string_view{"0123456789.@"}.contains(letter) && text.size() < kLongestPrompt) {
       text += letter;
+    }
     if (key == Key::backspace && !text.empty()) text.pop_back();
     const Result<Subject> subject = parse_subject(text);
     if (key == Key::enter && subject) open(*subject);
@@ -169,8 +170,9 @@ class TerminalDashboard {
   // glance.
   std::vector<BodyLine> lines_of(const Stop& stop, std::size_t width) {
     if (!stop.surveyed) return {};
-    if (!*stop.surveyed)
+    if (!*stop.surveyed) {
       return {{Line{look_}.add(" " + stop.surveyed->error().message, {Tone::bad})}};
+    }
     const pb::Panorama& panorama = **stop.surveyed;
     Page page = page_for(stop.route, panorama, outputs_);
     std::vector<BodyLine> lines = lay_out(page, panorama, width, true);
@@ -203,13 +205,15 @@ class TerminalDashboard {
 
   [[nodiscard]] Line status_line() const {
     Line line{look_};
-    if (outage_)
+    if (outage_) {
       return line.add(" Reconnecting. What is shown may be out of date.", {Tone::warning, true});
+    }
     const auto& surveyed = path_.back().surveyed;
     if (!surveyed || !*surveyed) return line;
     const pb::Panorama& panorama = **surveyed;
-    if (!panorama.census().trouble().empty())
+    if (!panorama.census().trouble().empty()) {
       return line.add(" " + panorama.census().trouble(), {Tone::bad, true});
+    }
     const WallTime time = from_unix_ns(panorama.taken_at());
     return line.add(
         fmt::format(
@@ -221,12 +225,14 @@ class TerminalDashboard {
 
   [[nodiscard]] Line help_line() const {
     Line line{look_};
-    if (prompt_)
+    if (prompt_) {
       return line.add(" Go to a job, like 3, or a task, like 3@17 or 3.17: ")
           .add(*prompt_ + "_", {.is_bold = true});
+    }
     const auto offer = [&](bool applies, std::string_view key, std::string_view what) {
-      if (applies)
+      if (applies) {
         line.add(" ").add(key, {.is_bold = true}).add(fmt::format(" {} ", what), {Tone::faint});
+      }
     };
     const Viewport& viewport = path_.back().viewport;
     offer(true, look_.has_unicode ? "↑↓" : "j/k", viewport.has_more_below() ? "more" : "move");

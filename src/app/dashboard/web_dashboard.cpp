@@ -49,8 +49,9 @@ struct Inquiry {
 Result<Inquiry> parse_inquiry(const WebRequest& request) {
   Inquiry inquiry{request.id};
   for (std::size_t at = 0; at < kTabNames.size(); ++at) {
-    if (in_lower_case(kTabNames.at(at)) == value_in(request.head, "tab"))
+    if (in_lower_case(kTabNames.at(at)) == value_in(request.head, "tab")) {
       inquiry.route.tab = static_cast<Tab>(at);
+    }
   }
   const std::string_view subject = value_in(request.head, "open");
   if (!subject.empty()) inquiry.route.subject = TRY(parse_subject(subject));
@@ -104,12 +105,14 @@ class WebDashboard {
       return WebReply{http::kOk, web_page(), "text/html; charset=utf-8",
                       "X-Frame-Options: DENY\r\n"};
     }
-    if (path != std::vector<std::string>{"data"})
+    if (path != std::vector<std::string>{"data"}) {
       return WebReply{http::kNotFound, "No such page.\n"};
+    }
     Result<Inquiry> inquiry = parse_inquiry(request);
     if (!inquiry) return WebReply{http::kNotFound, printable(inquiry.error().message)};
-    if (inquiries_.size() >= limits::kVisitors)
+    if (inquiries_.size() >= limits::kVisitors) {
       return WebReply{http::kBusy, "too many are watching"};
+    }
     inquiries_.push_back(*std::move(inquiry));
     return std::nullopt;
   }

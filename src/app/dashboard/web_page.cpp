@@ -24,8 +24,9 @@ std::int64_t in_ms(std::int64_t ns) { return Duration{ns} / 1ms; }
 
 Json json_of(const google::protobuf::RepeatedField<float>& values) {
   Json list = Json::array();
-  for (const double value : values)
+  for (const double value : values) {
     list.push_back(value == 0 ? Json(0) : Json(std::round(value * 100) / 100));
+  }
   return list;
 }
 
@@ -54,9 +55,10 @@ Json json_of(const Sheet& sheet) {
   for (const auto& [cells, opens] : sheet.rows) {
     Json& row = json["rows"].emplace_back();
     for (const Cell& cell : cells) row["cells"].push_back(json_of(cell));
-    if (opens.job != 0)
+    if (opens.job != 0) {
       row["opens"] =
           std::to_string(opens.job) + (opens.task ? fmt::format(".{}", *opens.task) : "");
+    }
   }
   return json;
 }
@@ -79,8 +81,9 @@ Json json_of(const pb::Charts& charts) {
        {{"finished", charts.durations().finished()}, {"failed", charts.durations().failed()}}},
       {"workers", charts.workers()},
       {"timeline", Json::array()}};
-  for (const Duration bound : Histogram::kBounds)
+  for (const Duration bound : Histogram::kBounds) {
     json["durations"]["bounds"].push_back(1000 * to_seconds(bound));
+  }
   for (const pb::Charts::Lane& lane : charts.timeline()) {
     json["timeline"].push_back({{"worker", lane.worker()},
                                 {"host", printable(lane.host())},
@@ -135,8 +138,9 @@ std::string page_data(const Page& page, const pb::Panorama& panorama) {
                                {"tone", kToneNames.at(raw(figure.tone))}});
   }
   for (const Sheet& sheet : page.sheets) json["sheets"].push_back(json_of(sheet));
-  for (const pb::Panorama::CardDay& day : panorama.card_days())
+  for (const pb::Panorama::CardDay& day : panorama.card_days()) {
     json["cards"].push_back(json_of(day));
+  }
   for (const pb::Panorama::Job& job : panorama.jobs()) {
     json["jobNames"][std::to_string(job.info().id())] =
         printable(name_holder(job.info().id(), job.is_lease(), job.info().name()));

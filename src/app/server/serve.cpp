@@ -133,8 +133,9 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
       io::log(Level::debug, "Writing {} bytes to the journal", effects.write->size());
       journal.append(*std::move(effects.write),
                      [&, began = io::instant()](const Result<>& written) {
-                       if (!written)
+                       if (!written) {
                          return server.on_write_failed(io::now(), written.error().message);
+                       }
                        gauges.on_synced(io::instant() - began);
                        server.on_written(io::now());
                        journal.compact_if_due(server.state().retained_bytes());

@@ -97,8 +97,9 @@ pb::QueueInfo Fleet::describe(Now now, QueueId id) const {
 std::vector<pb::QueueInfo> Fleet::describe_all(Now now) const {
   std::vector<pb::QueueInfo> queues;
   if (desks_.empty()) return queues;
-  for (const auto& [id, plan] : make_plans(now))
+  for (const auto& [id, plan] : make_plans(now)) {
     queues.push_back(desks_.at(id)->describe(now, plan));
+  }
   return queues;
 }
 

@@ -44,8 +44,9 @@ class SnapshotWriter {
       fact_.mutable_left()->set_worker(raw(worker.id));
       fact_.mutable_left()->set_reason(*worker.departure);
       fact_.mutable_left()->set_is_reclaimed(worker.was_reclaimed);
-      if (worker.gone_at != worker.left_at)
+      if (worker.gone_at != worker.left_at) {
         fact_.mutable_left()->set_last_seen_at(to_unix_ns(worker.gone_at));
+      }
       return emit(worker.left_at);
     }
     if (!worker.dismissed_as) return {};

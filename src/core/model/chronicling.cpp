@@ -123,8 +123,9 @@ void State::note_failure(Job& job, Place place, const TaskRecord& record,
   failure.set_is_retried(record.state != pb::FAILED);
   chronicle_.add(std::move(failure));
   if (record.state != pb::FAILED) return;
-  if (job.last_failed.size() >= limits::kRecentFailures)
+  if (job.last_failed.size() >= limits::kRecentFailures) {
     job.last_failed.erase(job.last_failed.begin());
+  }
   job.last_failed.push_back(place);
 }
 

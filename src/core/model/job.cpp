@@ -22,8 +22,9 @@ Job::Job(JobId id, const pb::JobSpec& spec, WallTime time, StateCounts& totals)
 }
 
 void Job::leave_totals() {
-  for (std::size_t state = 0; state < counts_.size(); ++state)
+  for (std::size_t state = 0; state < counts_.size(); ++state) {
     totals_->at(state) -= counts_.at(state);
+  }
 }
 
 void Job::recount(pb::TaskState from, pb::TaskState to, std::uint64_t tasks) {

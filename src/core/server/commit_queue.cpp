@@ -48,9 +48,9 @@ std::uint32_t CommitQueue::last_proposed_job() const {
 
 void CommitQueue::send_when_durable(Outgoing message) {
   if (trouble_ && message.if_stuck == IfStuck::apologize) {
-    std::get<pb::Reply>(message.message)
-        .set_error(
-            fmt::format("the change is in effect, but a crash would undo it: {}", *trouble_));
+    auto& reply = std::get<pb::Reply>(message.message);
+    reply.set_error("the change is in effect, but a crash would undo it: " + *trouble_);
+    reply.set_blames_disk(true);
     message.if_stuck = IfStuck::go;
   }
   if (trouble_ && message.if_stuck == IfStuck::go_and_repeat) {
@@ -94,7 +94,7 @@ void CommitQueue::on_write_failed(Instant now, const std::string& reason) {
   Batch failed = *std::exchange(writing_, std::nullopt);
   for (const Submission& submission : failed.submissions) {
     for (const Asker& asker : submission.askers) {
-      send_now(asker.refuse(fmt::format("the job was not accepted: {}", reason)));
+      send_now(asker.refuse_job_for_disk(reason));
     }
   }
   last_complaint_ = reason;

@@ -51,6 +51,11 @@ struct Asker {
     reply.set_error(std::move(why));
     return answer(std::move(reply));
   }
+  [[nodiscard]] Outgoing refuse_job_for_disk(const std::string& trouble) const {
+    Outgoing refusal = refuse("the job was not accepted: " + trouble);
+    std::get<pb::Reply>(refusal.message).set_blames_disk(true);
+    return refusal;
+  }
 };
 
 }  // namespace towline::core

@@ -75,7 +75,7 @@ void Server::on_submit(Now now, Asker asker, pb::JobSpec spec) {
     return refuse({"the submit was sent before its last part was answered"});
   }
   if (const auto& trouble = commits_.trouble(); trouble && is_applied_at_once(spec)) {
-    return commits_.send_now(asker.refuse("the job was not accepted: " + *trouble));
+    return commits_.send_now(asker.refuse_job_for_disk(*trouble));
   }
   if (const JobId id{spec.into_job()}; id != JobId{}) {
     const Result<> added = add_to_open_job(now, std::move(spec));

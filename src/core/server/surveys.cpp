@@ -48,8 +48,9 @@ Result<pb::Reply> Server::survey(Now now, const pb::Survey& request) {
   const Queries answers = queries(now.instant);
   pb::LeaseReply cards;
   for (const auto& [id, contact] : roster_.contacts()) {
-    if (cards.cards_size() < limits::kListedCards)
+    if (cards.cards_size() < limits::kListedCards) {
       answers.describe_cards(state_.workers().at(id), cards);
+    }
   }
   panorama.mutable_cards()->Swap(cards.mutable_cards());
   for (pb::Panorama::Waiter& waiter : *panorama.mutable_waiters()) {

@@ -283,8 +283,9 @@ void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason, bool 
        fmt::format("Worker {} {}, leaving {}", raw(worker), how, counted(held, "unfinished task")));
   pb::Fact fact;
   const Roster::Contact* contact = find_in(roster_.contacts(), worker);
-  if (contact != nullptr && !contact->was_heard)
+  if (contact != nullptr && !contact->was_heard) {
     fact.mutable_left()->set_last_seen_at(to_unix_ns(resumed_from_));
+  }
   roster_.remove(worker);
   planner_.remove(worker);
   idle_.erase(worker);

@@ -27,7 +27,7 @@ double cpus_offered_by(const WorkerRecord& worker) {
 bool overlap(Period one, Period other) { return one.from <= other.to && other.from <= one.to; }
 
 const Shape* first_shape_of(const Job& job) {
-  return job.submits() > 0 && job.submit(0).ids().size() > 0 ? job.lot_at({}).shape.get() : nullptr;
+  return job.submits() > 0 && !job.submit(0).ids().empty() ? job.lot_at({}).shape.get() : nullptr;
 }
 
 void add_opening(const Job& job, Period period, pb::Panorama::CardDay& day) {
@@ -111,8 +111,9 @@ void add_card_days(const State& state, WallTime now, Period period, pb::Panorama
       if (day == nullptr) break;
       for (const pb::Panorama::Waiter& waiter : panorama.waiters()) {
         const Job& job = state.jobs().at(JobId{waiter.job()});
-        if (waiter.terms().has_window() && could_have(job, worker, at))
+        if (waiter.terms().has_window() && could_have(job, worker, at)) {
           add_opening(job, period, *day);
+        }
       }
     }
   }
@@ -122,8 +123,9 @@ void add_card_days(const State& state, WallTime now, Period period, pb::Panorama
       auto* day = overlap({from_unix_ns(tenure.since()), until}, period) ? day_of(key) : nullptr;
       if (day == nullptr) continue;
       *day->mutable_past()->add_tenures() = tenure;
-      if (const Job* job = find_in(state.jobs(), JobId{tenure.job()}))
+      if (const Job* job = find_in(state.jobs(), JobId{tenure.job()})) {
         add_opening(*job, period, *day);
+      }
     }
   }
   for (auto& [key, day] : days) {
@@ -163,8 +165,9 @@ void add_accounts(const State& state, WallTime now, Period period, pb::Panorama&
   std::ranges::stable_sort(accounts, std::greater{}, &Account::idle_seconds);
   if (accounts.size() <= limits::kReportedRows) return;
   Account others;
-  for (; accounts.size() >= limits::kReportedRows; accounts.RemoveLast())
+  for (; accounts.size() >= limits::kReportedRows; accounts.RemoveLast()) {
     add_to(others, *accounts.rbegin());
+  }
   *accounts.Add() = std::move(others);
 }
 

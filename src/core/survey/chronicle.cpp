@@ -98,8 +98,9 @@ void Tenures::set(const Key& card, WorkerId worker, const std::vector<pb::Tenure
 void Tenures::restore(pb::CardTenures saved) {
   const Key card{saved.host(), saved.card()};
   if (!has_room_for(card)) return;
-  if (const auto last = given_back_at(take_up(card) = std::move(saved)))
+  if (const auto last = given_back_at(take_up(card) = std::move(saved))) {
     unheld_.emplace(*last, card);
+  }
 }
 
 void Chronicle::add(pb::Failure failure) {

@@ -48,8 +48,9 @@ bool Forecast::has_stalled(WallTime now) const {
 std::optional<Forecast::Outlook> Forecast::outlook(WallTime now, std::uint64_t waiting,
                                                    std::uint64_t running) const {
   const Duration span = latest_.time - older_.time;
-  if (latest_.ended <= older_.ended || span < kLeastEvidence || has_stalled(now))
+  if (latest_.ended <= older_.ended || span < kLeastEvidence || has_stalled(now)) {
     return std::nullopt;
+  }
   const double rate = static_cast<double>(latest_.ended - older_.ended) / to_seconds(span);
   const double for_running = (static_cast<double>(running) / rate) - to_seconds(now - latest_.time);
   const double for_youngest = mean_seconds() - to_seconds(now - last_start_);

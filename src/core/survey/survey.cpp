@@ -88,9 +88,10 @@ std::string gpu_needs_of(const Shape& shape, const Shapes& shapes) {
   std::vector<std::string> needs;
   for (const Need& need : shape.variants.front().needs) {
     const std::string_view name = shapes.name_of(need.resource);
-    if (is_gpu_resource(name))
+    if (is_gpu_resource(name)) {
       needs.push_back(
           fmt::format("{}={}", name, need.amount > 0 ? format_amount(need.amount) : "all"));
+    }
   }
   return fmt::format("{}", fmt::join(needs, ", "));
 }

@@ -115,8 +115,9 @@ class JournalReport : public Command {
  private:
   [[nodiscard]] Result<> write(std::string_view html) const {
     const io::Fd file{::open(out_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
-    if (!file || !io::write_all(file.get(), html))
+    if (!file || !io::write_all(file.get(), html)) {
       return io::fail_with_errno("cannot write {}", out_);
+    }
     io::log(Level::info, "The report is in {}", io::absolute(out_));
     return {};
   }
