@@ -51,8 +51,9 @@ Result<pb::Reply> Client::follow(pb::Request request, Duration patience,
   for (bool has_warned = false;;) {
     node::Answers answers = node::step_client(io::instant(), uplink_, caller_);
     if (answers.blames_disk && to_repeat) {
-      if (!std::exchange(has_warned, true))
+      if (!std::exchange(has_warned, true)) {
         io::log(Level::warn, "Still trying: {}", answers.final->error().message);
+      }
       pause(kTurnInterval);
       if (interruption_) TRY(interruption_());
       caller_.call(io::instant(), *to_repeat, patience);
