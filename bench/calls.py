@@ -1,13 +1,13 @@
 """Empty Python calls, beside Ray, Dask and HyperQueue. Run with a name, it is that contender."""
 
+import functools
 import os
-import statistics
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from alone import measure_alone
-from report import Row, seconds_for, spread
+from report import Row, beside, lead, race, ratios, seconds_for
 
 CORES = len(os.sched_getaffinity(0))
 TARGETS = {"Ray": 2, "Dask": 10, "HyperQueue": 100}
@@ -78,18 +78,12 @@ CONTENDERS = {
 
 
 def python_calls(program: Path, rounds: int) -> Iterator[Row]:
-    rates: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-    order = list(CONTENDERS)
-    for _ in range(max(1, rounds // 2)):
-        order = order[1:] + order[:1]
-        for name in order:
-            rates[name].append(measure_alone(program.parent.parent, "calls.py", name))
-    for name, each in rates.items():
-        yield Row(f"{name}, empty calls per second", spread(each, ".0f"))
+    build = program.parent.parent
+    alone = {name: functools.partial(measure_alone, build, "calls.py", name) for name in CONTENDERS}
+    rates = race(alone, rounds)
+    yield from beside("Empty Python calls", "per second", rates, ".0f")
     for name, target in TARGETS.items():
-        ratios = [ours / peer for ours, peer in zip(rates["Towline"], rates[name], strict=True)]
-        is_met = statistics.median(ratios) >= target
-        yield Row(f"As a ratio to {name}", spread(ratios, ".1f"), f"{target} or more", is_met)
+        yield lead("Empty Python calls", name, ratios(rates["Towline"], rates[name]), target)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lab.hosts import Lab, why_no_lab
-from report import Row, spread
+from report import Figures, Row, all_under, at_least, beside, lead, race, ratios, spread
 
 CLIENT, SERVER = 1, 2  # Their hosts.
 MIB = 1 << 20
@@ -112,66 +111,53 @@ class Rig:
             return (time.monotonic() - start) / RECOVERY_INTERVAL
 
 
-def compare(
-    rounds: int, form: str, contenders: dict[str, Callable[[], float]], target: float, sign: int = 1
-) -> Iterator[Row]:
-    """Both contenders, taking turns to go first, and the second's ratio to the first."""
-    figures: dict[str, list[float]] = {name: [] for name in contenders}
-    order = list(contenders)
-    for _ in range(rounds):
-        order.reverse()
-        for name in order:
-            figures[name].append(contenders[name]())
-    for name, values in figures.items():
-        yield Row(name, spread(values, form))
-    ratios = [second / first for first, second in zip(*figures.values(), strict=True)]
-    is_met = sign * statistics.median(ratios) >= sign * target
-    wanted = f"{target} or {'more' if sign > 0 else 'less'}"
-    yield Row("The ratio of the last to the one before", spread(ratios, ".2f"), wanted, is_met)
-
-
 def beside_ucx(rig: Rig, rounds: int) -> Iterator[Row]:
-    rates = {
-        "UCX, thousand 8-byte messages per second": lambda: (
-            rig.ucx("tag_bw", 8, 60_000)["overall_mr"] / 1e3
-        ),
-        "Link with TLS and `more`, the same": lambda: rig.rate("tls", 8, 2_000_000) / 1e3,
-    }
-    yield from compare(rounds, ".0f", rates, 10)
-    latencies = {
-        "UCX, 8-byte latency, µs": lambda: rig.ucx("tag_lat", 8, 20_000)["overall_lat"],
-        "Link, plain and polling, the same": lambda: rig.latency_us("plain,poll"),
-    }
-    yield from compare(rounds, ".1f", latencies, 1.15, sign=-1)
-    bandwidths = {
-        "UCX, 1 MiB messages per second": lambda: rig.ucx("tag_bw", MIB, 1_500)["overall_mr"],
-        "Link, plain and polling, the same": lambda: rig.rate("plain,poll", MIB, 1_500),
-    }
-    yield from compare(rounds, ".0f", bandwidths, 0.85)
+    def both(theirs: Callable[[], float], ours: Callable[[], float]) -> dict[str, Figures]:
+        return race({"UCX": theirs, "Towline": ours}, rounds)
+
+    rates = both(
+        lambda: rig.ucx("tag_bw", 8, 60_000)["overall_mr"] / 1e3,
+        lambda: rig.rate("tls", 8, 2_000_000) / 1e3,
+    )
+    yield from beside("8-byte messages", "thousand per second", rates, ".0f")
+    yield lead("8-byte messages", "UCX", ratios(rates["Towline"], rates["UCX"]), 10)
+    times = both(
+        lambda: rig.ucx("tag_lat", 8, 20_000)["overall_lat"], lambda: rig.latency_us("plain,poll")
+    )
+    yield from beside("8-byte ping-pong", "latency in µs", times, ".1f")
+    yield lead("8-byte ping-pong", "UCX", ratios(times["UCX"], times["Towline"]), 0.87)
+    rates = both(
+        lambda: rig.ucx("tag_bw", MIB, 1_500)["overall_mr"],
+        lambda: rig.rate("plain,poll", MIB, 1_500),
+    )
+    yield from beside("1 MiB messages", "per second", rates, ".0f")
+    yield lead("1 MiB messages", "UCX", ratios(rates["Towline"], rates["UCX"]), 0.85)
     latency = [rig.latency_us("tls") for _ in range(3)]
-    yield Row("Link with its defaults, 8-byte latency, µs", spread(latency, ".1f"))
+    yield Row("With the defaults, 8-byte latency, µs", spread(latency, ".1f"))
     bandwidth = [rig.rate("tls", MIB, 500) for _ in range(3)]
-    yield Row("Link with its defaults, 1 MiB messages per second", spread(bandwidth, ".0f"))
+    yield Row("With the defaults, 1 MiB messages per second", spread(bandwidth, ".0f"))
 
 
 def on_capped_rails(rig: Rig, rounds: int) -> Iterator[Row]:
     for rail in rig.lab.rails:
         rig.lab.limit(CLIENT, rail, "1gbit")
     striping = {
-        "Link with TLS on one rail of 1 Gbit/s, MiB/s": lambda: rig.rate("tls", MIB, 100),
-        "On two such rails": lambda: rig.rate("tls", MIB, 200, "rail*"),
+        "one": lambda: rig.rate("tls", MIB, 100),
+        "two": lambda: rig.rate("tls", MIB, 200, "rail*"),
     }
-    yield from compare(rounds, ".0f", striping, 1.8)
+    rates = race(striping, rounds)
+    yield Row("One rail of 1 Gbit/s, MiB/s", spread(rates["one"], ".0f"))
+    yield at_least("Two such rails, as a ratio to one", ratios(rates["two"], rates["one"]), 1.8)
 
     pauses = [rig.pause_ms(1 + each % 2) for each in range(rounds)]
     measure = "Longest pause when one of the two is blackholed, ms"
-    yield Row(measure, spread(pauses, ".0f"), "under 250", max(pauses) < 250)
+    yield all_under(measure, pauses, 250, ".0f")
 
     # The outages end at points spread over one interval, all after the lane was given up.
     outages = [(2 + each / rounds) * RECOVERY_INTERVAL for each in range(rounds)]
     times = [rig.recovery_intervals(1 + each % 2, outage) for each, outage in enumerate(outages)]
     measure = "From its healing until it is in use again, in recovery intervals"
-    yield Row(measure, spread(times, ".2f"), "under 2", max(times) < 2)
+    yield all_under(measure, times, 2)
 
 
 def lanes(program: Path, rounds: int) -> Iterator[Row]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab.gpus import Gpus
-from report import Row, spread
+from report import Row, all_under, at_most, spread
 from testbed import testbed
 
 CLOCK = ("date", "+%s.%N")
@@ -46,18 +46,9 @@ def leases(program: Path, rounds: int) -> Iterator[Row]:
 
         time_start(*lease)
         bare = [time_start() for _ in range(5 * rounds)]
-        grants = sorted(time_start(*lease) for _ in range(5 * rounds))
+        grants = [time_start(*lease) for _ in range(5 * rounds)]
         hand_overs = [time_hand_over() for _ in range(2 * rounds)]
     yield Row("Starting a command without a lease, ms", spread(bare, ".1f"))
-    yield Row(
-        "Starting it with `lease run` on a free card, ms",
-        spread(grants, ".1f"),
-        "median under 25",
-        grants[len(grants) // 2] < 25,
-    )
-    yield Row(
-        "From a holder's memory being gone to the next command, ms",
-        spread(hand_overs, ".1f"),
-        "all under 100",
-        max(hand_overs) < 100,
-    )
+    yield at_most("Starting it with `lease run` on a free card, ms", grants, 25, ".1f")
+    measure = "From a holder's memory being gone to the next command, ms"
+    yield all_under(measure, hand_overs, 100, ".1f")

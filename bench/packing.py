@@ -16,6 +16,7 @@ Amounts = tuple[int, int, int]  # Cpus, GiB of memory, GPUs.
 Placement = dict[tuple[int, int], int]  # Tasks, by job and worker.
 
 # Past this, HiGHS's bound stands for the optimum, and its time is cut short. Both count against us.
+MIXES = 200
 SECONDS_PER_SOLVE = 5.0
 
 
@@ -109,15 +110,15 @@ def solve(mix: Mix) -> tuple[float, float, bool]:
     return model.getInfo().mip_dual_bound, seconds, is_optimal
 
 
-def packing(program: Path, count: int) -> Iterator[Row]:
-    mixes = [make_mix(seed) for seed in range(count)]
+def packing(program: Path) -> Iterator[Row]:
+    mixes = [make_mix(seed) for seed in range(MIXES)]
     ours = list(plan(program.with_name("bench_pack"), mixes))
     theirs = [solve(mix) for mix in mixes]
     pairs = list(zip(ours, theirs, strict=True))
     shares = [100 * our[0] / their[0] for our, their in pairs]
     mean = statistics.mean(shares)
     yield Row(
-        f"Value placed in {count} mixes, % of the optimum",
+        f"Value placed in {MIXES} mixes, % of the optimum",
         f"mean {mean:.1f}, worst {min(shares):.1f}",
         "mean 97 or more",
         mean >= 97,

@@ -1,7 +1,6 @@
 """A thousand workers, and a million tasks in one graph."""
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -10,10 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from report import Row, seconds_for
-from testbed import Testbed, testbed
+from testbed import Testbed, peak_bytes_of, testbed
 
 WORKERS = 1000
 SHAPES = 1000
+BUSY_SECONDS = 60
 TASKS = 10_000_000
 GRAPH_TASKS = 1_000_000
 
@@ -40,14 +40,14 @@ def count_tasks(bed: Testbed, state: str) -> int:
     return sum(job["task_stats"][state] for job in json.loads(subprocess.check_output(command)))
 
 
-def large_cluster(program: Path, seconds: float, task_seconds: int) -> Iterator[Row]:
+def large_cluster(program: Path, task_seconds: int) -> Iterator[Row]:
     with testbed(program) as bed:
         submit_shapes(bed)
         fleet = bed.add_fleet(WORKERS, task_seconds)
         list_jobs = [*bed.command()[:2], "job", "list"]
         times: list[float] = []
         start = time.monotonic()
-        while time.monotonic() - start < seconds and fleet.poll() is None:
+        while time.monotonic() - start < BUSY_SECONDS and fleet.poll() is None:
             began = time.monotonic()
             listing = subprocess.check_output(list_jobs)
             times.append(1000 * (time.monotonic() - began))
@@ -76,17 +76,17 @@ def large_cluster(program: Path, seconds: float, task_seconds: int) -> Iterator[
     yield Row("Workers lost", str(lost), "0", lost == 0)
 
 
-def overloaded_cluster(program: Path, seconds: float) -> Iterator[Row]:
+def overloaded_cluster(program: Path) -> Iterator[Row]:
     """More results than the server has time for. Only losing a worker counts as a miss."""
-    *timed, lost = large_cluster(program, seconds, 1)
+    *timed, lost = large_cluster(program, 1)
     yield from (Row(row.measure, row.result) for row in timed)
     yield lost
 
 
-def write_graph(path: Path) -> None:
+def write_graph(path: Path, tasks: int = GRAPH_TASKS) -> None:
     """Layers of a thousand tasks, each with a command of its own and two dependencies."""
     with path.open("w") as file:
-        for task in range(GRAPH_TASKS):
+        for task in range(tasks):
             file.write(f'[[task]]\nid = {task}\ncommand = ["./step", "input-{task}"]\n')
             if task > 1000:
                 file.write(f"deps = [{task - 1000}, {task - 1001}]\n")
@@ -95,17 +95,10 @@ def write_graph(path: Path) -> None:
 def large_graph(program: Path) -> Iterator[Row]:
     with testbed(program) as bed:
         write_graph(bed.directory / "graph.toml")
-        client_bytes = 0
-
-        def submit() -> None:
-            nonlocal client_bytes
-            client = bed.spawn("job", "submit-file", str(bed.directory / "graph.toml"))
-            client_bytes = os.wait4(client.pid, 0)[2].ru_maxrss * 1024
-
-        seconds = seconds_for(submit)
+        seconds = seconds_for(lambda: bed.run_unheard("job", "submit-file", "graph.toml"))
         if count_tasks(bed, "waiting") != GRAPH_TASKS:
             sys.exit("the graph was not submitted")
-        server_mb, client_mb = bed.server_peak_bytes() / 1e6, client_bytes / 1e6
+        server_mb, client_mb = peak_bytes_of(bed.server) / 1e6, bed.largest_command_bytes / 1e6
         longest = longest_step_ms(bed)
     yield Row(
         "Submitting a graph of a million tasks, s", f"{seconds:.1f}", "under 10", seconds < 10

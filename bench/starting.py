@@ -1,84 +1,82 @@
 """Real tasks on one worker, beside other ways to run them."""
 
+import contextlib
 import os
-import statistics
 import subprocess
-import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from alone import measure_alone
-from report import Row, seconds_for, spread
+from hq_peer import write_chain
+from lab.cluster import Cluster
+from lab.slurm import Slurm, why_no_slurm
+from report import Figures, Row, at_least, at_most, beside, lead, race, ratios, seconds_for
 from testbed import Testbed, testbed
 
 SILENT = ("--stdout=none", "--stderr=none")
-Seconds = dict[str, list[float]]
-
-
-def race(contenders: dict[str, Callable[[], float]], rounds: int) -> Seconds:
-    seconds: Seconds = {name: [] for name in contenders}
-    order = list(contenders)
-    for _ in range(rounds):
-        order = order[1:] + order[:1]
-        for name in order:
-            seconds[name].append(contenders[name]())
-    return seconds
-
-
-def lead(seconds: Seconds, ours: str, peer: str, least: float | None) -> Row:
-    ratios = [theirs / own for own, theirs in zip(seconds[ours], seconds[peer], strict=True)]
-    row = Row(f"{ours}, as a ratio to {peer}", spread(ratios, ".2f"))
-    if least is not None:
-        row.target, row.is_met = f"{least:g} or more", statistics.median(ratios) >= least
-    return row
+SPAWNED_TASKS = 10_000
+SLURM_TASKS = 20
+SUBMITS = 100
+OURS = "`towline submit`"
 
 
 def timed(bed: Testbed, *args: str) -> Callable[[], float]:
     return lambda: seconds_for(lambda: bed.run(*args))
 
 
+def tool(*command: object, lines: int = 0) -> Callable[[], float]:
+    words, text = list(map(str, command)), b"x\n" * lines
+    return lambda: seconds_for(lambda: subprocess.run(words, input=text, check=True))
+
+
 def hyperqueue(program: Path, *args: object) -> Callable[[], float]:
     return lambda: measure_alone(program.parent.parent, "hq_peer.py", *args)
 
 
-def require_success(bed: Testbed) -> None:
-    states = set(bed.run("job", "list", "--all").split()[1::2])
-    if states != {"FINISHED"}:
-        sys.exit(f"not every task succeeded: {states}")
+@contextlib.contextmanager
+def slurm_array(directory: Path, slots: int) -> Iterator[Callable[[], float]]:
+    """Gives what times an array, until Slurm lists it no more. `sbatch --wait` polls too seldom."""
+    directory.mkdir()
+    with (
+        contextlib.closing(Cluster(directory)) as cluster,
+        contextlib.closing(Slurm(cluster, nodes=1, cpus=slots)) as slurm,
+    ):
+
+        def run_array() -> None:
+            slurm.sbatch("exec /bin/true", f"--array=1-{SLURM_TASKS}", "--output=/dev/null")
+            while slurm.queue():
+                time.sleep(0.05)
+
+        yield lambda: seconds_for(run_array)
 
 
-def spawn_rate(program: Path, tasks: int, rounds: int) -> Iterator[Row]:
-    slots = len(os.sched_getaffinity(0))
+def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:
+    slots, tasks = len(os.sched_getaffinity(0)), SPAWNED_TASKS
     array = f"--array=1-{tasks}"
-
-    def tool(*command: object, share: int = 1) -> Callable[[], float]:
-        words, lines = list(map(str, command)), b"x\n" * (tasks // share)
-        return lambda: share * seconds_for(lambda: subprocess.run(words, input=lines, check=True))
-
-    with testbed(program) as bed:
+    fewer = {"GNU parallel": tasks // 10, "Slurm": SLURM_TASKS}
+    parallel = ("parallel", "--plain", "--ungroup", f"-j{slots}", "/bin/true")
+    with testbed(program) as bed, contextlib.ExitStack() as stack:
         bed.add_worker(slots)
         contenders = {
-            "`towline submit`": timed(bed, "submit", "--wait", array, *SILENT, "/bin/true"),
+            OURS: timed(bed, "submit", "--wait", array, *SILENT, "/bin/true"),
             "`towline run`": timed(bed, "run", array, "/bin/true"),
             "the bare loop": tool(program.with_name("bench_spawn"), "/bin/true", tasks, slots),
-            "`xargs`": tool("xargs", f"-P{slots}", "-n1", "/bin/true"),
+            "`xargs`": tool("xargs", f"-P{slots}", "-n1", "/bin/true", lines=tasks),
             "HyperQueue": hyperqueue(program, "array", slots, tasks, "/bin/true"),
-            "GNU parallel": tool(
-                "parallel", "--plain", "--ungroup", f"-j{slots}", "/bin/true", share=10
-            ),
+            "GNU parallel": tool(*parallel, lines=fewer["GNU parallel"]),
         }
+        if not why_no_slurm():
+            contenders["Slurm"] = stack.enter_context(slurm_array(bed.directory / "slurm", slots))
         seconds = race(contenders, rounds)
-        require_success(bed)
-    for name, each in seconds.items():
-        yield Row(f"Tasks per second: {name}", spread([tasks / one for one in each], ".0f"))
-    for peer, least in {
-        "the bare loop": 0.9,
-        "`xargs`": 1,
-        "HyperQueue": 1.5,
-        "GNU parallel": 8,
-    }.items():
-        yield lead(seconds, "`towline submit`", peer, least)
-    yield lead(seconds, "`towline run`", "`xargs`", 0.9)
+        bed.require_success()
+    rates = {name: [fewer.get(name, tasks) / one for one in each] for name, each in seconds.items()}
+    yield from beside("`/bin/true`", "tasks per second", rates, ".0f")
+    targets = {"the bare loop": 0.9, "`xargs`": 1, "HyperQueue": 1.5, "GNU parallel": 8}
+    for peer in list(rates)[2:]:
+        yield lead("`/bin/true`", peer, ratios(rates[OURS], rates[peer]), targets.get(peer))
+    by_run = ratios(rates["`towline run`"], rates["`xargs`"])
+    yield lead("`/bin/true` through `run`", "`xargs`", by_run, 0.9)
 
 
 def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
@@ -86,53 +84,58 @@ def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
     sleep = ("/bin/sleep", str(length))
     with testbed(program) as bed:
         bed.add_worker(slots)
-        loop = [str(program.with_name("bench_spawn")), sleep[0], str(tasks), str(slots), sleep[1]]
         contenders = {
             "Towline": timed(bed, "submit", "--wait", f"--array=1-{tasks}", *SILENT, *sleep),
-            "the bare loop": lambda: seconds_for(lambda: subprocess.run(loop, check=True)),
+            "the bare loop": tool(program.with_name("bench_spawn"), sleep[0], tasks, slots, length),
             "HyperQueue": hyperqueue(program, "array", slots, tasks, *sleep),
         }
         seconds = race(contenders, rounds)
-        require_success(bed)
-    for name, each in seconds.items():
-        shares = [100 * tasks * length / slots / one for one in each]
-        row = Row(f"10 ms sleeps on 64 slots, % of the ideal: {name}", spread(shares, ".0f"))
-        if name == "Towline":
-            row.target, row.is_met = "90 or more", statistics.median(shares) >= 90
-        yield row
-    yield lead(seconds, "Towline", "the bare loop", None)
-    yield lead(seconds, "Towline", "HyperQueue", 1)
+        bed.require_success()
+    shares: dict[str, Figures] = {
+        name: [100 * tasks * length / slots / one for one in each] for name, each in seconds.items()
+    }
+    what, unit, ours = "10 ms sleeps", "% of the ideal speed", shares.pop("Towline")
+    yield at_least(f"{what}, {unit}: Towline", ours, 90, ".0f")
+    yield from beside(what, unit, shares, ".0f")
+    yield lead(what, "the bare loop", ratios(ours, shares["the bare loop"]))
+    yield lead(what, "HyperQueue", ratios(ours, shares["HyperQueue"]), 1)
 
 
-def chain(program: Path, rounds: int) -> Iterator[Row]:
+def chain(program: Path) -> Iterator[Row]:
     tasks = 1000
     with testbed(program) as bed:
         bed.add_worker(2)
-        task = '[[task]]\nid = {}\ndeps = {}\ncommand = ["/bin/true"]\n'
-        task += 'stdout = "none"\nstderr = "none"\n'
-        links = (task.format(number, [number - 1] if number else []) for number in range(tasks))
-        (bed.directory / "chain.toml").write_text("".join(links))
-        submit, wait = (
-            timed(bed, "job", "submit-file", "chain.toml"),
-            timed(bed, "job", "wait", "last"),
-        )
+        write_chain(bed.directory / "chain.toml", tasks, ["/bin/true"])
+        submit = timed(bed, "job", "submit-file", "chain.toml")
+        wait = timed(bed, "job", "wait", "last")
         contenders = {
             "Towline": lambda: submit() + wait(),
             "HyperQueue": hyperqueue(program, "chain", 2, tasks, "/bin/true"),
         }
-        seconds = race(contenders, rounds)
-        require_success(bed)
-    for name, each in seconds.items():
-        yield Row(f"A chain of 1,000 tasks, s: {name}", spread(each, ".2f"))
-    yield lead(seconds, "Towline", "HyperQueue", 1)
+        seconds = race(contenders, 1)
+        bed.require_success()
+    what = "A chain of 1,000 tasks"
+    yield from beside(what, "s", seconds, ".1f")
+    yield lead(what, "HyperQueue", ratios(seconds["HyperQueue"], seconds["Towline"]), 1)
 
 
-def one_submit(program: Path, rounds: int) -> Iterator[Row]:
+def one_submit(program: Path) -> Iterator[Row]:
+    def spawned(*command: str) -> Callable[[], float]:
+        silence = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+
+        def run() -> None:
+            pid = os.posix_spawn(command[0], command, os.environ, file_actions=silence)
+            if os.waitpid(pid, 0)[1] != 0:
+                raise RuntimeError(f"{command} failed")
+
+        return lambda: 1000 * seconds_for(run)
+
     with testbed(program) as bed:
-        times = [1000 * timed(bed, "submit", "true")() for _ in range(10 * rounds)]
-    yield Row(
-        "`towline submit true`, ms",
-        spread(times, ".1f"),
-        "10 or less",
-        statistics.median(times) <= 10,
-    )
+        contenders = {
+            "submit": spawned(*bed.command("submit", "true")),
+            "`towline --version`": spawned(str(program), "--version"),
+            "`/bin/true`": spawned("/bin/true"),
+        }
+        times = race(contenders, SUBMITS)
+    yield at_most("A whole process, ms: `towline submit true`", times.pop("submit"), 10, ".1f")
+    yield from beside("A whole process", "ms", times, ".1f")

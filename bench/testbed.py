@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ class Testbed:
         self.program = program
         self.directory = directory
         self.processes: list[subprocess.Popen[bytes]] = []
+        self.workers: list[subprocess.Popen[bytes]] = []
+        self.largest_command_bytes = 0
         self.start_server()
 
     def start_server(self) -> None:
@@ -32,6 +35,26 @@ class Testbed:
             command, check=True, capture_output=True, text=True, cwd=self.directory
         ).stdout
 
+    def run_unheard(self, *args: str) -> None:
+        """Its output is dropped, and its memory is noted."""
+        command = subprocess.Popen(
+            self.command(*args), stdout=subprocess.DEVNULL, cwd=self.directory
+        )
+        peak = 0
+        # Not from wait4(), which also counts what the process had as a copy of this one.
+        while command.poll() is None:
+            with contextlib.suppress(OSError, IndexError):
+                peak = peak_bytes_of(command)
+            time.sleep(0.005)
+        if command.returncode != 0:
+            raise subprocess.CalledProcessError(command.returncode, args)
+        self.largest_command_bytes = max(self.largest_command_bytes, peak)
+
+    def require_success(self) -> None:
+        states = set(self.run("job", "list", "--all").split()[1::2])
+        if states != {"FINISHED"}:
+            sys.exit(f"not every task succeeded: {states}")
+
     def spawn(self, *args: str) -> subprocess.Popen[bytes]:
         silent = subprocess.DEVNULL
         self.processes.append(subprocess.Popen(self.command(*args), stdout=silent, stderr=silent))
@@ -41,17 +64,23 @@ class Testbed:
         connected = self.run("worker", "list").count("RUNNING")
         worker = self.spawn("worker", "start", f"--cpus={cpus}")
         self.run("worker", "wait", str(connected + 1))
+        self.workers.append(worker)
         return worker
 
-    def add_fleet(self, workers: int, task_seconds: int) -> subprocess.Popen[bytes]:
+    def add_fleet(self, workers: int, task_seconds: int, *more: str) -> subprocess.Popen[bytes]:
         """It stands for other machines, which would take no time from this one."""
         fleet = [self.program.with_name("bench_fleet"), self.directory, workers, task_seconds]
-        self.processes.append(subprocess.Popen(["nice", *map(str, fleet)]))
+        self.processes.append(subprocess.Popen(["nice", *map(str, fleet), *more]))
         return self.processes[-1]
 
-    def server_peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.server.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    def peak_bytes(self) -> int:
+        """Of the server, the real workers and the largest unheard command."""
+        return self.largest_command_bytes + sum(map(peak_bytes_of, [self.server, *self.workers]))
+
+
+def peak_bytes_of(process: subprocess.Popen[bytes]) -> int:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def tree_of(pid: int) -> Iterator[Path]:

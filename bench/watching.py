@@ -1,16 +1,13 @@
 """The web page and the report, after a million tasks."""
 
 import contextlib
-import statistics
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lab.chromium import start_chromium
-from report import Row, seconds_for, spread
-from scale import count_tasks
+from report import Row, at_most, seconds_for, spread
 from testbed import testbed
 
 WORKERS = 1000
@@ -39,8 +36,7 @@ def watching(program: Path, rounds: int) -> Iterator[Row]:
             bed.run("submit", f"--array=1-{TASKS // JOBS}", "true")
         bed.add_fleet(WORKERS, 2)
         bed.run("job", "wait", "all")
-        if count_tasks(bed, "finished") != TASKS:
-            sys.exit("not every task finished")
+        bed.require_success()
 
         report = bed.directory / "report.html"
         journal = str(bed.directory / "hq-current/journal")
@@ -63,12 +59,7 @@ def watching(program: Path, rounds: int) -> Iterator[Row]:
             report_loads = [load_ms(browser, report.as_uri()) for _ in range(rounds)]
 
     for view, times in loads.items():
-        yield Row(
-            f"Loading the {view} page, ms",
-            spread(times, ".0f"),
-            "under 1000",
-            statistics.median(times) < 1000,
-        )
-    yield Row("Size of the report, MB", f"{megabytes:.2f}", "under 5", megabytes < 5)
+        yield at_most(f"Loading the {view} page, ms", times, 1000, ".0f")
+    yield at_most("Size of the report, MB", [megabytes], 5)
     yield Row("Writing it, s", f"{seconds:.1f}")
     yield Row("Loading it, ms", spread(report_loads, ".0f"))
