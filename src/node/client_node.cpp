@@ -11,19 +11,20 @@ Answers step_client(Instant now, Uplink& uplink, core::Caller& caller) {
     if (news->kind == outage) caller.on_outage(now, news->outage);
 
     pb::Reply reply;
-    if (news->kind != message || !reply.ParseFromString(news->message) || !caller.on_reply(reply)) {
+    if (news->kind != message || !reply.ParseFromString(news->message) ||
+        !caller.on_reply(now, reply)) {
       continue;
     }
     if (reply.interim()) {
       answers.interim.push_back(std::move(reply));
     } else if (reply.has_error()) {
       answers.final = std::unexpected(Error{reply.error()});
-      answers.blames_disk = reply.blames_disk();
     } else {
       answers.final = std::move(reply);
     }
   }
-  if (const pb::Request* request = caller.take_unsent()) uplink.send(request->SerializeAsString());
+  if (const pb::Request* request = caller.take_unsent(now))
+    uplink.send(request->SerializeAsString());
   if (auto failure = caller.take_failure(now)) answers.final = std::unexpected(*std::move(failure));
   return answers;
 }

@@ -14,7 +14,6 @@ inline constexpr link::DialOptions kClientDialOptions{.handshake_timeout = 5s};
 struct Answers {
   std::vector<pb::Reply> interim;
   std::optional<Result<pb::Reply>> final;
-  bool blames_disk = false;
 };
 
 // Hands the uplink's news to the caller, and sends its request when that is due.

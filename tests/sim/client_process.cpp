@@ -17,6 +17,7 @@ ClientProcess::ClientProcess(Network& network, Referee& referee, Errand errand)
   if (errand_.worker_to_stop) {
     steps_.emplace_back().mutable_stop_workers()->add_workers(raw(*errand_.worker_to_stop));
   }
+  if (timeline.random.one_in(2)) caller_.sit_out_full_disks();
   plan(errand_.first);
   ask();
 }
@@ -78,6 +79,7 @@ void ClientProcess::step() {
   for (pb::Reply& reply : answers.interim) {
     if (reply.has_output()) on_output(std::move(*reply.mutable_output()));
   }
+  if (answers.final && caller_.disk_trouble()) timeline.probe("full disk sat out");
   if (answers.final) on_answer(*answers.final);
 }
 

@@ -45,19 +45,12 @@ Result<pb::Reply> Client::call(pb::Request request, Duration patience) {
 
 Result<pb::Reply> Client::follow(pb::Request request, Duration patience,
                                  const std::function<void(const pb::Reply*)>& on_turn) {
-  const std::optional<pb::Request> to_repeat = is_patient_ ? std::optional{request} : std::nullopt;
   if (is_patient_) patience = std::max(patience, kPatient);
   caller_.call(io::instant(), std::move(request), patience);
   for (bool has_warned = false;;) {
     node::Answers answers = node::step_client(io::instant(), uplink_, caller_);
-    if (answers.blames_disk && to_repeat) {
-      if (!std::exchange(has_warned, true)) {
-        io::log(Level::warn, "Still trying: {}", answers.final->error().message);
-      }
-      pause(kTurnInterval);
-      if (interruption_) TRY(interruption_());
-      caller_.call(io::instant(), *to_repeat, patience);
-      continue;
+    if (const auto& trouble = caller_.disk_trouble(); trouble && !std::exchange(has_warned, true)) {
+      io::log(Level::warn, "Still trying: {}", *trouble);
     }
     for (const pb::Reply& reply : answers.interim) {
       if (reply.has_status()) {

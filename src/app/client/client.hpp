@@ -82,7 +82,10 @@ class Client {
   void heed(std::function<Result<>()> interruption) { interruption_ = std::move(interruption); }
 
   // From now on, every request sits out an outage as a watch does, and a full disk.
-  void be_patient() { is_patient_ = true; }
+  void be_patient() {
+    is_patient_ = true;
+    caller_.sit_out_full_disks();
+  }
 
   // Keeps the link alive meanwhile.
   void pause(Duration span);

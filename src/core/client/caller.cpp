@@ -5,6 +5,7 @@ namespace {
 
 // A connection that broke during the handshake says nothing about the server.
 constexpr Duration kFirstContactTolerance = 500ms;
+constexpr Duration kDiskRetryInterval = 250ms;
 
 }  // namespace
 
@@ -14,6 +15,8 @@ void Caller::call(Instant now, pb::Request request, Duration patience) {
   patience_ = patience;
   sent_ = false;
   outage_since_ = now;
+  disk_trouble_.reset();
+  repeats_at_.reset();
 }
 
 void Caller::on_linked() {
@@ -27,19 +30,27 @@ void Caller::on_outage(Instant now, const Outage& outage) {
   outage_ = outage;
 }
 
-bool Caller::on_reply(const pb::Reply& reply) {
+bool Caller::on_reply(Instant now, const pb::Reply& reply) {
   if (!request_ || reply.id() != request_->id()) return false;
+  if (reply.blames_disk() && sits_out_full_disks_) {
+    request_->set_id(++last_id_);
+    sent_ = false;
+    disk_trouble_ = reply.error();
+    repeats_at_ = now + kDiskRetryInterval;
+    return false;
+  }
   if (!reply.interim()) request_.reset();
   return true;
 }
 
-const pb::Request* Caller::take_unsent() {
-  if (!request_ || !linked_ || outage_ || std::exchange(sent_, true)) return nullptr;
+const pb::Request* Caller::take_unsent(Instant now) {
+  if (is_due(repeats_at_, now)) repeats_at_.reset();
+  if (!request_ || !linked_ || outage_ || repeats_at_ || std::exchange(sent_, true)) return nullptr;
   return &*request_;
 }
 
 std::optional<Error> Caller::take_failure(Instant now) {
-  if (!outage_ || !request_ || !is_due(next_deadline(), now)) return std::nullopt;
+  if (!outage_ || !request_ || !is_due(gives_up_at(), now)) return std::nullopt;
   const bool may_have_been_accepted =
       (request_->has_submit() || request_->has_submit_extended() ||
        request_->has_submit_with_terms() || request_->has_submit_with_policy()) &&
@@ -51,7 +62,9 @@ std::optional<Error> Caller::take_failure(Instant now) {
                "--all` before you submit it again."};
 }
 
-Deadline Caller::next_deadline() const {
+Deadline Caller::next_deadline() const { return earliest({gives_up_at(), repeats_at_}); }
+
+Deadline Caller::gives_up_at() const {
   return request_ && outage_ ? outage_since_ + tolerance_for(outage_->kind) : Deadline{};
 }
 

@@ -22,22 +22,28 @@ class Caller {
   // Replaces the request in progress. `patience` is the longest outage that it will sit out.
   void call(Instant now, pb::Request request, Duration patience);
 
+  // From now on, a request that the server's full disk refuses is repeated until there is room.
+  void sit_out_full_disks() { sits_out_full_disks_ = true; }
+
   void on_linked();
   void on_link_resumed() { outage_.reset(); }
   void on_outage(Instant now, const Outage& outage);
-  // Whether the reply belongs to the request in progress, which ends unless it is interim.
-  bool on_reply(const pb::Reply& reply);
+  // Whether the reply answers the request in progress, which ends unless it is interim.
+  bool on_reply(Instant now, const pb::Reply& reply);
 
   // The request, each time that it must be sent.
-  const pb::Request* take_unsent();
+  const pb::Request* take_unsent(Instant now);
   // Ends the request if it is time to.
   std::optional<Error> take_failure(Instant now);
   [[nodiscard]] Deadline next_deadline() const;
 
   // Why the server is out of reach, while it is.
   [[nodiscard]] const std::optional<Outage>& outage() const { return outage_; }
+  // Why the request in progress had to be repeated, if it was for the disk.
+  [[nodiscard]] const std::optional<std::string>& disk_trouble() const { return disk_trouble_; }
 
  private:
+  [[nodiscard]] Deadline gives_up_at() const;
   [[nodiscard]] Duration tolerance_for(Outage::Kind kind) const;
 
   std::optional<Duration> expected_within_;
@@ -48,6 +54,9 @@ class Caller {
   bool sent_ = false;
   std::optional<Outage> outage_;
   Instant outage_since_;
+  bool sits_out_full_disks_ = false;
+  std::optional<std::string> disk_trouble_;
+  Deadline repeats_at_;
 };
 
 }  // namespace towline::core
