@@ -31,4 +31,9 @@ endfunction()
 
 if(CMAKE_UNITY_BUILD)
   towline_group_sources(${PROJECT_SOURCE_DIR})
+else()
+  # Every task goes through dozens of small calls between these files, which must be inlined.
+  file(GLOB model ${PROJECT_SOURCE_DIR}/src/core/model/*.cpp)
+  set_source_files_properties(${model} TARGET_DIRECTORY towline_core PROPERTIES UNITY_GROUP model)
+  set_target_properties(towline_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endif()

@@ -98,7 +98,7 @@ void IdSet::append_range(IdRange range) {
   size_ += range.size();
 }
 
-std::uint32_t IdSet::at(std::uint64_t position) const {
+std::uint32_t IdSet::search_at(std::uint64_t position) const {
   TOWLINE_CHECK(position < size_);
   const auto start = std::prev(std::ranges::upper_bound(positions_, position));
   const IdRange& range = ranges_[static_cast<std::size_t>(start - positions_.begin())];
@@ -113,10 +113,9 @@ std::uint64_t IdSet::count_below(std::uint64_t id) const {
   return id <= range->first ? before : before + ((id - range->first - 1) / range->step) + 1;
 }
 
-std::optional<std::uint64_t> IdSet::position_of(std::uint32_t id) const {
+std::uint64_t IdSet::search_for(std::uint32_t id) const {
   const std::uint64_t position = count_below(id);
-  if (position == size_ || at(position) != id) return std::nullopt;
-  return position;
+  return position < size_ && at(position) == id ? position : size_;
 }
 
 std::optional<std::uint32_t> IdSet::first_from(std::uint64_t id) const {

@@ -39,9 +39,16 @@ class IdSet {
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::span<const IdRange> ranges() const { return ranges_; }
 
-  [[nodiscard]] std::uint32_t at(std::uint64_t position) const;
+  [[nodiscard]] std::uint32_t at(std::uint64_t position) const {
+    if (!is_one_run() || position >= size_) return search_at(position);
+    return ranges_.front().first + static_cast<std::uint32_t>(position);
+  }
   [[nodiscard]] std::uint64_t count_below(std::uint64_t id) const;
-  [[nodiscard]] std::optional<std::uint64_t> position_of(std::uint32_t id) const;
+  [[nodiscard]] std::optional<std::uint64_t> position_of(std::uint32_t id) const {
+    const std::uint64_t position = is_one_run() ? id - ranges_.front().first : search_for(id);
+    if (position >= size_) return std::nullopt;
+    return position;
+  }
   [[nodiscard]] bool contains(std::uint32_t id) const { return position_of(id).has_value(); }
   [[nodiscard]] std::optional<std::uint32_t> first_from(std::uint64_t id) const;
 
@@ -49,6 +56,10 @@ class IdSet {
   [[nodiscard]] std::string to_string() const;
 
  private:
+  // Nearly all sets are, and the server asks them several times for each task.
+  [[nodiscard]] bool is_one_run() const { return ranges_.size() == 1 && ranges_.front().step == 1; }
+  [[nodiscard]] std::uint32_t search_at(std::uint64_t position) const;
+  [[nodiscard]] std::uint64_t search_for(std::uint32_t id) const;  // Or gives the size.
   void append_range(IdRange range);
   Result<> append_interleaved(std::span<const IdRange> ranges);
 

@@ -284,7 +284,7 @@ def test_what_earlier_releases_stored_opens_whole(cluster, fixture):
             )
         stored = json.loads((fixture / "access.json").read_text())
         assert cluster.access()["client"]["secret_key"] == stored["client"]["secret_key"]
-        newest = (ROOT / "tests/fixtures/format-4/journal").read_bytes()[:24]
+        newest = (ROOT / "tests/fixtures/format-5/journal").read_bytes()[:24]
         records = (fixture / name).read_bytes()[24:]
         assert cluster.journal().read_bytes().startswith(newest + records)
         cluster.end_server()

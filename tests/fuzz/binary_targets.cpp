@@ -5,6 +5,7 @@
 #include "core/journal/records.hpp"
 #include "core/journal/snapshot.hpp"
 #include "core/model/resources.hpp"
+#include "core/model/successes.hpp"
 #include "core/server/server.hpp"
 #include "core/stream/catalog.hpp"
 #include "core/worker/worker.hpp"
@@ -131,10 +132,42 @@ void facts(std::string_view series) {
   core::Server{{}, std::move(state), {}}.settle({});
 }
 
-std::string sample_facts() {
+std::string facts_in(std::string_view journal) {
   std::string series;
-  std::ignore = core::journal::scan(converse(sample_conversation()),
-                                    [&](const pb::Fact& fact) { append(series, fact); });
+  std::ignore = core::journal::scan(journal, [&](const pb::Fact& fact) { append(series, fact); });
+  return series;
+}
+
+std::string snapshot_after(std::string_view journal) {
+  core::State state;
+  std::ignore = core::journal::scan(journal, [&](pb::Fact fact) { state.apply(std::move(fact)); });
+  std::string snapshot;
+  std::ignore = core::journal::write_snapshot(state, [&](std::string_view bytes) {
+    snapshot += bytes;
+    return Result<>{};
+  });
+  return snapshot;
+}
+
+// A worker joins, is given two tasks of an array at once, and tells of them in columns.
+std::string sample_array() {
+  std::string series;
+  pb::FromWorker message;
+  *message.mutable_registration()->mutable_config() = sample_config();
+  message.mutable_registration()->set_epoch(1);
+  append(series, message, worker);
+  pb::Request request;
+  *request.mutable_submit_extended()->mutable_task() = sample_task();
+  request.mutable_submit_extended()->mutable_task()->set_submit_dir("/");
+  core::write_to(*request.mutable_submit_extended()->mutable_ids(), IdSet::parse("1-9").value());
+  append(series, request, client);
+  for (const TaskId task : {TaskId{1}, TaskId{2}}) {
+    pb::Progress success;
+    core::write_to(*success.mutable_attempt(), {JobId{1}, task});
+    success.set_started_at(1);
+    core::append(*message.mutable_report()->mutable_successes(), success);
+  }
+  append(series, message, worker);
   return series;
 }
 
@@ -207,10 +240,15 @@ std::string sample_stream() {
 }  // namespace
 
 std::vector<Target> binary_targets() {
-  return {{"server_messages", server_messages, {sample_conversation()}},
+  const std::string graph = converse(sample_conversation());
+  const std::string array = converse(sample_array());
+  return {{"server_messages", server_messages, {sample_conversation(), sample_array()}},
           {"worker_messages", worker_messages, {sample_orders()}},
-          {"journal_file", journal_file, {converse(sample_conversation())}},
-          {"facts", facts, {sample_facts()}},
+          {"journal_file", journal_file, {graph, snapshot_after(array)}},
+          {"facts",
+           facts,
+           {facts_in(graph), facts_in(array), facts_in(snapshot_after(graph)),
+            facts_in(snapshot_after(array))}},
           {"frames", frames, {sample_frames()}},
           {"stream_file", stream_file, {sample_stream()}}};
 }

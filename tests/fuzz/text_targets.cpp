@@ -267,6 +267,7 @@ std::vector<Target> text_targets() {
       {"visitor",
        visitor,
        {"POST /00000000000000ff/log/i-1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
+        "GET /survey?job=1&token=a%20b HTTP/1.1\r\nHost: [::1]:80\r\n\r\n",
         "00000000000000ff.1800000000." + std::string(64, 'a')}},
       {"gpu_output",
        gpu_output,

@@ -31,6 +31,7 @@ pb::WorkerConfig worker_config(std::uint32_t cpus) {
   config.mutable_agent();
   config.set_knows_files(true);
   config.set_knows_policy(true);
+  config.set_knows_own_specs(true);
   return config;
 }
 

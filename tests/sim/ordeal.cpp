@@ -155,6 +155,7 @@ class Ordeal {
     pb::WorkerConfig config = random_worker(random_);
     if (has_files_) involve_files(random_, config);
     if (!config.has_hardware() || (is_bad_day_ && random_.one_in(10))) config.clear_knows_policy();
+    if (!config.knows_policy()) config.clear_knows_own_specs();
     WorkerProcess& worker = cluster_.add_worker(config);
     if (is_stopping_) worker.excuse();
     if (has_faulted_) worker.on_fault();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
-#include "core/model/messages.hpp"
+#include "core/model/successes.hpp"
 #include "core/model/summaries.hpp"
 #include "sim/timeline.hpp"
 
@@ -38,9 +38,9 @@ void Policies::on_durable(const pb::Fact& fact) {
     const std::uint32_t anew = fact.gated().gate().max_running();
     *most = anew == 0 ? UINT32_MAX : std::max(*most, anew);
   }
-  for (const pb::Progress& progress : fact.reported().progress()) {
+  core::for_each_progress(fact.reported(), [&](const pb::Progress& progress) {
     if (progress.has_outcome()) on_failure(WorkerId{fact.reported().worker()}, progress, time);
-  }
+  });
   if (!fact.has_assigned()) return;
   const core::Job& job = durable_.jobs().at(JobId{fact.assigned().job()});
   check_gate(job, fact.assigned().tasks().size());

@@ -1,7 +1,7 @@
 #include "sim/referee.hpp"
 
 #include "base/containers.hpp"
-#include "core/model/messages.hpp"
+#include "core/model/successes.hpp"
 #include "sim/task_files.hpp"
 
 namespace towline::sim {
@@ -22,10 +22,10 @@ void Referee::on_durable(pb::Fact fact) {
     truth.cordons = durable_.cordons();
   }
   std::vector<TaskKey> reported;
-  for (const pb::Progress& progress : fact.reported().progress()) {
+  core::for_each_progress(fact.reported(), [&](const pb::Progress& progress) {
     reported.push_back(core::attempt_from(progress.attempt()).key());
     on_result(progress);
-  }
+  });
   if (fact.has_retried()) reopen(JobId{fact.retried()}, std::nullopt);
   if (fact.has_benched()) reopen(JobId{fact.benched().job()}, WorkerId{fact.benched().worker()});
   policies_.on_durable(fact);
@@ -154,12 +154,12 @@ void Referee::check_recorded(WorkerId worker, std::uint64_t number) {
 }
 
 void Referee::on_worker_sends(Token worker, const pb::FromWorker& message) {
-  for (const pb::Progress& progress : message.report().progress()) {
+  core::for_each_progress(message.report(), [&](const pb::Progress& progress) {
     if (progress.has_outcome()) {
       unrecorded_[worker].emplace(message.report().number(),
                                   core::attempt_from(progress.attempt()));
     }
-  }
+  });
 }
 
 void Referee::on_said_to_be_over(JobId job) const {

@@ -5,6 +5,7 @@
 #include "base/bytes.hpp"
 #include "core/journal/records.hpp"
 #include "core/journal/snapshot.hpp"
+#include "core/model/successes.hpp"
 #include "sim/cluster.hpp"
 #include "unit/property.hpp"
 
@@ -84,6 +85,39 @@ void expect_consistent(const State& state) {
   }
   EXPECT_EQ(active, 0U) << "each active task is held by one worker";
   EXPECT_EQ(sim::snapshot_of(sim::replay(sim::snapshot_of(state))), sim::snapshot_of(state));
+}
+
+// A fact for each assigned task, and no columns.
+std::vector<pb::Fact> spell_out(const pb::Fact& fact) {
+  std::vector<pb::Fact> facts(std::max(fact.assigned().tasks_size(), 1), fact);
+  for (int at = 0; at < fact.assigned().tasks_size(); ++at) {
+    facts[at].mutable_assigned()->clear_tasks();
+    facts[at].mutable_assigned()->add_tasks(fact.assigned().tasks(at));
+  }
+  if (!fact.has_reported()) return facts;
+  pb::Fact::Reported& reported = *facts.front().mutable_reported();
+  reported.clear_successes();
+  reported.clear_progress();
+  for_each_progress(fact.reported(), [&](const auto& each) { *reported.add_progress() = each; });
+  return facts;
+}
+
+TEST(Journal, GivesTheSameStateWithoutItsShortcuts) {
+  State quick;
+  State slow;
+  int longest_assignment = 0;
+  int successes = 0;
+  std::ignore = journal::scan(sample_journal(), [&](const pb::Fact& fact) {
+    longest_assignment = std::max(longest_assignment, fact.assigned().tasks_size());
+    successes += count_of(fact.reported().successes());
+    quick.apply(fact);
+    for (const pb::Fact& each : spell_out(fact)) slow.apply(each);
+    EXPECT_EQ(sim::snapshot_of(quick), sim::snapshot_of(slow));
+    EXPECT_EQ(quick.retained_bytes(), slow.retained_bytes());
+    EXPECT_EQ(quick.task_counts(), slow.task_counts());
+  });
+  EXPECT_GT(longest_assignment, 1);
+  EXPECT_GT(successes, 1);
 }
 
 TEST(Journal, LoadsWhenCutAtAnyByte) {

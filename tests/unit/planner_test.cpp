@@ -277,7 +277,7 @@ TEST_F(Planning, HoldsElsewhereWhenTheRoomThatIsHeldDoesNotComeFree) {
       ASSERT_LT(turns, priority == 1 ? 20 : 200);
       for (const std::uint32_t worker : {1, 2}) {
         const auto& held = state.workers().at(WorkerId{worker}).held;
-        const std::uint32_t job = raw(held.rbegin()->first.job);
+        const std::uint32_t job = raw(held.jobs().back());
         if (job != 1) end(job, worker, 1);
       }
     }

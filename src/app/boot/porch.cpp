@@ -61,7 +61,7 @@ bool Porch::on_input(Visit& visit, std::optional<JoinDesk>& desk) {
 
 std::optional<std::string> Porch::answer(Visit& visit, const HttpHead& head) {
   const std::vector<std::string>& path = head.path;
-  const auto order = path.empty() ? std::nullopt : core::parse_order_token(path[0]);
+  const auto order = core::parse_order_token(path.empty() ? "" : path[0]);
   const bool wants_file = head.method == "GET" && path.size() == 2;
   const bool brings_log = head.method == "POST" && path.size() == 3 && path[1] == "log";
   if (!order || (!wants_file && !brings_log)) return http_reply_head(http::kNotFound);

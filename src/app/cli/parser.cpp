@@ -109,6 +109,12 @@ const CommandSyntax* split_off_program(std::vector<std::string>& words, const Sy
   return command;
 }
 
+// Whether they are the same, or one is the other's group.
+bool are_in_line(const CommandSyntax& one, const CommandSyntax& other) {
+  return (one.path + " ").starts_with(other.path + " ") ||
+         (other.path + " ").starts_with(one.path + " ");
+}
+
 void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
   for (const Parameter& parameter : syntax.parameters) {
     const std::string names =
@@ -196,6 +202,7 @@ std::expected<std::size_t, ParseExit> parse_command_line(
   bind(root, global, bindings);
   CLI::App* chosen_app = &root;
   for (const CommandSyntax& command : commands) {
+    if (chosen != nullptr && !are_in_line(command, *chosen)) continue;  // Each costs some 10 µs.
     const auto words = split(command.path, ' ');
     CLI::App* parent = words.size() == 1 ? &root : root.get_subcommand(std::string{words.front()});
     CLI::App* app = parent->add_subcommand(std::string{words.back()}, command.summary);

@@ -85,6 +85,7 @@ void describe_process(pb::WorkerConfig& config, const host::Keeper& keeper) {
   config.set_knows_files(true);
   config.set_knows_terms(true);
   config.set_knows_policy(true);
+  config.set_knows_own_specs(true);
 }
 
 pb::AgentConfig agent_config_of(const link::InterfaceFilter& filter) {

@@ -74,7 +74,8 @@ void Courier::send_news(Instant now, bool is_reporting, std::vector<pb::FromWork
 }
 
 Deadline Courier::next_deadline(bool can_talk) const {
-  return earliest({fetcher_.next_deadline(), can_talk && !is_tally_told() ? tell_at_ : Deadline{}});
+  const Deadline for_inputs = fetcher_.next_deadline();
+  return can_talk && !is_tally_told() ? earliest({for_inputs, tell_at_}) : for_inputs;
 }
 
 }  // namespace towline::core

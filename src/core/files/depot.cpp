@@ -19,7 +19,7 @@ void Depot::on_message(WorkerId worker, pb::FilesFromWorker message) {
 
 void Depot::on_changed(const Attempt& attempt) {
   supplier_.forget(attempt);
-  if (!dock_.state.find_active(attempt)) receiver_.on_over(attempt);
+  receiver_.on_changed(attempt);
 }
 
 Depot::Effects Depot::settle(Instant now, std::size_t workers) {

@@ -95,9 +95,9 @@ void Receiver::on_chunk(WorkerId worker, const pb::FilesFromWorker& message) {
   advance(attempt);
 }
 
-void Receiver::on_over(const Attempt& attempt) {
+void Receiver::on_changed(const Attempt& attempt) {
   Intake* intake = find_in(intakes_, attempt);
-  if (intake == nullptr) return;
+  if (intake == nullptr || dock_.state.find_active(attempt)) return;
   const bool may_run_again = !has_ended(dock_.state.find(attempt.key()).value().state);
   if (intake->is_renaming && may_run_again) overdue_.insert(attempt);
   intake->is_over = true;

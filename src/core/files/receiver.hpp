@@ -23,8 +23,8 @@ class Receiver {
   void expect(WorkerId worker, const Attempt& attempt);
   void on_offer(WorkerId worker, pb::FilesFromWorker& offer);
   void on_chunk(WorkerId worker, const pb::FilesFromWorker& message);
-  // It has a result, or will have none.
-  void on_over(const Attempt& attempt);
+  // It may now have a result, or be sure to have none.
+  void on_changed(const Attempt& attempt);
   void settle(Instant now);
   [[nodiscard]] Deadline next_deadline() const { return retries_.next(); }
 

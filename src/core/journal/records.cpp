@@ -7,7 +7,7 @@ namespace towline::core::journal {
 namespace {
 
 constexpr std::string_view kMagic = "towline journal\n";
-constexpr std::uint32_t kVersion = 4;
+constexpr std::uint32_t kVersion = 5;
 
 // Never valid UTF-8 and never zeros, so a search for the next record seldom stops in vain.
 constexpr std::string_view kMarker = "\xf7TL\xfe";

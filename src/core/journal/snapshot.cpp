@@ -3,6 +3,7 @@
 #include "core/journal/records.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/spec.hpp"
+#include "core/model/successes.hpp"
 
 namespace towline::core::journal {
 namespace {
@@ -10,6 +11,12 @@ namespace {
 // Small enough that damage to one record loses little.
 constexpr int kTasksPerRecord = 256;
 constexpr std::size_t kPieceBytes = std::size_t{1024} * 1024;
+
+bool fits_columns(const Job& job, TaskId task, const TaskRecord& record) {
+  const bool has_times = record.started_at >= WallTime{} && record.ended_at >= WallTime{};
+  return record.state == pb::FINISHED && has_times && record.crashes == 0 && record.edits == 0 &&
+         record.variant == 0 && !job.reruns.contains(task) && !job.other_workers.contains(task);
+}
 
 class SnapshotWriter {
  public:
@@ -145,7 +152,11 @@ class SnapshotWriter {
     return {};
   }
 
-  Result<> flush() { return write_(std::exchange(bytes_, {})); }
+  Result<> flush() {
+    Result<> written = write_(bytes_);
+    bytes_.clear();
+    return written;
+  }
 
  private:
   Result<> add_opening(const Job& job) {
@@ -168,18 +179,33 @@ class SnapshotWriter {
     };
     for (std::uint32_t position = 0; position < tasks.touched(); ++position) {
       if (tasks.at(position) == tasks.untouched()) continue;
-      pb::TaskInfo& task = *fact_.mutable_history()->add_tasks() = job.describe({number, position});
-      const WorkerId worker{task.worker()};
-      task.set_is_dying(
-          has_ended(task.state()) && job.holders.contains(worker) &&
-          state_.workers().at(worker).holds({job.id, TaskId{task.id()}, task.instance()}));
-      if (fact_.history().tasks_size() == kTasksPerRecord) TRY(emit_history({}));
+      pb::Fact::History& history = *fact_.mutable_history();
+      add_task(job, {number, position}, history);
+      if (history.tasks_size() + history.workers_size() == kTasksPerRecord) TRY(emit_history({}));
     }
     if (fact_.has_history()) TRY(emit_history({}));
     if (tasks.untouched().state == pb::WAITING) return {};
     fact_.mutable_history()->set_submit(number);
     fact_.mutable_history()->set_rest(tasks.untouched().state);
     return emit_history(job.last_ended_at);
+  }
+
+  void add_task(const Job& job, Place place, pb::Fact::History& history) {
+    const TaskRecord record = job.at(place);
+    const Attempt attempt{job.id, job.id_at(place), record.instance};
+    const bool is_dying = has_ended(record.state) && job.holders.contains(record.worker) &&
+                          state_.workers().at(record.worker).holds(attempt);
+    if (is_dying || !fits_columns(job, attempt.task, record)) {
+      (*history.add_tasks() = job.describe(place)).set_is_dying(is_dying);
+      return;
+    }
+    write_to(*success_.mutable_attempt(), attempt);
+    success_.set_started_at(to_unix_ns(record.started_at));
+    success_.set_ran_for((record.ended_at - record.started_at).count());
+    success_.mutable_usage()->set_cpu_seconds(record.cpu_seconds);
+    success_.mutable_usage()->set_peak_kib(record.peak_kib);
+    append(*history.mutable_finished(), success_);
+    history.add_workers(raw(record.worker));
   }
 
   Result<> emit(WallTime time) {
@@ -192,6 +218,7 @@ class SnapshotWriter {
   const State& state_;
   const std::function<Result<>(std::string_view)>& write_;
   pb::Fact fact_;
+  pb::Progress success_;  // Kept for its allocations.
   std::string bytes_ = file_header();
 };
 

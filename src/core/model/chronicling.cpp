@@ -42,17 +42,17 @@ Activity::Event ending_with(const pb::Outcome& outcome) {
 
 }  // namespace
 
-void State::note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event event) {
-  chronicle_.busy.add(time, worker.load.add(time, job, event));
+void State::note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event&& event) {
+  worker.load.add(time, job, event);
+  chronicle_.busy.add(time, event);
 }
 
-void State::note_holding(WorkerRecord& worker, JobId job, WorkerRecord::Holding& holding,
-                         bool is_counted, WallTime time, Activity::Event event) {
+void State::note_holding(WorkerRecord& worker, JobId job, const Holding& holding, bool is_counted,
+                         WallTime time, Activity::Event event) {
   const int sign = is_counted ? 1 : -1;
-  holding.is_counted = is_counted;
   worker.load.tasks += sign;
-  event.change = sign * cpus_of(holding.use.shape->variants[holding.use.variant], worker);
-  note_change(worker, job, time, event);
+  const std::int64_t cpus = cpus_of(holding.use.shape->variants[holding.use.variant], worker);
+  note_change(worker, job, time, {sign * cpus, ending.finished, ending.failed});
   for (const WorkerId id : holding.other_workers) {
     WorkerRecord* other = find_in(workers_, id);
     if (other == nullptr || other->departure) continue;
@@ -60,26 +60,29 @@ void State::note_holding(WorkerRecord& worker, JobId job, WorkerRecord::Holding&
   }
 }
 
-void State::note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at,
-                       Duration ran_for) {
-  WorkerRecord::Holding* holding = find_in(worker.held, TaskKey{job.id, task});
+void State::note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at) {
+  const Holding* holding = worker.held.find({job.id, task});
   if (holding == nullptr || holding->is_counted) return;
-  const WallTime time = place_attempt(worker, started_at, ran_for, time_).from;
-  const bool counts_itself = ran_for == 0s;
-  job.forecast.on_start(time, job.count(pb::RUNNING) <= (counts_itself ? 1 : 0));
+  const WallTime time = place_attempt(worker, started_at, 0s, time_).from;
+  job.forecast.on_start(time, job.count(pb::RUNNING) <= 1);
   note_holding(worker, job.id, *holding, true, time);
+  worker.held.set_counted({job.id, task}, true);
 }
 
+// A short task's start is heard of only now.
 void State::note_end(WorkerRecord& worker, Job& job, const pb::Progress& progress) {
-  const TaskId task{progress.attempt().task()};
-  const WallTime started_at = from_unix_ns(progress.started_at());
+  const TaskKey key{job.id, TaskId{progress.attempt().task()}};
   const Duration ran_for{progress.ran_for()};
-  note_start(worker, job, task, started_at, ran_for);
-  WorkerRecord::Holding& holding = worker.held.at({job.id, task});
-  const Period period = place_attempt(worker, started_at, ran_for, time_);
+  const Period period = place_attempt(worker, from_unix_ns(progress.started_at()), ran_for, time_);
+  const Holding& holding = worker.held.at(key);
+  if (!holding.is_counted) {
+    job.forecast.on_start(period.from, job.count(pb::RUNNING) == 0);
+    note_holding(worker, job.id, holding, true, period.from);
+  }
   const auto event =
       holding.use.shape->is_lease() ? Activity::Event{} : ending_with(progress.outcome());
   note_holding(worker, job.id, holding, false, period.to, event);
+  if (holding.is_counted) worker.held.set_counted(key, false);
   if (event.finished + event.failed == 0) return;
   (event.failed > 0 ? chronicle_.failed : chronicle_.finished).add(ran_for);
   job.forecast.on_end(period.to, period.length());
@@ -87,7 +90,7 @@ void State::note_end(WorkerRecord& worker, Job& job, const pb::Progress& progres
 
 // From a snapshot that has no chronicle.
 void State::note_past(const Job& job, Place place, const pb::TaskInfo& task) {
-  const auto note = [&](const auto& attempt, Activity::Event event) {
+  const auto note = [&](const auto& attempt, const Activity::Event& event) {
     WorkerRecord* worker = find_in(workers_, WorkerId{attempt.worker()});
     if (worker == nullptr || attempt.started_at() <= 0 ||
         attempt.ended_at() < attempt.started_at()) {
@@ -98,8 +101,7 @@ void State::note_past(const Job& job, Place place, const pb::TaskInfo& task) {
                       Duration{attempt.ended_at() - attempt.started_at()}, worker->left_at);
     const std::int64_t cpus = cpus_of(job.lot_at(place).shape->variants[task.variant()], *worker);
     note_change(*worker, job.id, period.from, {.change = cpus});
-    event.change = -cpus;
-    note_change(*worker, job.id, period.to, event);
+    note_change(*worker, job.id, period.to, {-cpus, event.finished, event.failed});
     if (event.finished > 0) chronicle_.finished.add(period.length());
     if (event.failed > 0) chronicle_.failed.add(period.length());
   };
@@ -135,8 +137,10 @@ void State::note_forgetting(Job& job) {
   for (const WorkerId id : job.holders) {
     WorkerRecord& worker = workers_.at(id);
     for (const Attempt& attempt : worker.attempts_of(job.id)) {
-      WorkerRecord::Holding& holding = worker.held.at(attempt.key());
-      if (holding.is_counted) note_holding(worker, job.id, holding, false, time_);
+      const Holding& holding = worker.held.at(attempt.key());
+      if (!holding.is_counted) continue;
+      note_holding(worker, job.id, holding, false, time_);
+      worker.held.set_counted(attempt.key(), false);
     }
   }
 }

@@ -35,12 +35,4 @@ std::vector<std::uint32_t> Dependencies::dependents_of(std::uint32_t task) const
   return dependents;
 }
 
-std::vector<std::uint32_t> Dependencies::finish(std::uint32_t task) {
-  std::vector<std::uint32_t> freed;
-  for (const std::uint32_t dependent : dependents_of(task)) {
-    if (--nodes_[dependent].unfinished == 0) freed.push_back(dependent);
-  }
-  return freed;
-}
-
 }  // namespace towline::core

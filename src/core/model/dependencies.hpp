@@ -20,8 +20,15 @@ class Dependencies {
   }
   [[nodiscard]] std::uint64_t edges() const { return edges_.size(); }
 
-  // Once for each task. Gives those that now wait for nothing.
-  std::vector<std::uint32_t> finish(std::uint32_t task);
+  // Once for each task. Visits those that now wait for nothing.
+  template <class Visit>
+  void finish(std::uint32_t task, const Visit& visit) {
+    for (std::uint32_t next = nodes_[task].last_incoming; next != kNone;) {
+      const Edge& edge = edges_[next];
+      if (--nodes_[edge.dependent].unfinished == 0) visit(edge.dependent);
+      next = edge.previous_incoming;
+    }
+  }
 
  private:
   static constexpr std::uint32_t kNone = UINT32_MAX;

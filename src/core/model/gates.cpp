@@ -107,7 +107,7 @@ void State::on_edited(const pb::Fact::Edited& fact) {
   for (const auto& [task, reruns] : job.reruns) {
     const Place place = job.find(task).value();
     const std::size_t edits = job.submit(place.submit).edits().size();
-    if (edits > 0 && job.at(place).state == pb::WAITING) {
+    if (edits > 0 && job.state_at(place) == pb::WAITING) {
       drop_outdated_growth(job, place, edits - 1);
     }
   }

@@ -61,13 +61,11 @@ Job::Stretches::iterator Job::split_at(std::uint64_t id) {
   return stretches_.try_emplace(id, std::prev(stretches_.upper_bound(id))->second).first;
 }
 
-std::optional<Place> Job::find(TaskId task) const {
+std::uint32_t Job::submit_with(TaskId task) const {
   for (const std::uint32_t number : std::prev(stretches_.upper_bound(raw(task)))->second) {
-    if (const auto position = submit(number).ids().position_of(raw(task))) {
-      return Place{number, static_cast<std::uint32_t>(*position)};
-    }
+    if (submit(number).ids().contains(raw(task))) return number;
   }
-  return std::nullopt;
+  return submits();
 }
 
 std::optional<Place> Job::first_from(std::uint64_t id) const {
@@ -127,16 +125,12 @@ bool Job::keeps_last_output(Place place) const {
   return at(place).instance > 0 && keeps_outputs(lot_at(place).shape->policy, reruns_at(place));
 }
 
-std::uint64_t Job::unfinished() const {
-  return count(pb::WAITING) + count(pb::ASSIGNED) + count(pb::RUNNING);
-}
-
 bool Job::is_relayed() const { return submits() > 0 && core::is_relayed(submit(0).spec().task()); }
 
 void Job::set(Place place, const TaskRecord& record) {
-  const pb::TaskState before = at(place).state;
+  const pb::TaskState before = state_at(place);
   submit(place.submit).tasks.set(place.position, record);
-  recount(before, at(place).state, 1);
+  recount(before, state_at(place), 1);
 }
 
 void Job::end_waiting(std::uint32_t number, pb::TaskState state) {

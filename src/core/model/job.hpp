@@ -39,7 +39,13 @@ class Job {
   [[nodiscard]] Submit& submit(std::uint32_t number) { return *submits_[number]; }
   [[nodiscard]] const Submit& submit(std::uint32_t number) const { return *submits_[number]; }
 
-  [[nodiscard]] std::optional<Place> find(TaskId task) const;
+  [[nodiscard]] std::optional<Place> find(TaskId task) const {
+    const std::uint32_t number = submits() == 1 ? 0 : submit_with(task);
+    if (number == submits()) return std::nullopt;
+    const auto position = submit(number).ids().position_of(raw(task));
+    if (!position) return std::nullopt;
+    return Place{number, static_cast<std::uint32_t>(*position)};
+  }
   // The task with the lowest id that is not below `id`.
   [[nodiscard]] std::optional<Place> first_from(std::uint64_t id) const;
   // One more than its highest id.
@@ -49,6 +55,9 @@ class Job {
   }
   [[nodiscard]] TaskRecord at(Place place) const {
     return submit(place.submit).tasks.at(place.position);
+  }
+  [[nodiscard]] pb::TaskState state_at(Place place) const {
+    return submit(place.submit).tasks.state_at(place.position);
   }
   [[nodiscard]] const Lot& lot_at(Place place) const {
     return submit(place.submit).lots[submit(place.submit).lot_at(place.position)];
@@ -65,7 +74,9 @@ class Job {
 
   [[nodiscard]] const StateCounts& counts() const { return counts_; }
   [[nodiscard]] std::uint64_t count(pb::TaskState state) const { return counts_.at(state); }
-  [[nodiscard]] std::uint64_t unfinished() const;
+  [[nodiscard]] std::uint64_t unfinished() const {
+    return count(pb::WAITING) + count(pb::ASSIGNED) + count(pb::RUNNING);
+  }
   [[nodiscard]] bool has_ended() const { return unfinished() == 0 && !is_open; }
   [[nodiscard]] std::uint64_t unsuccessful() const {
     return count(pb::FAILED) + count(pb::CANCELED) + count(pb::ABORTED);
@@ -112,6 +123,8 @@ class Job {
   // The submits that have ids between the key and the next key. Only ranges that interleave share.
   using Stretches = std::map<std::uint64_t, std::vector<std::uint32_t>>;
 
+  // Or submits(), if there is none.
+  [[nodiscard]] std::uint32_t submit_with(TaskId task) const;
   Stretches::iterator split_at(std::uint64_t id);
   void recount(pb::TaskState from, pb::TaskState to, std::uint64_t tasks);
 

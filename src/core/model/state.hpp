@@ -22,6 +22,7 @@ class Witness {
  public:
   virtual ~Witness() = default;
 
+  // It may be spared those that are only assigned.
   virtual void on_task(const Job& /*job*/, Place /*place*/, const TaskRecord& /*before*/) {}
   // It has failed, and the task will run again.
   virtual void on_rerun(const Job& /*job*/, Place /*place*/, const pb::PastAttempt& /*attempt*/) {}
@@ -112,6 +113,7 @@ class State {
   void on_canceled(const pb::Fact::CanceledTasks& fact, WallTime time);
   void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
+  void restore_finished(Job& job, const pb::Fact::History& fact);
   void restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chronicled);
   TaskRecord interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how,
                        WallTime time);
@@ -149,11 +151,10 @@ class State {
   void review_readiness(TaskKey key);
 
   // chronicling.cpp: what is remembered for charts.
-  void note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event event);
-  void note_holding(WorkerRecord& worker, JobId job, WorkerRecord::Holding& holding,
-                    bool is_counted, WallTime time, Activity::Event event = {});
-  void note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at,
-                  Duration ran_for = {});
+  void note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event&& event);
+  void note_holding(WorkerRecord& worker, JobId job, const Holding& holding, bool is_counted,
+                    WallTime time, const Activity::Event& ending = {});
+  void note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at);
   void note_end(WorkerRecord& worker, Job& job, const pb::Progress& progress);
   void note_past(const Job& job, Place place, const pb::TaskInfo& task);
   void note_failure(Job& job, Place place, const TaskRecord& record, const pb::Outcome& outcome);
@@ -165,7 +166,11 @@ class State {
 
   // transitions.cpp: the only ways in which tasks change. They keep all else in step.
   void update(Job& job, Place place, const TaskRecord& record);
+  void assign_fresh(Job& job, Place first, std::uint32_t tasks, WorkerRecord& worker,
+                    std::uint32_t variant);
   void change(Job& job, Place place, const TaskRecord& record);
+  void note_running(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at);
+  void free_dependents(Job& job, Place finished);
   void abort_dependents(Job& job, Place failed);
   [[nodiscard]] bool is_ready(const Job& job, Place place) const;
   void set_ready(Job& job, Place place, bool is_ready);

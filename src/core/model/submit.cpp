@@ -128,7 +128,7 @@ pb::Part Submit::part(std::uint32_t number, Token token) const {
        ++position) {
     pb::GraphTask& task = *part.add_tasks();
     task.set_id(ids_.at(position));
-    task.set_spec(std::string{blobs_.at(position)});
+    task.set_spec(std::string{own_spec_at(position)});
     for (const std::uint32_t dep : graph_->dependencies.deps_of(position)) task.add_deps(dep);
   }
   return part;
@@ -155,7 +155,7 @@ std::optional<std::string_view> Submit::entry_at(std::uint32_t position) const {
 pb::TaskSpec Submit::task_at(std::uint32_t position, std::size_t edits) const {
   pb::TaskSpec task;
   if (graph_) {
-    const std::string_view bytes = blobs_.at(position);
+    const std::string_view bytes = own_spec_at(position);
     std::ignore = task.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
     task = inherit(std::move(task), spec_.task());
   } else {

@@ -43,6 +43,10 @@ class Submit {
   [[nodiscard]] TaskId id_at(std::uint32_t position) const { return TaskId{ids_.at(position)}; }
 
   [[nodiscard]] std::optional<std::string_view> entry_at(std::uint32_t position) const;
+  // Of a graph's task: its TaskSpec as it came, before it has inherited or been edited.
+  [[nodiscard]] std::string_view own_spec_at(std::uint32_t position) const {
+    return blobs_.at(position);
+  }
   // With the first so many edits. An array's lacks its input().
   [[nodiscard]] pb::TaskSpec task_at(std::uint32_t position, std::size_t edits = SIZE_MAX) const;
   [[nodiscard]] const std::string& input() const { return input_; }

@@ -4,6 +4,7 @@
 #include "base/containers.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/state.hpp"
+#include "core/model/successes.hpp"
 
 namespace towline::core {
 namespace {
@@ -38,6 +39,28 @@ bool take_placement(const Message& message, Job& job, Place place, TaskRecord& r
   return true;
 }
 
+// The place of the first, if they are an array's tasks with consecutive ids that have never left
+// it.
+std::optional<Place> fresh_run_in(const pb::Fact::Assigned& fact, const Job& job,
+                                  const WorkerRecord& worker) {
+  const auto& ids = fact.tasks();
+  const auto is_gap = [](std::uint64_t id, std::uint64_t next) { return next != id + 1; };
+  if (ids.size() < 2 || !fact.other_workers().empty() ||
+      std::ranges::adjacent_find(ids, is_gap) != ids.end()) {
+    return std::nullopt;
+  }
+  const auto first = job.find(TaskId{*ids.begin()});
+  const auto last = job.find(TaskId{*ids.rbegin()});
+  if (!first || !last || first->submit != last->submit) return std::nullopt;
+  const Submit& submit = job.submit(first->submit);
+  const bool is_fresh = !submit.spec().is_graph() && first->position >= submit.tasks.touched() &&
+                        job.state_at(*first) == pb::WAITING &&
+                        !worker.held.has_any_of(job.id, job.id_at(*first));
+  const bool is_whole = std::cmp_equal(last->position - first->position + 1, ids.size());
+  const bool has_variant = fact.variant() < job.lot_at(*first).shape->variants.size();
+  return is_fresh && is_whole && has_variant ? first : std::nullopt;
+}
+
 // Time is read from another machine, and from disks that can be damaged.
 WallTime end_of(const pb::Progress& progress) {
   return from_unix_ns(static_cast<std::int64_t>(static_cast<std::uint64_t>(progress.started_at()) +
@@ -68,11 +91,14 @@ TaskRecord State::interrupt(Job& job, Place place, TaskRecord record, const pb::
 
 void State::on_assigned(const pb::Fact::Assigned& fact) {
   Job* job = mention(JobId{fact.job()});
-  const WorkerRecord* worker = mention(WorkerId{fact.worker()});
+  WorkerRecord* worker = mention(WorkerId{fact.worker()});
   if (job == nullptr || worker == nullptr || worker->departure) return;
+  if (const auto first = fresh_run_in(fact, *job, *worker)) {
+    return assign_fresh(*job, *first, fact.tasks_size(), *worker, fact.variant());
+  }
   for (const std::uint32_t task : fact.tasks()) {
     const auto place = job->find(TaskId{task});
-    if (!place || has_ended(job->at(*place).state)) continue;
+    if (!place || has_ended(job->state_at(*place))) continue;
     TaskRecord record = waiting_again(job->at(*place), false);
     record.state = pb::ASSIGNED;
     record.edits = static_cast<std::uint16_t>(job->submit(place->submit).edits().size());
@@ -93,7 +119,7 @@ void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
     on_left(left, time);
   }
   WorkerRecord& worker = workers_.at(id);
-  for (const pb::Progress& progress : fact.progress()) on_progress(worker, progress, time);
+  for_each_progress(fact, [&](const pb::Progress& each) { on_progress(worker, each, time); });
   for (const pb::Attempt& attempt : fact.returned()) on_returned(worker, attempt_from(attempt));
 }
 
@@ -178,7 +204,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
   vacate(*worker);
   std::set<JobId> with_failures;
   while (!worker->held.empty()) {
-    const TaskKey key = worker->held.begin()->first;
+    const TaskKey key = (*worker->held.begin()).key;
     auto record = find_active({key.job, key.task, worker->held.at(key).instance});
     release(*worker, key);
     if (!record || record->worker != worker->id) continue;
@@ -197,7 +223,7 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
           "if it resumes from checkpoints"));
     }
     update(job, place, after);
-    if (job.at(place).state == pb::FAILED) with_failures.insert(job.id);
+    if (job.state_at(place) == pb::FAILED) with_failures.insert(job.id);
   }
   note_leaving(*worker);
   for (const JobId job : with_failures) enforce_max_fails(jobs_.at(job), time);
@@ -206,10 +232,11 @@ void State::on_left(const pb::Fact::Left& fact, WallTime time) {
 void State::on_history(const pb::Fact::History& fact, WallTime time) {
   Job* job = mention(JobId{fact.job()});
   if (job == nullptr) return;
+  restore_finished(*job, fact);
   for (const pb::TaskInfo& task : fact.tasks()) {
     const auto place = job->find(TaskId{task.id()});
     const bool is_state = pb::TaskState_IsValid(task.state()) && task.state() != pb::OPENED;
-    if (!place || !is_state || has_ended(job->at(*place).state)) continue;
+    if (!place || !is_state || has_ended(job->state_at(*place))) continue;
     restore(*job, *place, task, fact.is_chronicled());
   }
   job->rounds = std::max(job->rounds, fact.rounds());
@@ -218,6 +245,22 @@ void State::on_history(const pb::Fact::History& fact, WallTime time) {
   if (fact.has_cancel_reason()) job->cancel_reason = fact.cancel_reason();
   job->last_ended_at = std::max(job->last_ended_at, time);
   reindex(*job);
+}
+
+void State::restore_finished(Job& job, const pb::Fact::History& fact) {
+  if (fact.workers_size() != count_of(fact.finished())) return;
+  auto worker = fact.workers().begin();
+  for_each_success(fact.finished(), [&](const pb::Progress& success) {
+    TaskRecord record{.started_at = from_unix_ns(success.started_at()),
+                      .ended_at = end_of(success),
+                      .worker = WorkerId{*worker++},
+                      .instance = success.attempt().instance(),
+                      .state = pb::FINISHED};
+    record.set_usage(success.usage());
+    last_worker_ = std::max(last_worker_, record.worker);
+    const auto place = job.find(TaskId{success.attempt().task()});
+    if (place && !has_ended(job.state_at(*place))) update(job, *place, record);
+  });
 }
 
 void State::restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chronicled) {

@@ -5,23 +5,16 @@
 
 namespace towline::core {
 
-TaskRecord TaskTable::at(std::uint32_t position) const {
-  if (position >= touched_ || position % kPage >= pages_[position / kPage].size()) {
-    return untouched();
-  }
-  TaskRecord record = pages_[position / kPage][position % kPage];
-  if (record.state == pb::WAITING) record.state = rest_;
-  return record;
-}
-
 void TaskTable::set(std::uint32_t position, const TaskRecord& record) {
-  if (at(position).state == pb::WAITING) --waiting_;
+  if (state_at(position) == pb::WAITING) --waiting_;
+  if (read(record.state) == pb::WAITING) ++waiting_;
   touched_ = std::max(touched_, position + 1);
-  pages_.resize((touched_ + kPage - 1) / kPage);
+  if (pages_.size() <= position / kPage) pages_.resize((position / kPage) + 1);
   std::vector<TaskRecord>& page = pages_[position / kPage];
+  if (page.empty() && position >= kPage)
+    page.reserve(std::min(kPage, size_ - (position / kPage * kPage)));
   while (page.size() <= position % kPage) page.emplace_back();
   page[position % kPage] = record;
-  if (at(position).state == pb::WAITING) ++waiting_;
 }
 
 void TaskTable::end_waiting(pb::TaskState state) {

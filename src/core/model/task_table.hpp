@@ -43,7 +43,17 @@ class TaskTable {
  public:
   explicit TaskTable(std::uint32_t size = 0) : size_(size), waiting_(size) {}
 
-  [[nodiscard]] TaskRecord at(std::uint32_t position) const;
+  [[nodiscard]] TaskRecord at(std::uint32_t position) const {
+    const TaskRecord* stored = stored_at(position);
+    if (stored == nullptr) return untouched();
+    TaskRecord record = *stored;
+    record.state = read(record.state);
+    return record;
+  }
+  [[nodiscard]] pb::TaskState state_at(std::uint32_t position) const {
+    const TaskRecord* stored = stored_at(position);
+    return stored != nullptr ? read(stored->state) : rest_;
+  }
   // From here on, all tasks are like untouched().
   [[nodiscard]] std::uint32_t touched() const { return touched_; }
   [[nodiscard]] TaskRecord untouched() const { return {.state = rest_}; }
@@ -58,6 +68,15 @@ class TaskTable {
 
  private:
   static constexpr std::uint32_t kPage = 1024;
+
+  [[nodiscard]] const TaskRecord* stored_at(std::uint32_t position) const {
+    if (position >= touched_) return nullptr;
+    const std::vector<TaskRecord>& page = pages_[position / kPage];
+    return position % kPage < page.size() ? &page[position % kPage] : nullptr;
+  }
+  [[nodiscard]] pb::TaskState read(pb::TaskState stored) const {
+    return stored == pb::WAITING ? rest_ : stored;
+  }
 
   std::vector<std::vector<TaskRecord>> pages_;
   std::uint32_t size_;

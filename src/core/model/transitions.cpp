@@ -9,16 +9,9 @@ namespace towline::core {
 
 void State::update(Job& job, Place place, const TaskRecord& record) {
   change(job, place, record);
-  if (Dependencies* dependencies = job.submit(place.submit).dependencies()) {
+  if (job.submit(place.submit).dependencies() != nullptr) {
     if (record.state == pb::FAILED) abort_dependents(job, place);
-    if (record.state == pb::FINISHED) {
-      for (const std::uint32_t position : dependencies->finish(place.position)) {
-        const Place freed{place.submit, position};
-        // A snapshot can give a task that rests before those that it depends on.
-        const bool rests = job.reruns_at(freed).rests_until() != 0;
-        set_ready(job, freed, job.at(freed).state == pb::WAITING && !rests);
-      }
-    }
+    if (record.state == pb::FINISHED) free_dependents(job, place);
   }
   if (job.unfinished() == 0) reindex(job);
 }
@@ -36,7 +29,9 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
   retained_bytes_ += submit.tasks.touched() * kSnapshotBytesPerTask;
   job.last_ended_at = std::max(job.last_ended_at, record.ended_at);
 
-  set_ready(job, place, is_ready(job, place));
+  const bool affects_queue =
+      before.state == pb::WAITING || record.state == pb::WAITING || job.gate.max_running() > 0;
+  if (affects_queue) set_ready(job, place, is_ready(job, place));
 
   const bool is_dying = record.state == pb::CANCELED || record.state == pb::ABORTED;
   const bool stays = before.is_active() && record.state == pb::RUNNING &&
@@ -49,19 +44,56 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
   if (WorkerRecord* worker = find_in(workers_, record.worker)) {
     if (record.is_active() && !stays) hold(*worker, job, place);
     if (record.state == pb::RUNNING) note_start(*worker, job, key.task, record.started_at);
-    if (record.started_at > worker->last_started_at) {
-      worker->last_started = key;
-      worker->last_started_at = record.started_at;
-    }
-    if (record.started_at != WallTime{}) {
-      job.workers.insert(worker->id);
-      if (const auto* others = find_in(job.other_workers, key.task)) {
-        job.workers.insert(others->begin(), others->end());
-      }
-    }
+    if (record.started_at != WallTime{}) note_running(*worker, job, key.task, record.started_at);
   }
   if (record.state == pb::FAILED) note_failure(job, place, record, job.failure_of(record));
   witness_->on_task(job, place, before);
+}
+
+// What change() would do for each. Nearly all tasks of a large array leave this way, and it saves a
+// third of a restart.
+void State::assign_fresh(Job& job, Place first, std::uint32_t tasks, WorkerRecord& worker,
+                         std::uint32_t variant) {
+  Submit& submit = job.submit(first.submit);
+  const std::uint32_t lot_number = submit.lot_at(first.position);
+  Lot& lot = submit.lots[lot_number];
+  const TaskRecord record{.worker = worker.id,
+                          .edits = static_cast<std::uint16_t>(submit.edits().size()),
+                          .variant = static_cast<std::uint8_t>(variant),
+                          .state = pb::ASSIGNED};
+  const std::uint32_t end = first.position + tasks;
+  retained_bytes_ += (end - submit.tasks.touched()) * kSnapshotBytesPerTask;
+  for (Place place = first; place.position < end; ++place.position) {
+    job.set(place, record);
+    lot.ready.erase(place.position);
+  }
+  offer(job, {job.id, first.submit, lot_number});
+
+  const Use use{lot.shape, variant, lot.priority};
+  worker.held.add({job.id, job.id_at(first)}, {.use = use}, tasks);
+  worker.usage[use] += tasks;
+  job.holders.insert(worker.id);
+}
+
+void State::note_running(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at) {
+  if (worker.last_started.job != job.id) job.workers.insert(worker.id);
+  if (const auto* others = find_in(job.other_workers, task)) {
+    job.workers.insert(others->begin(), others->end());
+  }
+  if (started_at <= worker.last_started_at) return;
+  worker.last_started = {job.id, task};
+  worker.last_started_at = started_at;
+}
+
+void State::free_dependents(Job& job, Place finished) {
+  job.submit(finished.submit)
+      .dependencies()
+      ->finish(finished.position, [&](std::uint32_t position) {
+        const Place freed{finished.submit, position};
+        // A snapshot can give a task that rests before those that it depends on.
+        const bool rests = job.reruns_at(freed).rests_until() != 0;
+        set_ready(job, freed, job.state_at(freed) == pb::WAITING && !rests);
+      });
 }
 
 void State::abort_dependents(Job& job, Place failed) {
@@ -70,7 +102,7 @@ void State::abort_dependents(Job& job, Place failed) {
     const std::uint32_t cause = causes.back();
     causes.pop_back();
     for (const std::uint32_t position : dependencies.dependents_of(cause)) {
-      if (job.at({failed.submit, position}).state != pb::WAITING) continue;
+      if (job.state_at({failed.submit, position}) != pb::WAITING) continue;
       const Place place{failed.submit, position};
       change(job, place, {.instance = job.at(place).instance, .state = pb::ABORTED});
       causes.push_back(position);
@@ -81,7 +113,7 @@ void State::abort_dependents(Job& job, Place failed) {
 bool State::is_ready(const Job& job, Place place) const {
   const Dependencies* dependencies = job.submit(place.submit).dependencies();
   const bool is_free = dependencies == nullptr || dependencies->unfinished(place.position) == 0;
-  return is_free && job.at(place).state == pb::WAITING && job.reruns_at(place).rests_until() == 0 &&
+  return is_free && job.state_at(place) == pb::WAITING && job.reruns_at(place).rests_until() == 0 &&
          !hosts_.contains({job.id, job.id_at(place)});
 }
 
@@ -131,15 +163,14 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
   const TaskRecord record = job.at(place);
   const Lot& lot = job.lot_at(place);
   release(worker, key);
-  WorkerRecord::Holding& holding = worker.held[key];
-  holding = {record.instance, {lot.shape, record.variant, lot.priority}};
+  Holding holding{record.instance, {lot.shape, record.variant, lot.priority}};
   // A snapshot gives the edits first, also those that this attempt is too old for.
   if (const Submit& submit = job.submit(place.submit); record.edits < submit.edits().size()) {
     const pb::TaskSpec task = job.task_at(place);
     holding.use = {submit.shape_of(task, shapes_), record.variant, task.priority()};
   }
   ++worker.usage[holding.use];
-  job.holders.insert(worker.id);
+  if (!worker.held.has_any_of(job.id)) job.holders.insert(worker.id);
 
   if (const auto* others = find_in(job.other_workers, key.task)) holding.other_workers = *others;
   for (const WorkerId id : holding.other_workers) {
@@ -148,21 +179,24 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
       other->loan = {key, lot.shape->variants[record.variant].nodes};
     }
   }
+  worker.held.add(key, std::move(holding));
 }
 
 void State::release(WorkerRecord& worker, TaskKey key) {
-  const auto entry = worker.held.extract(key);
-  if (!entry) return;
-  if (entry.mapped().is_counted) note_holding(worker, key.job, entry.mapped(), false, time_);
-  const auto use = worker.usage.find(entry.mapped().use);
+  const Holding* holding = worker.held.find(key);
+  if (holding == nullptr) return;
+  if (holding->is_counted) note_holding(worker, key.job, *holding, false, time_);
+  const auto use = worker.usage.find(holding->use);
   if (--use->second == 0) worker.usage.erase(use);
-  if (Job* job = worker.holds_any_of(key.job) ? nullptr : find_in(jobs_, key.job)) {
+  const std::vector<WorkerId> other_workers = holding->other_workers;
+  worker.held.erase(key);
+  if (Job* job = worker.held.has_any_of(key.job) ? nullptr : find_in(jobs_, key.job)) {
     job->holders.erase(worker.id);
     if (job->holders.empty() && job->has_ended()) just_settled_.push_back(job->id);
   }
   witness_->on_relieved(worker.id);
 
-  for (const WorkerId id : entry.mapped().other_workers) {
+  for (const WorkerId id : other_workers) {
     WorkerRecord* other = find_in(workers_, id);
     if (other == nullptr || !other->loan || other->loan->task != key) continue;
     other->loan.reset();

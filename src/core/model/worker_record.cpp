@@ -2,27 +2,19 @@
 
 #include <algorithm>
 
-#include "base/containers.hpp"
 #include "core/model/messages.hpp"
 
 namespace towline::core {
 
 std::vector<Attempt> WorkerRecord::attempts_of(JobId job) const {
   std::vector<Attempt> attempts;
-  for (auto entry = held.lower_bound({job, {}}); entry != held.end() && entry->first.job == job;
-       ++entry) {
-    attempts.push_back({job, entry->first.task, entry->second.instance});
-  }
+  for (const auto& [key, holding] : held.of(job))
+    attempts.push_back({job, key.task, holding.instance});
   return attempts;
 }
 
-bool WorkerRecord::holds_any_of(JobId job) const {
-  const auto first = held.lower_bound({job, {}});
-  return first != held.end() && first->first.job == job;
-}
-
 bool WorkerRecord::holds(const Attempt& attempt) const {
-  const Holding* holding = find_in(held, attempt.key());
+  const Holding* holding = held.find(attempt.key());
   return holding != nullptr && holding->instance == attempt.instance;
 }
 

@@ -7,19 +7,12 @@
 
 #include "base/ids.hpp"
 #include "base/time.hpp"
-#include "core/model/shape.hpp"
+#include "core/model/holdings.hpp"
 #include "core/survey/chronicle.hpp"
 
 namespace towline::core {
 
 struct WorkerRecord {
-  struct Holding {
-    std::uint32_t instance = 0;
-    Use use;
-    std::vector<WorkerId> other_workers;
-    bool is_counted = false;  // In `load`, since it has started.
-  };
-
   // To a multi-node task that another worker holds.
   struct Loan {
     TaskKey task;
@@ -28,7 +21,6 @@ struct WorkerRecord {
 
   // The attempts of one job that it holds.
   [[nodiscard]] std::vector<Attempt> attempts_of(JobId job) const;
-  [[nodiscard]] bool holds_any_of(JobId job) const;
   [[nodiscard]] bool holds(const Attempt& attempt) const;
   [[nodiscard]] bool is_idle() const { return held.empty() && !loan && !guest; }
   [[nodiscard]] bool is_benched() const { return bench.until() != 0; }
@@ -50,7 +42,7 @@ struct WorkerRecord {
   pb::Bench bench;
   Amounts stock;
   // Until the worker says that they are gone. A canceled task stays here while it is dying.
-  std::map<TaskKey, Holding> held;
+  Holdings held;
   std::map<Use, std::uint32_t> usage;  // How many of `held`.
   std::optional<Loan> loan;
   // What it has an agent for. That outlasts the attempt, until the worker says that it is gone.

@@ -4,7 +4,7 @@
 
 #include "base/containers.hpp"
 #include "core/cards/terms.hpp"
-#include "core/model/messages.hpp"
+#include "core/model/successes.hpp"
 
 namespace towline::core {
 namespace {
@@ -151,8 +151,8 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
   }
   bool has_results = false;
   bool has_unparked = false;
-  for (const pb::Progress& progress : report.progress()) {
-    if (!progress.has_outcome()) continue;
+  for_each_progress(report, [&](const pb::Progress& progress) {
+    if (!progress.has_outcome()) return;
     const Attempt attempt = attempt_from(progress.attempt());
     has_results = true;
     has_unparked |= seat->parked.erase(attempt) > 0;
@@ -160,7 +160,7 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
       board_.paces.observe(attempt.job, Duration{progress.ran_for()});
       quarantine_.on_result(now, *seat->worker, progress);
     }
-  }
+  });
   if (has_unparked && !board_.unread_jobs.empty()) find_unread_jobs();
 
   seat->is_congested = has_refused || (seat->is_congested && !has_results);

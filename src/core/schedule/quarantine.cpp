@@ -40,7 +40,7 @@ WorkerId failed_before_on(const Job& job, TaskId task) {
 
 void Quarantine::on_result(Instant now, const WorkerRecord& worker, const pb::Progress& result) {
   const Attempt attempt = attempt_from(result.attempt());
-  const WorkerRecord::Holding* holding = find_in(worker.held, attempt.key());
+  const Holding* holding = worker.held.find(attempt.key());
   if (holding == nullptr) return;
   const Shape& shape = *holding->use.shape;
   const pb::Outcome& outcome = result.outcome();

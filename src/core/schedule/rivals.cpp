@@ -47,10 +47,8 @@ std::string describe_load(const AbleSeats& able, const State& state) {
   constexpr std::size_t kMostJobsNamed = 3;
   std::set<JobId> jobs;
   for (const Seat* seat : able) {
-    const auto& held = seat->worker->held;
-    for (auto each = held.begin(); each != held.end() && jobs.size() <= kMostJobsNamed;
-         each = held.upper_bound({each->first.job, TaskId{UINT32_MAX}})) {
-      jobs.insert(each->first.job);
+    for (const JobId job : seat->worker->held.jobs()) {
+      if (jobs.size() <= kMostJobsNamed) jobs.insert(job);
     }
   }
   std::string text =

@@ -6,9 +6,29 @@
 namespace towline::core {
 namespace {
 
-// Entries can be large, and one message holds up the others on its link.
-constexpr std::size_t kEntryBytesPerMessage = limits::kMiB;
+// Entries and specs can be large, and one message holds up the others on its link.
+constexpr std::size_t kTaskBytesPerMessage = limits::kMiB;
 constexpr double kBytesPerStep = 2 * limits::kMiB;
+
+// Whether the worker can derive the specs of this task's lot from their bytes. The server then need
+// not even parse them.
+bool can_inherit(const WorkerRecord& worker, const Job& job, Place place) {
+  const Submit& submit = job.submit(place.submit);
+  return submit.spec().is_graph() && worker.config.knows_own_specs() && submit.edits().empty() &&
+         job.environment.empty() && job.reruns_at(place).memory_steps() == 0;
+}
+
+// Gives the size of what can be large in it.
+std::size_t describe_task(const Job& job, Place place, bool with_own_spec,
+                          pb::ToWorker::Assign::Task& task) {
+  const Submit& submit = job.submit(place.submit);
+  task.set_id(raw(job.id_at(place)));
+  task.set_instance(job.at(place).instance);
+  task.set_keeps_last_output(job.keeps_last_output(place));
+  if (const auto entry = submit.entry_at(place.position)) task.set_entry(std::string{*entry});
+  if (with_own_spec) task.set_own_spec(std::string{submit.own_spec_at(place.position)});
+  return task.entry().size() + task.own_spec().size();
+}
 
 }  // namespace
 
@@ -64,7 +84,7 @@ std::size_t Server::assign(Now now, Placement placement) {
   pb::Fact fact = assignment_of(placement, state_);
   std::vector<std::uint32_t> positions;
   for (const std::uint32_t id : fact.assigned().tasks()) {
-    positions.push_back(static_cast<std::uint32_t>(submit.ids().count_below(id)));
+    positions.push_back(job.find(TaskId{id}).value().position);
   }
   record(now, std::move(fact));
 
@@ -85,21 +105,18 @@ std::size_t Server::assign(Now now, Placement placement) {
   for (auto position = positions.begin(); position != positions.end();) {
     pb::ToWorker message = heading;
     pb::ToWorker::Assign& assign = *message.mutable_assign();
-    if (const Place place{placement.lot.submit, *position};
-        roster_.needs_spec(placement.worker, job, place)) {
-      *assign.mutable_spec() = job.task_at(place);
+    const Place first{placement.lot.submit, *position};
+    const bool has_own_specs =
+        positions.size() > 1 && can_inherit(state_.workers().at(placement.worker), job, first);
+    if (roster_.needs_spec(placement.worker, job, first)) {
+      *assign.mutable_spec() = has_own_specs ? submit.spec().task() : job.task_at(first);
       if (!submit.spec().is_graph()) assign.mutable_spec()->set_input(submit.input());
     }
+    const bool takes_several = has_own_specs || !submit.spec().is_graph();
     std::size_t bytes = 0;
     do {
-      pb::ToWorker::Assign::Task& task = *assign.add_tasks();
-      task.set_id(raw(submit.id_at(*position)));
-      task.set_instance(submit.tasks.at(*position).instance);
-      task.set_keeps_last_output(job.keeps_last_output({placement.lot.submit, *position}));
-      if (const auto entry = submit.entry_at(*position)) task.set_entry(std::string{*entry});
-      bytes += task.entry().size();
-    } while (++position != positions.end() && !submit.spec().is_graph() &&
-             bytes < kEntryBytesPerMessage);
+      bytes += describe_task(job, {first.submit, *position}, has_own_specs, *assign.add_tasks());
+    } while (++position != positions.end() && takes_several && bytes < kTaskBytesPerMessage);
     sent += message.ByteSizeLong();
     if (placement.use.shape->is_multi_node()) {
       muster(now, placement, submit.task_at(positions.front()), std::move(message));

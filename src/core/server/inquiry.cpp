@@ -29,7 +29,7 @@ std::optional<Reason> why_blocked(const Submit& submit, std::uint32_t position) 
   if (dependencies == nullptr || dependencies->unfinished(position) == 0) return std::nullopt;
   std::vector<std::uint32_t> ids;
   for (const std::uint32_t dep : dependencies->deps_of(position)) {
-    if (ids.size() < kMostDepsNamed && submit.tasks.at(dep).state != pb::FINISHED) {
+    if (ids.size() < kMostDepsNamed && submit.tasks.state_at(dep) != pb::FINISHED) {
       ids.push_back(raw(submit.id_at(dep)));
     }
   }

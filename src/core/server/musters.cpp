@@ -99,7 +99,7 @@ void Server::evict(WorkerId worker, const Attempt& attempt) {
 bool Server::has_failed_with_a_node(WorkerId worker, const pb::Progress& progress) const {
   if (!progress.has_outcome() || is_success(progress.outcome())) return false;
   const auto* holding =
-      find_in(state_.workers().at(worker).held, attempt_from(progress.attempt()).key());
+      state_.workers().at(worker).held.find(attempt_from(progress.attempt()).key());
   return holding != nullptr && std::ranges::any_of(holding->other_workers, [&](WorkerId other) {
            const Roster::Contact* contact = find_in(roster_.contacts(), other);
            return contact == nullptr || contact->is_draining;

@@ -142,7 +142,7 @@ Result<pb::Reply> Queries::list(const pb::Request::ListTasks& request) const {
   for (auto wanted = selected.first_from(request.from()); wanted;) {
     const auto place = first_from(*wanted);
     if (!place) break;
-    const bool is_match = is_wanted(job->at(*place).state);
+    const bool is_match = is_wanted(job->state_at(*place));
     const bool are_the_rest_alike =
         job->submits() == 1 && place->position >= job->submit(0).tasks.touched();
     if (!is_match && are_the_rest_alike) break;

@@ -21,7 +21,7 @@ constexpr Duration kIdleRecheck = 1s;
 // What a fact leaves the server to do.
 struct Aftermath : Witness {
   void on_task(const Job& job, Place place, const TaskRecord& before) override {
-    const pb::TaskState state = job.at(place).state;
+    const pb::TaskState state = job.state_at(place);
     if (!before.is_active()) return;
     changed.push_back({job.id, job.id_at(place), before.instance});
     if (state != pb::CANCELED && state != pb::ABORTED) return;

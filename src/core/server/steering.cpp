@@ -91,7 +91,7 @@ Result<pb::Reply> Server::cancel_tasks(Now now, const Job& job, const pb::Select
   fact.mutable_canceled_tasks()->set_job(raw(job.id));
   for (std::uint64_t at = 0; at < ids.size(); ++at) {
     const auto place = job.find(TaskId{ids.at(at)});
-    if (!place || has_ended(job.at(*place).state)) continue;
+    if (!place || has_ended(job.state_at(*place))) continue;
     if (job.submit(place->submit).spec().is_graph()) {
       return fail("a graph can be canceled only as a whole");
     }

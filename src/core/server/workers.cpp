@@ -103,6 +103,7 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   welcome.set_reconnect_timeout(worker.config.reconnect_timeout());
   welcome.set_stamp(request.stamp());
   welcome.set_carries_files(true);
+  welcome.set_takes_successes(true);
   if (worker.config.has_idle_timeout()) welcome.set_idle_timeout(worker.config.idle_timeout());
   const bool is_on_disk = request.worker() == raw(*id);  // It has been welcomed before.
   tell(*id, std::move(message), is_on_disk ? IfStuck::go : IfStuck::wait);
@@ -196,7 +197,8 @@ void Server::recover_lost_facts(Now now, WorkerId worker, const Attempt& held) {
 }
 
 void Server::on_report(Now now, WorkerId worker, pb::Report report) {
-  const bool has_results = std::ranges::any_of(report.progress(), &pb::Progress::has_outcome);
+  const bool has_results =
+      report.has_successes() || std::ranges::any_of(report.progress(), &pb::Progress::has_outcome);
   for (pb::Progress& progress : *report.mutable_progress()) {
     if (has_failed_with_a_node(worker, progress)) {
       *progress.mutable_outcome() = make_outcome(pb::Outcome::STOPPED);
@@ -208,6 +210,8 @@ void Server::on_report(Now now, WorkerId worker, pb::Report report) {
   fact.mutable_reported()->set_worker(raw(worker));
   fact.mutable_reported()->mutable_progress()->Swap(report.mutable_progress());
   fact.mutable_reported()->mutable_returned()->Swap(report.mutable_returned());
+  if (report.has_successes())
+    fact.mutable_reported()->set_allocated_successes(report.release_successes());
   planner_.on_report(now.instant, worker, fact.reported());
   pass_verdicts(now);  // First, since this report may end the job that a bench would save.
   record(now, std::move(fact));

@@ -11,6 +11,7 @@ namespace {
 constexpr std::uint32_t kMostDoublings = 31;
 constexpr std::uint32_t kRecentDoublings = 5;
 constexpr std::int64_t kRecentBins = 120;
+constexpr double kSecondsPerTick = to_seconds(Duration{1});  // A division for each event shows.
 // The year 2106. A damaged journal or a wrong clock must not overflow any sum of times.
 constexpr WallTime kEndOfTime{std::chrono::seconds{std::int64_t{1} << 32U}};
 
@@ -88,14 +89,18 @@ void Activity::add(WallTime time, const Event& event) {
 }
 
 void Activity::add_to(Bins& bins, Duration width, WallTime time, const Event& event) {
-  const std::int64_t index = time.time_since_epoch() / width;
-  auto bin = !bins.empty() && bins.back().index == index
-                 ? bins.end() - 1
-                 : std::ranges::lower_bound(bins, index, {}, &Bin::index);
-  if (bin == bins.end() || bin->index != index) bin = bins.insert(bin, {.index = index});
+  const auto time_into = [&](const Bin& bin) {
+    return time.time_since_epoch() - (bin.index * width);
+  };
+  auto bin = bins.empty() ? bins.end() : bins.end() - 1;
+  if (bin == bins.end() || time_into(*bin) < 0s || time_into(*bin) >= width) {
+    const std::int64_t index = time.time_since_epoch() / width;
+    bin = std::ranges::lower_bound(bins, index, {}, &Bin::index);
+    if (bin == bins.end() || bin->index != index) bin = bins.insert(bin, {.index = index});
+  }
   bin->change = wrapping_sum(bin->change, static_cast<std::uint64_t>(event.change));
-  bin->moment +=
-      static_cast<double>(event.change) * to_seconds(time.time_since_epoch() - (index * width));
+  bin->moment += static_cast<double>(event.change) * static_cast<double>(time_into(*bin).count()) *
+                 kSecondsPerTick;
   bin->finished += event.finished;
   bin->failed += event.failed;
   bin->job = event.job;

@@ -42,7 +42,7 @@ void begin_tenure(pb::CardTenures& card, const pb::Tenure& holder, WallTime time
 
 }  // namespace
 
-Activity::Event Workload::add(WallTime time, JobId job, Activity::Event event) {
+void Workload::add(WallTime time, JobId job, Activity::Event& event) {
   auto share = std::ranges::find(shares_, job, &std::pair<JobId, Amount>::first);
   if (share == shares_.end()) share = shares_.insert(share, {job, 0});
   event.change = std::max(event.change, -static_cast<std::int64_t>(share->second));
@@ -52,7 +52,6 @@ Activity::Event Workload::add(WallTime time, JobId job, Activity::Event event) {
       shares_, {}, [](const auto& each) { return std::pair{each.second, each.first}; });
   event.job = most != shares_.end() ? most->first : job;
   busy.add(time, event);
-  return event;
 }
 
 std::vector<std::uint32_t> Tenures::jobs_on(const Key& card, WorkerId worker) const {

@@ -17,8 +17,8 @@ namespace towline::core {
 // One worker's part.
 class Workload {
  public:
-  // Gives the event as it was counted: with its job, and giving back no more than the job has.
-  Activity::Event add(WallTime time, JobId job, Activity::Event event);
+  // The event is left as it was counted: with its job, and giving back no more than the job has.
+  void add(WallTime time, JobId job, Activity::Event& event);
 
   // The cpus that each job has.
   [[nodiscard]] const std::vector<std::pair<JobId, Amount>>& shares() const { return shares_; }

@@ -43,10 +43,9 @@ void list_jobs(const State& state, WallTime now, pb::Panorama& panorama) {
   };
   std::set<JobId> running;
   for (const auto& [id, worker] : state.workers()) {
-    for (auto held = worker.held.begin();
-         held != worker.held.end() && std::cmp_less(running.size(), limits::kListedRows);
-         held = worker.held.upper_bound({held->first.job, TaskId{UINT32_MAX}})) {
-      if (state.unfinished_jobs().contains(held->first.job)) running.insert(held->first.job);
+    for (const JobId job : worker.held.jobs()) {
+      const bool has_room = std::cmp_less(running.size(), limits::kListedRows);
+      if (has_room && state.unfinished_jobs().contains(job)) running.insert(job);
     }
   }
   for (const std::set<JobId>* ids : {&std::as_const(running), &state.unfinished_jobs()}) {
@@ -133,15 +132,12 @@ std::vector<Place> sample_of(const Job& job, const State& state) {
     return std::cmp_less(sample.size(), limits::kListedRows);
   };
   for (const Place place : std::views::reverse(job.last_failed)) {
-    if (job.at(place).state == pb::FAILED) take(place);
+    if (job.state_at(place) == pb::FAILED) take(place);
   }
   for (const WorkerId id : std::views::take(job.holders, limits::kListedRows)) {
-    const auto& held = state.workers().at(id).held;
-    int looked_at = 0;
-    for (auto each = held.lower_bound({job.id, {}});
-         each != held.end() && each->first.job == job.id && ++looked_at <= limits::kListedRows;
-         ++each) {
-      const auto place = each->second.is_counted ? job.find(each->first.task) : std::nullopt;
+    for (int looked_at = 0; const auto& [key, holding] : state.workers().at(id).held.of(job.id)) {
+      if (++looked_at > limits::kListedRows) break;
+      const auto place = holding.is_counted ? job.find(key.task) : std::nullopt;
       if (place && !take(*place)) return sample;
     }
   }

@@ -123,7 +123,7 @@ void Worker::settle_leaving(Instant now) {
     message.set_token(raw(token_));
     message.set_reason(leaving.departure);
     message.set_is_signaled(leaving.is_signaled);
-    *message.mutable_report() = reporter_.take_report();
+    *message.mutable_report() = reporter_.take_report(false);
   }
   if (is_due(leaving.give_up_at, now) && !std::exchange(leaving.announced, true)) {
     effects_.exit = leaving.exit;

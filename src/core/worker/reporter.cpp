@@ -1,6 +1,6 @@
 #include "core/worker/reporter.hpp"
 
-#include "core/model/messages.hpp"
+#include "core/model/successes.hpp"
 
 namespace towline::core {
 namespace {
@@ -25,11 +25,15 @@ Deadline Reporter::due_at(bool has_backlog) const {
   return oldest_news_ && has_backlog ? *oldest_news_ + kLongestWait : oldest_news_;
 }
 
-pb::Report Reporter::take_report() {
+pb::Report Reporter::take_report(bool packs_successes) {
   pb::Report report;
   report.set_number(++last_number_);
   for (auto& [attempt, progress] : std::exchange(unsent_, {})) {
-    *report.add_progress() = progress;
+    if (packs_successes && is_plain_success(progress)) {
+      append(*report.mutable_successes(), progress);
+    } else {
+      *report.add_progress() = progress;
+    }
     if (progress.has_outcome()) unrecorded_.emplace(last_number_, std::move(progress));
   }
   for (const Attempt& attempt : std::exchange(returned_, {})) {

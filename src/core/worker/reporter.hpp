@@ -19,7 +19,7 @@ class Reporter {
   // News waits a little while the worker has plenty to do: one report then costs the server one
   // sync for many tasks.
   [[nodiscard]] Deadline due_at(bool has_backlog) const;
-  pb::Report take_report();
+  pb::Report take_report(bool packs_successes);
   void on_recorded(std::uint64_t number);
 
   // Makes every result that may not have arrived news again.

@@ -6,6 +6,7 @@
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
+#include "core/model/spec.hpp"
 
 namespace towline::core {
 namespace {
@@ -19,6 +20,14 @@ std::int64_t stamp_of(Instant time) { return time.time_since_epoch().count(); }
 Duration patience_of(const pb::WorkerConfig& config) {
   const Duration own{config.reconnect_timeout()};
   return own > 0s ? own : kDefaultReconnectTimeout;
+}
+
+// Null if it is malformed.
+std::shared_ptr<const pb::TaskSpec> spec_inheriting(const std::string& own_bytes,
+                                                    const pb::TaskSpec& graph) {
+  pb::TaskSpec own;
+  if (!own.ParseFromString(own_bytes)) return nullptr;
+  return std::make_shared<const pb::TaskSpec>(inherit(std::move(own), graph));
 }
 
 }  // namespace
@@ -177,6 +186,7 @@ void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
   }
   id_ = WorkerId{welcome.worker()};  // It changes only if damage to the journal lost the old one.
   welcomed_ = true;
+  packs_successes_ = welcome.takes_successes();
   courier_->on_new_link();
   extend_lease(welcome.stamp());
 }
@@ -193,7 +203,15 @@ void Worker::on_assign(Instant now, const pb::ToWorker::Assign& assign) {
   const JobId job{assign.job()};
   if (assign.has_spec()) specs_[job] = std::make_shared<const pb::TaskSpec>(assign.spec());
   const auto* spec = find_in(specs_, job);
-  pool_.enqueue(now, assign, spec != nullptr ? *spec : nullptr);
+  if (spec == nullptr || assign.tasks().empty() || !assign.tasks(0).has_own_spec()) {
+    return pool_.enqueue(now, assign, spec != nullptr ? *spec : nullptr);
+  }
+  pb::ToWorker::Assign single = assign;
+  for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
+    single.clear_tasks();
+    *single.add_tasks() = task;
+    pool_.enqueue(now, single, spec_inheriting(task.own_spec(), **spec));
+  }
 }
 
 void Worker::on_stop(Instant now, const pb::ToWorker::Stop& stop) {
@@ -372,7 +390,8 @@ void Worker::send_news(Instant now) {
   if (parked.has_parked()) effects_.send.push_back(std::move(parked));
   const bool is_reporting = is_due(reporter_.due_at(pool_.has_backlog()), now);
   courier_->send_news(now, is_reporting || leaving_, effects_.send);
-  if (is_reporting) *effects_.send.emplace_back().mutable_report() = reporter_.take_report();
+  if (is_reporting)
+    *effects_.send.emplace_back().mutable_report() = reporter_.take_report(packs_successes_);
   // Last, so that the server forgets a refusal which these explain.
   if (auto cards = pool_.ledger().take_news()) {
     *effects_.send.emplace_back().mutable_cards() = *std::move(cards);

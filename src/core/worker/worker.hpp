@@ -137,6 +137,7 @@ class Worker {
 
   bool linked_ = false;
   bool welcomed_ = false;  // On the current link.
+  bool packs_successes_ = false;
   std::optional<std::string> outage_;
   Deadline complain_at_;
   bool complained_ = false;

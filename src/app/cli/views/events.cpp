@@ -127,7 +127,7 @@ void EventPrinter::on_rerun(const core::Job& job, core::Place place,
 void EventPrinter::on_ending_waiting(const core::Job& job, const core::Submit& submit,
                                      pb::TaskState state) {
   for (std::uint32_t position = 0; position < submit.ids().size(); ++position) {
-    if (submit.tasks.at(position).state != pb::WAITING) continue;
+    if (submit.tasks.state_at(position) != pb::WAITING) continue;
     add_dropped({job.id, submit.id_at(position)}, state);
   }
 }
