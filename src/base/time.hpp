@@ -1,4 +1,4 @@
-// Time as values. Nothing here reads a clock: see io/clock.hpp for that.
+// Time as values. Nothing here reads a clock: see io/system.hpp for that.
 #pragma once
 
 #include <chrono>

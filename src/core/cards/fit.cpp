@@ -113,7 +113,6 @@ bool is_leased_or_lost(const pb::CardState& state) {
          std::ranges::any_of(state.holders(), [](const Holder& each) { return each.share() == 0; });
 }
 
-// What has not been allocated yet is promised all the same, and what exceeds its promise is there.
 CardStanding standing_of(const pb::Card& card, const pb::CardState& state, bool is_cordoned) {
   if (state.health() != pb::CardState::SOUND) {
     return state.health() == pb::CardState::LOST ? CardStanding::lost : CardStanding::unknown;
@@ -123,6 +122,7 @@ CardStanding standing_of(const pb::Card& card, const pb::CardState& state, bool 
   return state.foreign() > card.tolerance() ? CardStanding::foreign : CardStanding::free;
 }
 
+// What has not been allocated yet is promised all the same, and what exceeds its promise is there.
 std::uint64_t charge_of(const pb::Card& card, const Holder& holder) {
   if (holder.phase() == Holder::STUCK) return holder.measured();
   return holder.declared() == 0 ? card.memory() : std::max(holder.declared(), holder.measured());

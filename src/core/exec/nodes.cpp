@@ -25,8 +25,7 @@ pb::Launch::File& add_file(pb::Launch& launch, std::string_view name) {
   return file;
 }
 
-}  // namespace
-
+// A different name for each, since mpirun takes two lines with one name for one node.
 std::vector<std::string> names_of(const Nodes& nodes) {
   std::vector<std::string> names;
   std::set<std::string_view> taken;
@@ -37,6 +36,8 @@ std::vector<std::string> names_of(const Nodes& nodes) {
   }
   return names;
 }
+
+}  // namespace
 
 Result<int> find_node(const pb::NodeFile& file, std::string_view host) {
   const Nodes& nodes = file.nodes();

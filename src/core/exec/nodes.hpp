@@ -17,17 +17,13 @@ using Nodes = google::protobuf::RepeatedPtrField<pb::Node>;
 // Below a task's directory. The two programs are links to Towline, which goes by its name.
 inline constexpr std::string_view kHostFile = "/hq-hostfile";
 inline constexpr std::string_view kShortHostFile = "/hq-nodefile";
-inline constexpr std::string_view kOwnFiles = "/.towline/";
 inline constexpr std::string_view kNodeFile = "/.towline/nodes";
 inline constexpr std::string_view kOpenMpiHostFile = "/.towline/openmpi-hosts";
 inline constexpr std::string_view kHydraHostFile = "/.towline/hydra-hosts";
 inline constexpr std::string_view kRshProgram = "/.towline/tl-rsh";
 inline constexpr std::string_view kAgentProgram = "/.towline/tl-agent";
 
-// A different name for each, since mpirun takes two lines with one name for one node.
-std::vector<std::string> names_of(const Nodes& nodes);
-
-// By hostname, by one of those names, or by position.
+// By hostname, by the name that it has in the files for mpirun, or by position.
 Result<int> find_node(const pb::NodeFile& file, std::string_view host);
 
 // These write into the launch's `task_dir`.

@@ -11,8 +11,6 @@
 namespace towline::core {
 namespace {
 
-constexpr std::string_view kMemory = "mem";
-
 Result<> check(const pb::Resource& resource) {
   const std::string& name = resource.name();
   const Amount total = total_of(resource);

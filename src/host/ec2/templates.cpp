@@ -41,6 +41,18 @@ std::string as_mime_part(const std::string& data) {
   return "Content-Type: text/plain; charset=\"utf-8\"\n\n" + data;
 }
 
+// One document from which cloud-init runs the template's user data, and then ours.
+std::string combine_user_data(const std::string& theirs, const std::string& ours) {
+  if (trim(theirs).empty()) return ours;
+  std::string boundary = "towline-part";
+  while (theirs.contains(boundary) || ours.contains(boundary)) boundary += '=';
+  // Scripts run in the order of their names, and those without one are part-001 and so on.
+  return fmt::format(
+      "Content-Type: multipart/mixed; boundary=\"{0}\"\nMIME-Version: 1.0\n\n--{0}\n{1}\n--{0}\n"
+      "Content-Disposition: attachment; filename=\"zz-towline\"\n{2}\n--{0}--\n",
+      boundary, as_mime_part(theirs), as_mime_part(ours));
+}
+
 CloudResult<std::uint32_t> find_or_make_version(const AwsService& ec2, const pb::Recipe& recipe,
                                                 const pb::Order& order, TemplateSurvey& survey,
                                                 const std::string& user_data) {
@@ -162,17 +174,6 @@ CloudResult<core::CloudAnswer> launch_fleet(const AwsService& ec2, const pb::Rec
   // If this fails, the next launch tries again.
   if (!spent.empty()) std::ignore = ec2.send(delete_versions(recipe, spent));
   return answer;
-}
-
-std::string combine_user_data(const std::string& theirs, const std::string& ours) {
-  if (trim(theirs).empty()) return ours;
-  std::string boundary = "towline-part";
-  while (theirs.contains(boundary) || ours.contains(boundary)) boundary += '=';
-  // Scripts run in the order of their names, and those without one are part-001 and so on.
-  return fmt::format(
-      "Content-Type: multipart/mixed; boundary=\"{0}\"\nMIME-Version: 1.0\n\n--{0}\n{1}\n--{0}\n"
-      "Content-Disposition: attachment; filename=\"zz-towline\"\n{2}\n--{0}--\n",
-      boundary, as_mime_part(theirs), as_mime_part(ours));
 }
 
 }  // namespace towline::host

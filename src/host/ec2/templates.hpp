@@ -29,7 +29,4 @@ Form delete_versions(const pb::Recipe& recipe, const std::vector<std::string>& n
 CloudResult<core::CloudAnswer> launch_fleet(const AwsService& ec2, const pb::Recipe& recipe,
                                             const pb::Order& order, const std::string& user_data);
 
-// One document from which cloud-init runs the template's user data, and then ours.
-std::string combine_user_data(const std::string& theirs, const std::string& ours);
-
 }  // namespace towline::host

@@ -64,7 +64,6 @@ class Endpoint {
   // Appends what is ready to be written, stopping soon after `out` has reached `room` bytes.
   void pull(Instant now, LaneId id, Batch& out, std::size_t room);
   std::optional<Action> next_action();
-  [[nodiscard]] bool has_actions() const { return !actions_.empty(); }
 
   void on_deadline(Instant now);
   [[nodiscard]] Deadline next_deadline() const;
