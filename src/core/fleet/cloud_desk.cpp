@@ -192,11 +192,7 @@ void CloudDesk::store(Now now, pb::Allocation instance) {
   office_.plan_by(now.instant + tuning_.tick);
 }
 
-// A disk that is full is no reason to go on paying for a machine.
-void CloudDesk::call(CloudCall call) {
-  const IfStuck if_stuck = call.kind == CloudCall::Kind::launch ? IfStuck::wait : IfStuck::go;
-  owner_.send_when_durable({.message = std::move(call), .if_stuck = if_stuck});
-}
+void CloudDesk::call(CloudCall call) { owner_.send_when_durable(to_provider(std::move(call))); }
 
 void CloudDesk::note(Level level, std::string text) {
   owner_.note(level, fmt::format("Allocation queue {} {}", raw(record_.id()), text));

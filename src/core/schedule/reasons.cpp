@@ -166,6 +166,12 @@ std::optional<std::string> why_never(Instant now, const Shape& shape, const Seat
                      queues.objection ? "; " + *queues.objection : "");
 }
 
+Reason why_hosted(WorkerId host, TaskId task) {
+  return {"contact",
+          fmt::format("worker {} has yet to say that task {}'s last attempt is gone there",
+                      raw(host), raw(task))};
+}
+
 std::optional<Reason> why_shut(const Job& job) {
   constexpr int kMostAwaitedNamed = 8;
   const auto& awaited = job.gate.awaited();

@@ -21,6 +21,9 @@ struct Reason {
 std::optional<std::string> why_never(Instant now, const Shape& shape, const Seats& seats,
                                      const State& state);
 
+// For a task that waits while a worker still hosts an agent of it.
+Reason why_hosted(WorkerId host, TaskId task);
+
 // Each gives nothing unless it is what holds the tasks up: a hold or other jobs; a window, cards or
 // the lack of a worker that could run them.
 std::optional<Reason> why_shut(const Job& job);

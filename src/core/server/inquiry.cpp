@@ -17,12 +17,6 @@ namespace {
 constexpr std::size_t kMostLotsExplained = 64;
 constexpr int kMostLinesOfAKind = 3;
 
-Reason why_hosted(WorkerId host, TaskId task) {
-  return {"contact",
-          fmt::format("worker {} has yet to say that task {}'s last attempt is gone there",
-                      raw(host), raw(task))};
-}
-
 std::optional<Reason> why_blocked(const Submit& submit, std::uint32_t position) {
   constexpr std::size_t kMostDepsNamed = 8;
   const Dependencies* dependencies = submit.dependencies();

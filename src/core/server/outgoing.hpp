@@ -30,6 +30,13 @@ struct Outgoing {
   IfStuck if_stuck = IfStuck::wait;
 };
 
+// Only a launch waits for the journal: a full disk is no reason to go on paying for a machine.
+template <class Call>
+Outgoing to_provider(Call call) {
+  const IfStuck if_stuck = call.kind == Call::Kind::launch ? IfStuck::wait : IfStuck::go;
+  return {.message = std::move(call), .if_stuck = if_stuck};
+}
+
 // Whom to answer.
 struct Asker {
   PeerId peer{};

@@ -257,10 +257,7 @@ std::optional<std::string> Queries::waits_for(const Job& job) const {
        each != hosts.end() && each->first.job == job.id; ++each) {
     const pb::TaskState state = state_.find(each->first).value_or(TaskRecord{}).state;
     for (const WorkerId host : each->second) {
-      if (state == pb::WAITING) {
-        return fmt::format("worker {} has yet to say that task {}'s last attempt is gone there",
-                           raw(host), raw(each->first.task));
-      }
+      if (state == pb::WAITING) return why_hosted(host, each->first.task).text;
       if (state == pb::ASSIGNED && !roster_.contacts().at(host).is_reachable()) {
         return fmt::format("worker {}, a node of task {}, is out of contact", raw(host),
                            raw(each->first.task));

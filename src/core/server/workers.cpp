@@ -51,8 +51,7 @@ void Server::on_message(Now now, PeerId peer, pb::FromWorker message) {
     case pb::FromWorker::kOutput:
       return on_output(*worker, std::move(*message.mutable_output()));
     case pb::FromWorker::kDraining:
-      roster_.contacts().at(*worker).is_draining = true;
-      return review_seat(*worker);
+      return drain(*worker);
     case pb::FromWorker::kObstacle:
       planner_.on_obstacle(*worker, message.obstacle());
       return watchers_.on_change();

@@ -190,10 +190,6 @@ void NodeManager::store(Now now, pb::Allocation instance) {
   records_.apply(std::move(instance));
 }
 
-// A disk that is full is no reason to go on paying for a machine.
-void NodeManager::call(CloudCall call) {
-  const IfStuck if_stuck = call.kind == CloudCall::Kind::launch ? IfStuck::wait : IfStuck::go;
-  commits_.send_when_durable({.message = std::move(call), .if_stuck = if_stuck});
-}
+void NodeManager::call(CloudCall call) { commits_.send_when_durable(to_provider(std::move(call))); }
 
 }  // namespace towline::core

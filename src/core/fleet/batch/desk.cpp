@@ -40,9 +40,7 @@ void BatchDesk::make_calls(Now now) {
 void BatchDesk::call(Instant now, Kind kind, std::vector<pb::Allocation> about) {
   if (about.empty()) return;
   line(kind).busy_since = now;
-  // A disk that is full is no reason to go on paying for a machine.
-  owner_.send_when_durable({.message = ProviderCall{kind, record_.queue, std::move(about)},
-                            .if_stuck = kind == Kind::launch ? IfStuck::wait : IfStuck::go});
+  owner_.send_when_durable(to_provider(ProviderCall{kind, record_.queue, std::move(about)}));
 }
 
 void BatchDesk::on_answer(Now now, const ProviderCall& call, const ProviderAnswer& answer) {
