@@ -2,8 +2,8 @@
 
 #include "app/client/wake.hpp"
 #include "base/limits.hpp"
+#include "core/client/submitting.hpp"
 #include "core/model/messages.hpp"
-#include "core/model/spec.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
 #include "link/net/transport.hpp"
@@ -22,10 +22,6 @@ constexpr int kIdsPerChange = 20;
 std::optional<Duration> expected_within(const host::ServerDir& dir, Wake wake) {
   return wake == Wake::if_asleep && has_background_run(dir) ? std::optional{kWakingTimeout}
                                                             : std::nullopt;
-}
-
-bool is_from_an_old_server(const Error& refusal) {
-  return refusal.message.contains("too old for this command");
 }
 
 }  // namespace
@@ -120,18 +116,14 @@ Result<Submitted> Client::submit(Submission submission) {
   if (spec.entries().size() > limits::kPartBytes) {
     // A server that knows no parts takes the entries whole.
     const Result<> staged = stage_entries(spec);
-    if (!staged && !is_from_an_old_server(staged.error())) return std::unexpected(staged.error());
+    if (!staged && !core::is_from_an_old_server(staged.error())) {
+      return std::unexpected(staged.error());
+    }
   }
-  pb::Request request;
+  pb::Request request = core::submit_request(
+      std::move(spec),
+      {.has_terms = submission.graph.has_terms(), .has_policy = submission.graph.has_policy()});
   request.set_keeps_notices(submission.keeps_notices);
-  if (spec.task().has_policy() || submission.graph.has_policy() || core::has_gate(spec)) {
-    request.mutable_submit_with_policy()->Swap(&spec);
-  } else if (spec.task().has_terms() || submission.graph.has_terms()) {
-    request.mutable_submit_with_terms()->Swap(&spec);
-  } else {
-    (core::is_plain(spec) ? request.mutable_submit() : request.mutable_submit_extended())
-        ->Swap(&spec);
-  }
   const pb::Reply reply = TRY(call(std::move(request), kRestartTimeout));
   return Submitted{JobId{reply.submitted()}, reply.warning()};
 }
