@@ -209,8 +209,9 @@ void Server::on_report(Now now, WorkerId worker, pb::Report report) {
   fact.mutable_reported()->set_worker(raw(worker));
   fact.mutable_reported()->mutable_progress()->Swap(report.mutable_progress());
   fact.mutable_reported()->mutable_returned()->Swap(report.mutable_returned());
-  if (report.has_successes())
+  if (report.has_successes()) {
     fact.mutable_reported()->set_allocated_successes(report.release_successes());
+  }
   planner_.on_report(now.instant, worker, fact.reported());
   pass_verdicts(now);  // First, since this report may end the job that a bench would save.
   record(now, std::move(fact));
