@@ -88,6 +88,16 @@ std::string quoted_for_shell(const std::string& word) {
   return quoted + "'";
 }
 
+std::string percent_encoded(std::string_view text, std::string_view kept) {
+  std::string encoded;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool is_kept = std::isalnum(byte) != 0 || kept.contains(letter);
+    encoded += is_kept ? std::string{letter} : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
+}
+
 std::string in_lower_case(std::string_view text) {
   std::string lower;
   for (const char letter : text) {

@@ -27,6 +27,9 @@ std::string counted(std::uint64_t count, std::string_view noun);
 // What a shell reads as that one word.
 std::string quoted_for_shell(const std::string& word);
 
+// As a URL has it. Letters, digits and the characters in `kept` stay as they are.
+std::string percent_encoded(std::string_view text, std::string_view kept);
+
 std::string in_lower_case(std::string_view text);
 
 // Spells out control characters (but newlines) and invalid UTF-8, so that text from users and

@@ -202,8 +202,7 @@ void Tenure::reap() {
   while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
     spared_.erase(pid);
     if (pid != child_ || outcome_) continue;
-    outcome_ = WIFSIGNALED(status) ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
-                                   : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
+    outcome_ = outcome_of_status(status);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "host/ec2/metadata.hpp"
+#include "host/json_text.hpp"
 #include "host/process/tool.hpp"
 #include "io/address.hpp"
 #include "io/files.hpp"
@@ -219,9 +220,7 @@ void Keyring::forget(const std::string& profile) {
 
 Result<AwsCredentials> parse_credentials(std::string_view json, std::string_view source) {
   const auto object = nlohmann::json::parse(json, nullptr, false);
-  const auto field = [&](const char* key) {
-    return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-  };
+  const auto field = [&](const char* key) { return string_at(object, key); };
   AwsCredentials keys{field("AccessKeyId"), field("SecretAccessKey"),
                       object.contains("Token") ? field("Token") : field("SessionToken"),
                       parse_aws_time(field("Expiration"))};

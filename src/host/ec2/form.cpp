@@ -1,4 +1,5 @@
 #include "host/ec2/form.hpp"
+#include "base/text.hpp"
 
 #include <openssl/evp.h>
 
@@ -14,15 +15,7 @@ Form& Form::add(std::string_view name, std::string_view value) {
 }
 
 Form& Form::add_even_if_empty(std::string_view name, std::string_view value) {
-  text_ += fmt::format("&{}=", name);
-  for (const char letter : value) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (std::isalnum(byte) != 0 || std::string_view{"-_.~"}.contains(letter)) {
-      text_ += letter;
-    } else {
-      text_ += fmt::format("%{:02X}", byte);
-    }
-  }
+  text_ += fmt::format("&{}={}", name, percent_encoded(value, "-_.~"));
   return *this;
 }
 

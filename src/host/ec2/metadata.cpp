@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "host/ec2/http.hpp"
 #include "host/ec2/profiles.hpp"
+#include "host/json_text.hpp"
 #include "io/conversation.hpp"
 #include "io/system.hpp"
 
@@ -89,10 +90,7 @@ Result<std::optional<WallTime>> ask_spot_notice() {
 
 Result<WallTime> parse_spot_notice(std::string_view json) {
   const auto notice = nlohmann::json::parse(json, nullptr, false);
-  const bool has_time = notice.contains("time") && notice["time"].is_string();
-  if (const auto time = parse_aws_time(has_time ? notice["time"].get<std::string>() : "")) {
-    return *time;
-  }
+  if (const auto time = parse_aws_time(string_at(notice, "time"))) return *time;
   return fail("the spot notice has no time: {}", head(json, 200));
 }
 

@@ -11,6 +11,7 @@
 #include "core/model/resources.hpp"
 #include "core/worker/vendors.hpp"
 #include "host/hardware/kernel_files.hpp"
+#include "host/json_text.hpp"
 #include "host/process/tool.hpp"
 #include "io/background.hpp"
 #include "io/log.hpp"
@@ -172,9 +173,7 @@ Result<pb::Overview::Gpus> parse_rocm_smi(std::string_view output) {
   if (!cards.is_object()) return fail("rocm-smi said '{}'", head(trim(output), 200));
   pb::Overview::Gpus gpus;
   for (const nlohmann::json& card : cards) {
-    const auto field = [&](const char* name) {
-      return card.contains(name) && card[name].is_string() ? card[name].get<std::string>() : "";
-    };
+    const auto field = [&](const char* name) { return string_at(card, name); };
     if (field("PCI Bus").empty()) continue;
     pb::Overview::Gpu& gpu = *gpus.add_gpus();
     gpu.set_id(field("PCI Bus"));

@@ -1,6 +1,7 @@
 #include "host/process/mishap.hpp"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -74,6 +75,11 @@ std::pair<int, std::string> explain_exec(const Mishap& mishap, std::string_view 
 pb::Outcome no_room(int error) {
   return core::make_outcome(pb::Outcome::NO_ROOM, 0,
                             fmt::format("cannot start a process: {}", io::error_text(error)));
+}
+
+pb::Outcome outcome_of_status(int status) {
+  return WIFSIGNALED(status) ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
+                             : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
 }
 
 pb::Outcome explain(const Mishap& mishap, std::string_view cwd,

@@ -18,6 +18,8 @@ struct Mishap {
 };
 
 pb::Outcome no_room(int error);
+// Of a process that ended with this status from wait().
+pb::Outcome outcome_of_status(int status);
 
 // The system's own words for a failed exec mislead, so this looks at the program itself.
 pb::Outcome explain(const Mishap& mishap, std::string_view cwd, std::span<char* const> environment);

@@ -164,9 +164,7 @@ pb::Outcome await_task_process(pid_t pid) {
     reaped = ::wait4(-1, &status, __WALL, &usage);  // Orphans too.
     peak_kib = std::max(peak_kib, usage.ru_maxrss);
   }
-  pb::Outcome outcome = WIFSIGNALED(status)
-                            ? core::make_outcome(pb::Outcome::SIGNALED, WTERMSIG(status))
-                            : core::make_outcome(pb::Outcome::EXITED, WEXITSTATUS(status));
+  pb::Outcome outcome = outcome_of_status(status);
   outcome.mutable_usage()->set_peak_kib(
       static_cast<std::uint32_t>(std::min<long>(peak_kib, UINT32_MAX)));
   return outcome;

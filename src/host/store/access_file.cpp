@@ -8,6 +8,7 @@
 #include "base/check.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "host/json_text.hpp"
 #include "io/address.hpp"
 #include "io/files.hpp"
 #include "io/system.hpp"
@@ -19,36 +20,32 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kKeyBytes = 32;
 
-std::string text_at(const Json& object, const char* key) {
-  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-}
-
 Result<std::optional<Door>> door_at(const Json& file, const char* role, const std::string& path) {
   if (!file.contains(role)) return std::nullopt;
   const Json& door = file[role];
   const bool has_port = door.contains("port") && door["port"].is_number_unsigned() &&
                         door["port"].get<std::uint64_t>() <= UINT16_MAX;
   const bool is_open = door.contains("secret_key") && door["secret_key"].is_null();
-  const auto key = is_open ? public_key() : from_hex(text_at(door, "secret_key"));
-  if (text_at(door, "host").empty() || !has_port || !key || key->size() != kKeyBytes) {
+  const auto key = is_open ? public_key() : from_hex(string_at(door, "secret_key"));
+  if (string_at(door, "host").empty() || !has_port || !key || key->size() != kKeyBytes) {
     return fail(R"(in {}, "{}" needs a host, a port and a secret_key of 64 hex digits; copy the )"
                 "file from the server again",
                 path, role);
   }
-  return Door{text_at(door, "host"), door["port"].get<std::uint16_t>(), *key};
+  return Door{string_at(door, "host"), door["port"].get<std::uint16_t>(), *key};
 }
 
 Result<std::vector<Nic>> nics_at(const Json& file, const std::string& path) {
   std::vector<Nic> nics;
   for (const Json& entry : file.value("addresses", Json::array())) {
-    const auto address = io::parse_subnet(text_at(entry, "address"));
+    const auto address = io::parse_subnet(string_at(entry, "address"));
     if (!address) {
       return fail(
           R"(in {}, each of "addresses" needs an "address" such as "10.0.0.1/24"; copy the )"
           "file from the server again",
           path);
     }
-    nics.push_back({text_at(entry, "interface"), *address});
+    nics.push_back({string_at(entry, "interface"), *address});
   }
   return nics;
 }
@@ -98,9 +95,9 @@ Result<Access> read_access_file(const std::string& path) {
   }
   auto client = TRY(door_at(file, "client", path));
   auto worker = TRY(door_at(file, "worker", path));
-  return Access{text_at(file, "version"), text_at(file, "server_uid"),
-                std::move(client),        std::move(worker),
-                TRY(nics_at(file, path)), TRY(door_at(file, "lease", path))};
+  return Access{string_at(file, "version"), string_at(file, "server_uid"),
+                std::move(client),          std::move(worker),
+                TRY(nics_at(file, path)),   TRY(door_at(file, "lease", path))};
 }
 
 std::string format_access_file(const Access& access) {

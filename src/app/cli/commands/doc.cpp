@@ -1,10 +1,10 @@
 // towline doc
-#include <cctype>
 #include <filesystem>
 
 #include "app/cli/command.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/program.hpp"
+#include "base/text.hpp"
 #include "io/files.hpp"
 #include "io/system.hpp"
 
@@ -49,16 +49,6 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"faq", "docs/failures.md"}});
 }
 
-std::string url_of(std::string_view path) {
-  std::string url = "file://";
-  for (const char letter : path) {
-    const auto byte = static_cast<unsigned char>(letter);
-    const bool is_safe = std::isalnum(byte) != 0 || std::string_view{"/-._~"}.contains(letter);
-    url += is_safe ? std::string{letter} : fmt::format("%{:02X}", byte);
-  }
-  return url;
-}
-
 class Doc : public Command {
  public:
   void declare(Syntax& syntax) override {
@@ -78,7 +68,7 @@ class Doc : public Command {
                   page_);
     }
     context.view.stand_aside();
-    const std::string url = fmt::format("{}/{}", url_of(manual), page_);
+    const std::string url = fmt::format("file://{}/{}", percent_encoded(manual, "/-._~"), page_);
     if (opens_) return run_program({"xdg-open", url});
     context.console.line(url);
     return {};
