@@ -43,8 +43,7 @@ class List : public Command {
   Result<> run(Context& context) override {
     auto jobs = TRY(find_jobs(context, select_all()));
     const std::size_t hidden = std::erase_if(jobs, [&](const pb::JobInfo& job) {
-      return states_ ? !states_->contains(state_of(job))
-                     : !all_ && !is_unfinished(job) && !job.is_open();
+      return states_ ? !states_->contains(state_of(job)) : !all_ && !is_under_way(job);
     });
     context.view.job_list(jobs, hidden, verbose_);
     return {};

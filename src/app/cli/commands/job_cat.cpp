@@ -117,7 +117,7 @@ class Cat : public Command {
       return path ? tails.catch_up(job.info.id(), task, *path) : Result<>{};
     }));
     if (filter_.ids && ended == filter_.ids->size()) return false;
-    return job.info.is_open() || core::unfinished(job.info.counts()) > 0;
+    return is_under_way(job.info);
   }
 
   static Result<> copy(const std::string& path, Console& console) {

@@ -46,10 +46,6 @@ class Steering : public Command {
  protected:
   explicit Steering(Steer::Verb verb) { order_.set_verb(verb); }
 
-  static bool is_under_way(const pb::JobInfo& job) {
-    return job.is_open() || core::unfinished(job.counts()) > 0;
-  }
-
   virtual Result<> prepare() { return {}; }
   [[nodiscard]] virtual bool is_among_all(const pb::JobInfo& job) const {
     return is_under_way(job);

@@ -38,12 +38,18 @@ std::optional<std::string> describe_missing(std::string_view noun, const pb::Sel
       unnamed > 0 ? fmt::format(", nor are there {} more of those asked for", unnamed) : "");
 }
 
+Result<> check_found(std::string_view noun, const pb::Selector& selected, const IdSet& found,
+                     IfMissing if_missing) {
+  const auto missing = describe_missing(noun, selected, found);
+  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
+  log_missing(noun, selected, found);
+  return {};
+}
+
 Result<JobList> list_selected(Context& context, const pb::Selector& selector, bool details,
                               IfMissing if_missing) {
   JobList list = TRY(context.client().list_jobs(selector, details));
-  const auto missing = describe_missing("job", selector, id_set_of(list.jobs));
-  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
-  log_missing("job", selector, id_set_of(list.jobs));
+  TRY(check_found("job", selector, id_set_of(list.jobs), if_missing));
   return list;
 }
 
@@ -142,9 +148,7 @@ Result<IdSet> task_ids_of(const JobReport& job) {
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector,
                                                  IfMissing if_missing) {
   auto workers = TRY(context.client().list_workers(selector));
-  const auto missing = describe_missing("worker", selector, id_set_of(workers));
-  if (missing && if_missing == IfMissing::fail) return fail("there is no {}", *missing);
-  log_missing("worker", selector, id_set_of(workers));
+  TRY(check_found("worker", selector, id_set_of(workers), if_missing));
   return workers;
 }
 

@@ -7,6 +7,7 @@
 
 #include "app/cli/command.hpp"
 #include "app/cli/input/values.hpp"
+#include "core/model/summaries.hpp"
 
 namespace towline::app {
 
@@ -35,5 +36,9 @@ Result<Hostnames> find_hostnames(Context& context);
 
 // Logs those of the `selected` that are not among the `found`, which ascend.
 void log_missing(std::string_view noun, const pb::Selector& selected, const IdSet& found);
+
+inline bool is_under_way(const pb::JobInfo& job) {
+  return job.is_open() || core::unfinished(job.counts()) > 0;
+}
 
 }  // namespace towline::app

@@ -175,9 +175,7 @@ class Address : public Command {
   }
 
   Result<> run(Context& context) override {
-    IdSet ids;
-    ids.append(id_);
-    const auto workers = TRY(context.client().list_workers(select_ids(ids)));
+    const auto workers = TRY(context.client().list_workers(select_id(id_)));
     if (workers.empty()) return fail("worker {} is not found; `worker list --all` shows all", id_);
     context.view.stand_aside();
     context.console.line(workers.front().config().hostname());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/values.hpp"
@@ -31,10 +30,8 @@ Result<> read_warning(std::string_view text, pb::Policy& policy) {
 }
 
 Result<> read_memory_factor(std::string_view text, pb::Policy& policy) {
-  double factor = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), factor);
-  policy.set_memory_factor(factor);
-  if (error == std::errc{} && end == text.end() && factor > 1) return {};
+  policy.set_memory_factor(parse_number(text).value_or(0));
+  if (policy.memory_factor() > 1) return {};
   return fail("'{}' is not a number above 1, like 2 or 1.5", text);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 
 #include "app/cli/input/values.hpp"
@@ -103,12 +102,7 @@ Result<Amount> weight_from(double weight) {
   return fail("a weight must be at least 0.0001, and below 2^32");
 }
 
-Result<Amount> parse_weight(std::string_view text) {
-  double weight = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), weight);
-  if (error != std::errc{} || end != text.end()) return fail("'{}' is not a number", text);
-  return weight_from(weight);
-}
+Result<Amount> parse_weight(std::string_view text) { return weight_from(TRY(parse_number(text))); }
 
 bool asks_for_nothing(const pb::Need& need) {
   return need.amount() == 0 && need.policy() != pb::Need::ALL;

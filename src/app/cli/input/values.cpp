@@ -30,6 +30,13 @@ Result<std::uint32_t> parse_count(std::string_view text) {
   return parse_between(text, 0, UINT32_MAX);
 }
 
+Result<double> parse_number(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || end != text.end()) return fail("'{}' is not a number", text);
+  return number;
+}
+
 Result<std::uint16_t> parse_port(std::string_view text) {
   return static_cast<std::uint16_t>(TRY(parse_between(text, 0, UINT16_MAX)));
 }

@@ -44,6 +44,7 @@ Result<std::optional<T>> setting(std::string_view name, Result<T> (*parse)(std::
 Result<std::string> parse_text(std::string_view text);
 Result<std::string> parse_path(std::string_view text);
 Result<std::uint32_t> parse_count(std::string_view text);
+Result<double> parse_number(std::string_view text);
 Result<std::uint16_t> parse_port(std::string_view text);
 Result<Ip> parse_address(std::string_view text);
 Result<std::int32_t> parse_priority(std::string_view text);

@@ -1,7 +1,6 @@
 #include "app/cli/input/worker_flags.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/values.hpp"
@@ -35,9 +34,8 @@ Result<std::optional<std::set<std::string>>> parse_detected(std::string_view tex
 }
 
 Result<double> parse_utilization(std::string_view text) {
-  double share = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), share);
-  if (error == std::errc{} && end == text.end() && share >= 0 && share <= 1) return share;
+  const double share = parse_number(text).value_or(-1);
+  if (share >= 0 && share <= 1) return share;
   return fail("'{}' is not a number from 0 to 1", text);
 }
 

@@ -11,15 +11,12 @@
 namespace towline::app {
 namespace {
 
-Json text_or_null(const std::string& text) { return json::or_null(!text.empty(), text); }
-
 Json settings_of(const pb::QueueSpec& spec) {
   const pb::QueueLimits& limits = spec.limits();
-  return {{"name", text_or_null(spec.name())},
+  return {{"name", json::unless_empty(spec.name())},
           {"backlog", limits.backlog()},
           {"max_workers_per_alloc", limits.max_workers_per_alloc()},
-          {"max_worker_count",
-           json::or_null(limits.max_worker_count() != 0, limits.max_worker_count())},
+          {"max_worker_count", json::unless_zero(limits.max_worker_count())},
           {"additional_args", spec.manager_args()},
           {"worker_args", host::worker_args(spec)}};
 }
@@ -31,9 +28,9 @@ Json params_of(const pb::QueueSpec& spec) {
        {"min_utilization", spec.min_utilization()},
        {"timelimit", json::secs_and_nanos(Duration{spec.limits().walltime()})},
        {"idle_timeout", json::secs_and_nanos(Duration{spec.limits().idle_timeout()})},
-       {"worker_start_cmd", text_or_null(spec.start_command())},
-       {"worker_stop_cmd", text_or_null(spec.stop_command())},
-       {"worker_wrap_cmd", text_or_null(spec.wrap_command())},
+       {"worker_start_cmd", json::unless_empty(spec.start_command())},
+       {"worker_stop_cmd", json::unless_empty(spec.stop_command())},
+       {"worker_wrap_cmd", json::unless_empty(spec.wrap_command())},
        {"cli_resource_descriptor",
         json::or_null(!spec.declared().resources().empty(), events::descriptor(spec.declared()))}});
   return params;
@@ -41,8 +38,8 @@ Json params_of(const pb::QueueSpec& spec) {
 
 Json recipe_of(const pb::Recipe& recipe) {
   return {{"region", recipe.region()},
-          {"image", text_or_null(recipe.image())},
-          {"launch_template", text_or_null(recipe.launch_template())},
+          {"image", json::unless_empty(recipe.image())},
+          {"launch_template", json::unless_empty(recipe.launch_template())},
           {"instance_types", recipe.instance_types()},
           {"subnets", recipe.subnets()},
           {"spot", recipe.is_spot()},
@@ -52,16 +49,16 @@ Json recipe_of(const pb::Recipe& recipe) {
 Json instance_of(const pb::Allocation& allocation) {
   const pb::Instance& instance = allocation.instance();
   return {{"state", core::phase_of(allocation)},
-          {"type", text_or_null(instance.market().instance_type())},
-          {"subnet", text_or_null(instance.market().subnet())},
-          {"address", text_or_null(instance.address())},
-          {"draining_because", text_or_null(instance.event())}};
+          {"type", json::unless_empty(instance.market().instance_type())},
+          {"subnet", json::unless_empty(instance.market().subnet())},
+          {"address", json::unless_empty(instance.address())},
+          {"draining_because", json::unless_empty(instance.event())}};
 }
 
 Json standing_of(const pb::QueueInfo& info) {
   return {{"is_protected", info.is_protected()},
           {"status", info.status()},
-          {"last_error", text_or_null(info.last_error())},
+          {"last_error", json::unless_empty(info.last_error())},
           {"last_error_at", json::time(info.last_error_at())},
           {"next_try_at", json::time(info.next_try_at())}};
 }
@@ -94,7 +91,7 @@ Json json::allocation(const pb::Allocation& allocation) {
                 {"queued_at", time(allocation.queued_at())},
                 {"started_at", time(allocation.started_at())},
                 {"ended_at", time(allocation.ended_at())},
-                {"remark", text_or_null(allocation.remark())}};
+                {"remark", json::unless_empty(allocation.remark())}};
   if (allocation.has_instance()) document["instance"] = instance_of(allocation);
   return document;
 }
@@ -106,9 +103,9 @@ Json json::node_groups(const pb::FleetReply& status) {
     for (const pb::Allocation& each : status.allocations()) {
       if (each.queue() != info.queue().id()) continue;
       Json instance{{"id", each.id()},
-                    {"node", text_or_null(each.instance().node())},
+                    {"node", json::unless_empty(each.instance().node())},
                     {"status", snake_case(pb::Allocation::State_Name(each.state()))},
-                    {"remark", text_or_null(each.remark())}};
+                    {"remark", json::unless_empty(each.remark())}};
       instance.update(instance_of(each));
       instances.push_back(std::move(instance));
     }

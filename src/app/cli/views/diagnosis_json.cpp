@@ -76,15 +76,15 @@ Json policy(const pb::Policy& policy) {
           {"stop_signal", named(policy.stop_signal())},
           {"warn_signal", named(policy.warn_signal())},
           {"warn_lead", seconds(policy.warn_lead())},
-          {"mem", or_null(policy.memory() != 0, policy.memory())},
+          {"mem", unless_zero(policy.memory())},
           {"retry_mem_factor", or_null(policy.memory_factor() != 0, policy.memory_factor())}};
 }
 
 Json gate(const pb::Gate& gate) {
   return {{"is_held", gate.is_held()},
-          {"max_running", or_null(gate.max_running() != 0, gate.max_running())},
+          {"max_running", unless_zero(gate.max_running())},
           {"awaited", gate.awaited()},
-          {"aborted_by", or_null(gate.aborted_by() != 0, gate.aborted_by())}};
+          {"aborted_by", unless_zero(gate.aborted_by())}};
 }
 
 void add_accounts(Json& fields, const pb::TaskInfo& task) {

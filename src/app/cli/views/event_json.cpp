@@ -4,6 +4,7 @@
 
 #include "app/cli/views/job_json.hpp"
 #include "app/cli/views/worker_json.hpp"
+#include "app/cli/views/worker_wording.hpp"
 #include "base/containers.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
@@ -56,7 +57,7 @@ Json configuration_of(const pb::WorkerConfig& config) {
       {"gpu_families", gpu_families}};
   return {{"hostname", config.hostname()},
           {"group", config.group()},
-          {"listen_address", config.hostname() + ":0"},
+          {"listen_address", listen_address(config)},
           {"work_dir", config.work_dir()},
           {"min_utilization", config.min_utilization()},
           {"on_server_lost",
@@ -172,7 +173,7 @@ Json job_submitted(const pb::Fact::Submitted& fact, const core::State& state) {
           {"job_desc", described},
           {"submit_desc",
            {{"submit_dir", spec.task().submit_dir()},
-            {"stream_path", or_null(!stream.empty(), stream)},
+            {"stream_path", json::unless_empty(stream)},
             {"task_desc", spec.is_graph() ? graph : array_of(spec)}}}};
 }
 

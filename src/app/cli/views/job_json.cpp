@@ -69,7 +69,7 @@ Json job(const pb::JobInfo& info) {
           {"name", info.name()},
           {"task_count", core::total(info.counts())},
           {"is_open", info.is_open()},
-          {"cancel_reason", or_null(!info.cancel_reason().empty(), info.cancel_reason())},
+          {"cancel_reason", unless_empty(info.cancel_reason())},
           {"task_stats", stats}};
 }
 
@@ -141,7 +141,7 @@ Json preview(const Preview& preview) {
           {"task_count", preview.tasks},
           {"after", job.after()},
           {"after_any", job.after_any()},
-          {"max_running", or_null(job.max_running() != 0, job.max_running())},
+          {"max_running", unless_zero(job.max_running())},
           {"max_fails", or_null(job.has_max_fails(), job.max_fails())},
           {"first_tasks", tasks}};
 }

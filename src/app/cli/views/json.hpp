@@ -15,6 +15,8 @@ using Json = nlohmann::json;
 namespace json {
 
 inline Json or_null(bool is_set, Json value) { return is_set ? std::move(value) : Json{}; }
+inline Json unless_empty(const std::string& text) { return or_null(!text.empty(), text); }
+inline Json unless_zero(std::uint64_t number) { return or_null(number != 0, number); }
 inline Json seconds(std::int64_t ns) { return or_null(ns != 0, to_seconds(Duration{ns})); }
 inline Json time(std::int64_t ns) { return or_null(ns != 0, timestamp(ns)); }
 

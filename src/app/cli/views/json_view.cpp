@@ -80,18 +80,17 @@ class JsonView : public View {
   explicit JsonView(Console& console) : out_(console) {}
 
   void server(const pb::ServerInfo& info, const std::optional<std::string>& directory) override {
-    out_.value(
-        {{"server_dir", or_null(directory.has_value(), directory.value_or(""))},
-         {"server_uid", info.uid()},
-         {"client_host", info.client_host()},
-         {"client_port", info.client_port()},
-         {"worker_host", info.worker_host()},
-         {"worker_port", info.worker_port()},
-         {"version", info.version()},
-         {"pid", info.pid()},
-         {"start_date", time(info.started_at())},
-         {"journal_path", info.journal_path()},
-         {"journal_trouble", or_null(!info.journal_trouble().empty(), info.journal_trouble())}});
+    out_.value({{"server_dir", or_null(directory.has_value(), directory.value_or(""))},
+                {"server_uid", info.uid()},
+                {"client_host", info.client_host()},
+                {"client_port", info.client_port()},
+                {"worker_host", info.worker_host()},
+                {"worker_port", info.worker_port()},
+                {"version", info.version()},
+                {"pid", info.pid()},
+                {"start_date", time(info.started_at())},
+                {"journal_path", info.journal_path()},
+                {"journal_trouble", json::unless_empty(info.journal_trouble())}});
   }
 
   void submitted(JobId job) override { out_.value({{"id", raw(job)}}); }
@@ -116,7 +115,7 @@ class JsonView : public View {
       out_.value(time(job.info.submitted_at()), "started_at");
       TRY(submits(job));
       TRY(tasks({&job, 1}, "tasks"));
-      out_.value(or_null(!job.info.waits_for().empty(), job.info.waits_for()), "waits_for");
+      out_.value(json::unless_empty(job.info.waits_for()), "waits_for");
       out_.close();
     }
     out_.close();

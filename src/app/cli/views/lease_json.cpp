@@ -7,9 +7,6 @@
 namespace towline::app::json {
 namespace {
 
-Json unless_empty(const std::string& text) { return or_null(!text.empty(), text); }
-Json unless_zero(std::uint64_t number) { return or_null(number != 0, number); }
-
 Json holder_of(const pb::CardState::Holder& holder, const pb::CardInfo::Who& who) {
   return {{"kind", who.is_lease() ? "lease" : "task"},
           {"id", holder.attempt().job()},
