@@ -4,7 +4,6 @@
 // after the info timeout, and never against an instance that has a worker.
 #include <algorithm>
 
-#include "base/containers.hpp"
 #include "base/duration.hpp"
 #include "core/cloud/pool.hpp"
 

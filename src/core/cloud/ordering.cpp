@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
-#include "base/duration.hpp"
 #include "base/limits.hpp"
+#include "base/result.hpp"
 #include "base/text.hpp"
 #include "core/cloud/pool.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/containers.hpp"
 #include "core/model/messages.hpp"
 #include "core/schedule/spot.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "core/model/messages.hpp"
 

@@ -1,7 +1,6 @@
 // Why tasks wait although there are workers that could run them.
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "core/schedule/card_reasons.hpp"
 #include "core/schedule/reasons.hpp"
 

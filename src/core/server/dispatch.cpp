@@ -1,5 +1,4 @@
 // How the server carries out the planner's decisions.
-#include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "core/server/server.hpp"
 

@@ -7,7 +7,6 @@
 #include "base/containers.hpp"
 #include "base/duration.hpp"
 #include "base/limits.hpp"
-#include "base/text.hpp"
 #include "core/server/server.hpp"
 
 namespace towline::core {

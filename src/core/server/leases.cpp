@@ -3,7 +3,6 @@
 
 #include "base/containers.hpp"
 #include "base/duration.hpp"
-#include "base/text.hpp"
 #include "core/cards/terms.hpp"
 #include "core/model/messages.hpp"
 #include "core/schedule/card_reasons.hpp"

@@ -1,7 +1,6 @@
 // How a worker keeps its tasks to their terms: cards and windows.
 #include <algorithm>
 
-#include "base/containers.hpp"
 #include "core/cards/terms.hpp"
 #include "core/cards/window.hpp"
 #include "core/model/messages.hpp"

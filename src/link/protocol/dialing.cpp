@@ -2,7 +2,6 @@
 // its routes to knock, and only while it has no lane.
 #include <algorithm>
 
-#include "base/containers.hpp"
 #include "base/duration.hpp"
 #include "base/ids.hpp"
 #include "link/protocol/endpoint.hpp"

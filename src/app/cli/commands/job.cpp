@@ -6,7 +6,6 @@
 #include "app/cli/input/gate_flags.hpp"
 #include "app/client/job_stats.hpp"
 #include "base/text.hpp"
-#include "core/model/messages.hpp"
 #include "core/model/spec.hpp"
 #include "core/model/summaries.hpp"
 #include "io/log.hpp"

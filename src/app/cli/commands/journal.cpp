@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "core/journal/records.hpp"
 #include "io/files.hpp"
-#include "io/log.hpp"
 
 namespace towline::app {
 namespace {

@@ -1,7 +1,5 @@
 // towline why
 #include "app/cli/commands/lookup.hpp"
-#include "base/text.hpp"
-#include "core/model/summaries.hpp"
 #include "io/log.hpp"
 
 namespace towline::app {

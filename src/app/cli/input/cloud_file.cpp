@@ -6,7 +6,6 @@
 #include "app/cli/input/toml_field.hpp"
 #include "app/cli/input/values.hpp"
 #include "base/limits.hpp"
-#include "base/text.hpp"
 #include "core/cloud/recipe.hpp"
 #include "core/slurm/nodes.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "app/cli/input/file_paths.hpp"
 #include "app/cli/input/gate_flags.hpp"
 #include "app/cli/input/task_defaults.hpp"
 #include "app/cli/input/task_keys.hpp"

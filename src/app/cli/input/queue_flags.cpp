@@ -5,7 +5,6 @@
 
 #include "app/cli/input/values.hpp"
 #include "app/client/client.hpp"
-#include "base/text.hpp"
 #include "core/fleet/spec.hpp"
 #include "io/log.hpp"
 

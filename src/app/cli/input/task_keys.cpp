@@ -8,7 +8,6 @@
 #include "app/cli/input/task_defaults.hpp"
 #include "app/cli/input/term_flags.hpp"
 #include "app/cli/input/values.hpp"
-#include "base/text.hpp"
 #include "core/model/spec.hpp"
 
 namespace towline::app {

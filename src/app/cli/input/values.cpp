@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "app/client/client.hpp"
-#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "io/address.hpp"
 

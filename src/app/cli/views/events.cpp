@@ -3,7 +3,6 @@
 #include "app/cli/views/alloc_json.hpp"
 #include "app/cli/views/event_json.hpp"
 #include "app/cli/views/policy_wording.hpp"
-#include "base/containers.hpp"
 #include "core/model/summaries.hpp"
 
 namespace towline::app {

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "base/duration.hpp"
-#include "base/text.hpp"
 #include "core/fleet/batch/desk.hpp"
 #include "core/fleet/spec.hpp"
 
