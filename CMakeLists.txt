@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(towline VERSION 0.1.0 LANGUAGES NONE)
+
+# The version is in pyproject.toml, since pip reads it before CMake runs.
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" towline_version "${version_line}")
+project(towline VERSION ${towline_version} LANGUAGES NONE)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 
 option(TOWLINE_TESTS "Build the unit tests and the simulation" ON)
 option(TOWLINE_PYTHON "Build the Python package, for the interpreter in Python_EXECUTABLE" OFF)
