@@ -48,7 +48,7 @@ void State::note_change(WorkerRecord& worker, JobId job, WallTime time, Activity
 }
 
 void State::note_holding(WorkerRecord& worker, JobId job, const Holding& holding, bool is_counted,
-                         WallTime time, Activity::Event event) {
+                         WallTime time, const Activity::Event& ending) {
   const int sign = is_counted ? 1 : -1;
   worker.load.tasks += sign;
   const std::int64_t cpus = cpus_of(holding.use.shape->variants[holding.use.variant], worker);
