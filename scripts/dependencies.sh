@@ -148,7 +148,7 @@ install_mpi() {
 install_viewers() {
   ((EUID == 0)) && [[ $python == /usr/bin/python3 ]] || return 0
   install_daemons prometheus
-  apt_install chromium chromium-driver python3-selenium fonts-dejavu-core tmux
+  apt_install chromium chromium-driver python3-selenium fonts-dejavu-core tmux jq
 }
 
 # install_from_pypi NAME: keeps what scripts/NAME.txt lists in the virtual environment build/NAME.

@@ -84,7 +84,7 @@ mutant(lending_a_node_twice core/schedule/spot.cpp
   "seat.worker->gang_size() > 0 || seat.worker->guest" "seat.worker->gang_size() > 0 && !seat.worker->loan"
   "a node was given out twice")
 mutant(ignoring_dependencies core/model/dependencies.cpp
-  "--nodes_[dependent].unfinished == 0" "--nodes_[dependent].unfinished <= 1"
+  "unfinished = static_cast<std::uint32_t>(deps.size())" "unfinished = deps.empty() ? 0 : 1"
   ".* ran before its dependency")
 mutant(outrunning_a_lost_attempts_rename core/files/receiver.cpp
   "overdue_.insert(attempt)" "overdue_.clear()"

@@ -8,7 +8,7 @@ import pytest
 
 TOPICS = """job jobs tasks taskarray resources worker workers autoalloc pbs slurm python-api python
 retries steering why ec2 ec2-setup files mpi cheatsheet changelog faq missing installing
-dashboard metrics"""
+dashboard metrics job-files scheduling servers networks streaming journal security limits"""
 
 
 def commands_under(cluster, *path):

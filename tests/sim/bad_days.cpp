@@ -121,8 +121,7 @@ void steer_jobs(Cluster& cluster, Duration over) {
   for (const Steer::Verb verb : {Steer::HOLD, Steer::RELEASE, Steer::RETRY, Steer::RETRY,
                                  Steer::EDIT, Steer::SIGNAL, Steer::CANCEL}) {
     if (timeline.random.one_in(2)) continue;
-    // Most jobs end only after the healing.
-    const Duration span = verb == Steer::RETRY ? over + 5s : over;
+    const Duration span = verb == Steer::RETRY ? over + kLastRetry : over;
     sprinkle(timeline, span, [&cluster, verb] { steer_any_job(cluster, verb); });
   }
   sprinkle(timeline, over + 2s, [&cluster] { cluster.disk.compact(); });

@@ -5,6 +5,9 @@
 
 namespace towline::sim {
 
+// How long after the healing a job may yet be retried, since most end only then.
+inline constexpr Duration kLastRetry = 5s;
+
 pb::Request steering(pb::Request::Steer::Verb verb, std::uint32_t id);
 
 // Most tasks get a policy and habits that call for it. The job may come after those of `cluster`.

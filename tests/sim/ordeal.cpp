@@ -54,6 +54,10 @@ class Ordeal {
     cluster_.add_worker(largest_worker());
     cluster_.settle();
     if (!has_files_) return;
+    if (is_bad_day_) {
+      cluster_.run_for(kLastRetry);
+      cluster_.settle();
+    }
     cluster_.run_for(3s);
     for (const auto& worker : cluster_.workers) worker->check_tidiness();
   }

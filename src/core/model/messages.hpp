@@ -44,9 +44,4 @@ inline bool is_relayed(const pb::TaskSpec& task) {
   return task.out().kind() == pb::Sink::RELAY || task.err().kind() == pb::Sink::RELAY;
 }
 
-// How many cpus a task takes on a worker that has `offered`. It may be more than that.
-inline std::uint32_t cpus_taken(const pb::TaskSpec& task, std::uint32_t offered) {
-  return task.cpus() == 0 ? offered : task.cpus();
-}
-
 }  // namespace towline::core

@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "base/containers.hpp"
-#include "base/text.hpp"
 #include "core/cards/fit.hpp"
 #include "core/model/outlines.hpp"
 #include "core/survey/charts.hpp"

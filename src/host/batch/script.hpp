@@ -1,4 +1,4 @@
-// The batch script that starts an allocation's workers. docs/allocations.md shows one.
+// The batch script that starts an allocation's workers.
 #pragma once
 
 #include <optional>

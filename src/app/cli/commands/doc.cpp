@@ -41,6 +41,14 @@ Result<std::string_view> parse_topic(std::string_view text) {
                                                {"dashboard", kWatching},
                                                {"metrics", kWatching},
                                                {"missing", kMissing},
+                                               {"job-files", "docs/job-files.md"},
+                                               {"scheduling", "docs/scheduling.md"},
+                                               {"servers", "docs/servers.md"},
+                                               {"networks", "docs/networks.md"},
+                                               {"streaming", "docs/streaming.md"},
+                                               {"journal", "docs/journal.md"},
+                                               {"security", "docs/security.md"},
+                                               {"limits", "docs/limits.md"},
                                                {"installing", "docs/installing.md"},
                                                {"python-api", "docs/python.md"},
                                                {"python", "docs/python.md"},
@@ -54,8 +62,8 @@ class Doc : public Command {
   void declare(Syntax& syntax) override {
     syntax.option("TOPIC", "TOPIC", page_, parse_topic,
                   "job, taskarray, resources, retries, steering, why, dashboard, leases, worker, "
-                  "files, slurm, slurm-cloud, ec2, ec2-setup, mpi, python, installing, cheatsheet "
-                  "or faq [the first page]");
+                  "files, slurm, slurm-cloud, ec2, ec2-setup, mpi, python, servers, streaming, "
+                  "security, limits, installing, cheatsheet or faq [the first page]");
     syntax.flag("--open", opens_, "Open it with xdg-open");
   }
 
