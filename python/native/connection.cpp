@@ -32,7 +32,7 @@ nb::tuple submit(Connection& connection, app::Submission submission) {
   return nb::make_tuple(raw(submitted.job), to_python(submitted.warning));
 }
 
-nb::tuple submit_graph(Connection& connection, app::Graph& graph, const std::string& name,
+nb::tuple submit_graph(Connection& connection, core::Graph& graph, const std::string& name,
                        std::optional<std::uint32_t> max_fails, const nb::bytes& submit_dir) {
   if (const auto linked = graph.link(); !linked) throw Refusal{linked.error().message};
   pb::JobSpec spec;

@@ -8,9 +8,9 @@
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/task_defaults.hpp"
 #include "app/cli/input/term_flags.hpp"
-#include "app/client/graph.hpp"
 #include "base/limits.hpp"
 #include "bridge.hpp"
+#include "core/client/graph.hpp"
 #include "core/model/spec.hpp"
 
 namespace towline::python {
@@ -102,9 +102,9 @@ void add_tasks(nb::module_& module) {
       });
   module.def("make_task", make_task, "args"_a, "requests"_a, "priority"_a, "time_limit"_a = 0.0,
              "gpus"_a = 0, "policy"_a = Settings{});
-  nb::class_<app::Graph>{module, "Graph"}
+  nb::class_<core::Graph>{module, "Graph"}
       .def(nb::init<>())
-      .def("add", [](app::Graph& graph, const Task& task, std::uint32_t id,
+      .def("add", [](core::Graph& graph, const Task& task, std::uint32_t id,
                      std::vector<std::uint32_t> deps) {
         checked(core::validate(task));
         checked(graph.add(task, {id, std::move(deps)}));

@@ -17,7 +17,7 @@ using namespace std::string_literals;
 using Ids = std::set<std::uint32_t>;
 using DepsById = std::map<std::uint32_t, Ids>;
 
-std::vector<pb::GraphTask> tasks_of(const Graph& graph) {
+std::vector<pb::GraphTask> tasks_of(const core::Graph& graph) {
   std::vector<pb::GraphTask> tasks;
   EXPECT_TRUE(graph.for_each_part([&](const pb::Part& part) {
     EXPECT_LE(part.tasks_size(), limits::kPartTasks);
@@ -95,9 +95,9 @@ TEST(JobFiles, RoundFloatsUpFromSinglePrecision) {
 
 TEST(Graphs, MayBeLongChains) {
   constexpr std::uint32_t kLength = 200'000;
-  Graph graph;
+  core::Graph graph;
   for (std::uint32_t id = 1; id < kLength; ++id) ASSERT_TRUE(graph.add({}, {.deps = {id + 1}}));
-  Graph ring = graph;
+  core::Graph ring = graph;
   ASSERT_TRUE(graph.add({}, {}) && ring.add({}, {.deps = {1}}));
   ASSERT_TRUE(graph.link());
   EXPECT_EQ(tasks_of(graph).back().id(), kLength);

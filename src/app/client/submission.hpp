@@ -3,14 +3,14 @@
 
 #include <string>
 
-#include "app/client/graph.hpp"
 #include "base/ids.hpp"
+#include "core/client/graph.hpp"
 
 namespace towline::app {
 
 struct Submission {
   pb::JobSpec spec;            // It is given a token unless it has one.
-  Graph graph;                 // Linked, if the spec `is_graph`.
+  core::Graph graph;           // Linked, if the spec `is_graph`.
   bool keeps_notices = false;  // For a watch that follows at once.
 };
 

@@ -4,8 +4,8 @@
 #include "app/cli/commands/lookup.hpp"
 #include "app/cli/commands/waiting.hpp"
 #include "app/cli/input/gate_flags.hpp"
-#include "app/client/job_stats.hpp"
 #include "base/text.hpp"
+#include "core/client/job_stats.hpp"
 #include "core/model/spec.hpp"
 #include "core/model/summaries.hpp"
 #include "io/log.hpp"
@@ -116,9 +116,9 @@ class Stats : public OnJobs {
  public:
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, jobs_, {}, IfMissing::fail));
-    std::vector<JobStats> all;
+    std::vector<core::JobStats> all;
     for (const JobReport& job : reports) {
-      JobStats& stats = all.emplace_back(JobStats{job.info});
+      core::JobStats& stats = all.emplace_back(core::JobStats{job.info});
       TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
         stats.add(task, spec);
         return Result<>{};

@@ -8,9 +8,9 @@
 #include "app/cli/input/job_warnings.hpp"
 #include "app/cli/input/shell_words.hpp"
 #include "app/cli/input/task_defaults.hpp"
-#include "app/client/preview.hpp"
 #include "app/client/wake.hpp"
 #include "base/limits.hpp"
+#include "core/client/preview.hpp"
 #include "core/model/spec.hpp"
 #include "io/files.hpp"
 #include "io/log.hpp"
@@ -31,7 +31,7 @@ class Submitter : public Command {
   Result<> preview(Context& context, Submission submission) const {
     submission.spec.set_into_job(open_job_.value_or(0));
     TRY(core::validate(submission.spec));
-    context.view.preview(TRY(preview_of(submission)));
+    context.view.preview(TRY(core::preview_of(submission.spec, submission.graph)));
     return {};
   }
 

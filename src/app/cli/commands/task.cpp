@@ -1,6 +1,6 @@
 // towline task ...
 #include "app/cli/commands/lookup.hpp"
-#include "app/client/explanation.hpp"
+#include "core/client/explanation.hpp"
 #include "core/model/messages.hpp"
 
 namespace towline::app {
@@ -64,9 +64,9 @@ class Explain : public Command {
     const IdSet ids = TRY(IdSet::of({{task_, task_}}));
     const JobReport job = TRY(find_reports(context, job_, {.ids = ids}, IfMissing::fail)).at(0);
     const auto workers = TRY(context.client().list_workers(select_all()));
-    std::optional<Explanation> explanation;
+    std::optional<core::Explanation> explanation;
     TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
-      explanation = {JobId{job.info.id()}, task, check_workers(spec, workers)};
+      explanation = {JobId{job.info.id()}, task, core::check_workers(spec, workers)};
       return Result<>{};
     }));
     if (!explanation) return fail("job {} has no task {}", job.info.id(), task_);

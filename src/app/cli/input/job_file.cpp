@@ -28,8 +28,8 @@ Read<> read_gate(const Field& field, GateFlags& gate) {
   return {};
 }
 
-Read<> add_to_graph(const Field& table, std::size_t lines_before, Graph& graph) {
-  Graph::Links links{.origin = lines_before + table.line()};
+Read<> add_to_graph(const Field& table, std::size_t lines_before, core::Graph& graph) {
+  core::Graph::Links links{.origin = lines_before + table.line()};
   const auto add_dep = [&](const Field& item) -> Read<> {
     links.deps.push_back(TRY(item.integer<std::uint32_t>()));
     return {};

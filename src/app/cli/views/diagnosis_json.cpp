@@ -2,14 +2,14 @@
 
 #include "app/cli/views/job_json.hpp"
 #include "app/cli/views/policy_wording.hpp"
-#include "app/client/job_stats.hpp"
 #include "base/limits.hpp"
 #include "base/signals.hpp"
+#include "core/client/job_stats.hpp"
 
 namespace towline::app::json {
 namespace {
 
-Json distribution(const Sample& sample) {
+Json distribution(const core::Sample& sample) {
   if (sample.values.empty()) return {};
   return {{"count", sample.values.size()},
           {"min", sample.quantile(0)},
@@ -44,9 +44,9 @@ Json reasons(const pb::Reply::Reasons& answer) {
       {"job", job(answer.job())}, {"task", or_null(answer.has_task(), task)}, {"reasons", list}};
 }
 
-Json stats(const JobStats& stats) {
+Json stats(const core::JobStats& stats) {
   Json failures = Json::array();
-  for (const JobStats::Cause& cause : stats.failures) {
+  for (const core::JobStats::Cause& cause : stats.failures) {
     failures.push_back(
         {{"cause", cause.text}, {"count", cause.tasks.size()}, {"tasks", cause.tasks.to_string()}});
   }

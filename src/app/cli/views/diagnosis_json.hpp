@@ -7,7 +7,7 @@
 namespace towline::app::json {
 
 Json reasons(const pb::Reply::Reasons& answer);
-Json stats(const JobStats& stats);
+Json stats(const core::JobStats& stats);
 Json policy(const pb::Policy& policy);
 Json gate(const pb::Gate& gate);
 // Adds how the task ended, what it used, and its earlier attempts.

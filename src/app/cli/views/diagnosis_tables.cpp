@@ -6,10 +6,10 @@
 #include "app/cli/views/table.hpp"
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/wording.hpp"
-#include "app/client/job_stats.hpp"
 #include "base/duration.hpp"
 #include "base/text.hpp"
 #include "core/cards/terms.hpp"
+#include "core/client/job_stats.hpp"
 #include "core/model/summaries.hpp"
 
 namespace towline::app {
@@ -77,9 +77,9 @@ std::string bytes_in_words(double bytes) {
 }
 std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); }
 
-void print_usage(Console& console, const JobStats& stats) {
+void print_usage(Console& console, const core::JobStats& stats) {
   Table table{{"", ">Min", ">Median", ">90%", ">Max", ">Total"}};
-  const auto add = [&](std::string_view label, const Sample& sample, auto* in_words) {
+  const auto add = [&](std::string_view label, const core::Sample& sample, auto* in_words) {
     if (sample.values.empty()) return;
     table.add({label, in_words(sample.quantile(0)), in_words(sample.quantile(0.5)),
                in_words(sample.quantile(0.9)), in_words(sample.quantile(1)),
@@ -97,11 +97,11 @@ void print_usage(Console& console, const JobStats& stats) {
   }
 }
 
-void print_failures(Console& console, const JobStats& stats) {
+void print_failures(Console& console, const core::JobStats& stats) {
   constexpr std::size_t kCauses = 10;
   const std::size_t shown = std::min(stats.failures.size(), kCauses);
   Table table{{">Failed", "Cause", "Tasks"}};
-  for (const JobStats::Cause& cause : std::span{stats.failures}.first(shown)) {
+  for (const core::JobStats::Cause& cause : std::span{stats.failures}.first(shown)) {
     table.add({std::to_string(cause.tasks.size()), head(cause.text, 200), abridged(cause.tasks)});
   }
   table.print(console);
@@ -127,7 +127,7 @@ void print_reasons(Console& console, const pb::Reply::Reasons& answer) {
   }
 }
 
-void print_stats(Console& console, const JobStats& stats) {
+void print_stats(Console& console, const core::JobStats& stats) {
   console.line(headline(stats.job));
   if (stats.wall_seconds.values.empty()) {
     console.line("No task has run to its end.");

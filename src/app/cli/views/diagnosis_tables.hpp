@@ -6,6 +6,6 @@
 namespace towline::app {
 
 void print_reasons(Console& console, const pb::Reply::Reasons& answer);
-void print_stats(Console& console, const JobStats& stats);
+void print_stats(Console& console, const core::JobStats& stats);
 
 }  // namespace towline::app

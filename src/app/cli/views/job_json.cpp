@@ -4,8 +4,8 @@
 
 #include "app/cli/views/diagnosis_json.hpp"
 #include "app/cli/views/lease_json.hpp"
-#include "app/client/explanation.hpp"
-#include "app/client/preview.hpp"
+#include "core/client/explanation.hpp"
+#include "core/client/preview.hpp"
 #include "core/model/resources.hpp"
 #include "core/model/summaries.hpp"
 
@@ -28,16 +28,16 @@ Json to_json(const pb::Variant& variant) {
           {"resources", needs}};
 }
 
-Json to_json(const Explanation::Time& time) {
+Json to_json(const core::Explanation::Time& time) {
   const Json left = or_null(time.left.has_value(), secs_and_nanos(time.left.value_or(0s)));
   return {{"Time", {{"min_time", secs_and_nanos(time.requested)}, {"remaining_time", left}}}};
 }
 
-Json to_json(const Explanation::Nodes& nodes) {
+Json to_json(const core::Explanation::Nodes& nodes) {
   return {{"WorkerGroup", {{"n_nodes", nodes.requested}, {"group_size", nodes.group_size}}}};
 }
 
-Json to_json(const Explanation::Resource& resource) {
+Json to_json(const core::Explanation::Resource& resource) {
   return {{"Resources",
            {{"resource", resource.need.resource()},
             {"request_amount", resource.least()},
@@ -131,10 +131,10 @@ Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& sp
   return fields;
 }
 
-Json preview(const Preview& preview) {
+Json preview(const core::Preview& preview) {
   const pb::JobSpec& job = preview.job;
   Json tasks = Json::array();
-  for (const Preview::Task& each : preview.first_tasks) {
+  for (const core::Preview::Task& each : preview.first_tasks) {
     tasks.emplace_back(description(each.spec))["id"] = each.id;
   }
   return {{"name", job.name()},
@@ -146,13 +146,13 @@ Json preview(const Preview& preview) {
           {"first_tasks", tasks}};
 }
 
-Json explanation(const Explanation& explained) {
+Json explanation(const core::Explanation& explained) {
   Json workers = Json::array();
-  for (const Explanation::Worker& worker : explained.workers) {
+  for (const core::Explanation::Worker& worker : explained.workers) {
     Json variants = Json::array();
     for (const auto& checks : worker.variants) {
       Json& items = variants.emplace_back(Json::array());
-      for (const Explanation::Check& check : checks) {
+      for (const core::Explanation::Check& check : checks) {
         items.push_back(std::visit([](const auto& each) { return to_json(each); }, check));
       }
     }

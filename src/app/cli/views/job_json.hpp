@@ -10,8 +10,8 @@ Json job(const pb::JobInfo& info);
 Json job_summary(const View::JobsByState& jobs);
 Json description(const pb::TaskSpec& task);
 Json task(const JobReport& job, const pb::TaskInfo& info, const pb::TaskSpec& spec);
-Json preview(const Preview& preview);
-Json explanation(const Explanation& explained);
+Json preview(const core::Preview& preview);
+Json explanation(const core::Explanation& explained);
 
 // "All", or {"Compact": amount} and the like.
 Json request(const pb::Need& need);

@@ -6,12 +6,12 @@
 #include "app/cli/views/policy_wording.hpp"
 #include "app/cli/views/table_cells.hpp"
 #include "app/cli/views/wording.hpp"
-#include "app/client/explanation.hpp"
-#include "app/client/preview.hpp"
 #include "base/duration.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/cards/terms.hpp"
+#include "core/client/explanation.hpp"
+#include "core/client/preview.hpp"
 
 namespace towline::app {
 namespace {
@@ -73,23 +73,23 @@ struct Comparison {
   std::string requested;
 };
 
-Comparison compare(const Explanation::Time& time) {
+Comparison compare(const core::Explanation::Time& time) {
   return {"time", time.left ? format_roughly(*time.left) : "unknown",
           format_duration(time.requested)};
 }
 
-Comparison compare(const Explanation::Nodes& nodes) {
+Comparison compare(const core::Explanation::Nodes& nodes) {
   return {"nodes", fmt::format("group size {}", nodes.group_size),
           counted(nodes.requested, "node")};
 }
 
-Comparison compare(const Explanation::Resource& resource) {
+Comparison compare(const core::Explanation::Resource& resource) {
   const pb::Need& need = resource.need;
   return {need.resource(), format_amount(resource.total),
           need.policy() == pb::Need::ALL ? "all" : format_amount(need.amount())};
 }
 
-Text runnable(const Explanation::Worker& worker) {
+Text runnable(const core::Explanation::Worker& worker) {
   const std::size_t count = worker.runnable_variants();
   if (count == 0) return {"No", Color::red};
   const std::size_t variants = worker.variants.size();
@@ -97,7 +97,7 @@ Text runnable(const Explanation::Worker& worker) {
 }
 
 // A worker and a variant are named only in their first row.
-void add_rows(Table& table, const Explanation::Worker& worker) {
+void add_rows(Table& table, const core::Explanation::Worker& worker) {
   Text id = to_string(raw(worker.id));
   Text verdict = runnable(worker);
   for (std::size_t index = 0; index < worker.variants.size(); ++index) {
@@ -108,7 +108,7 @@ void add_rows(Table& table, const Explanation::Worker& worker) {
                  row.type, Text{row.provided, check.is_met() ? Color::green : Color::red},
                  row.requested});
     };
-    for (const Explanation::Check& check : worker.variants[index]) std::visit(add_row, check);
+    for (const core::Explanation::Check& check : worker.variants[index]) std::visit(add_row, check);
   }
 }
 
@@ -179,7 +179,7 @@ Table task_record(const JobReport& job, const pb::TaskInfo& task, const pb::Task
   return table;
 }
 
-void print_preview(Console& console, const Preview& preview) {
+void print_preview(Console& console, const core::Preview& preview) {
   const pb::JobSpec& job = preview.job;
   Table table;
   table.field("Name", job.name());
@@ -195,7 +195,7 @@ void print_preview(Console& console, const Preview& preview) {
     add_if_any(table, "Policy", describe_policy(first));
   }
   table.print(console);
-  for (const Preview::Task& task : preview.first_tasks) {
+  for (const core::Preview::Task& task : preview.first_tasks) {
     std::vector<std::string> words;
     for (const std::string& arg : shown_args(task.spec)) words.push_back(quoted_for_shell(arg));
     console.line(fmt::format("Task {}: {}", task.id, fmt::join(words, " ")));
@@ -205,10 +205,10 @@ void print_preview(Console& console, const Preview& preview) {
   console.line("Nothing was submitted.");
 }
 
-void print_explanation(Console& console, const Explanation& explanation) {
+void print_explanation(Console& console, const core::Explanation& explanation) {
   Table table{{">Worker Id", "Runnable", "Variant", "Type", "Provides", "Request"}};
   IdSet able;
-  for (const Explanation::Worker& worker : explanation.workers) {
+  for (const core::Explanation::Worker& worker : explanation.workers) {
     if (worker.runnable_variants() > 0) able.append(raw(worker.id));
     add_rows(table, worker);
   }

@@ -9,7 +9,7 @@ namespace towline::app {
 Result<Table> job_record(const JobReport& job, const Hostnames& hosts);
 Table task_record(const JobReport& job, const pb::TaskInfo& task, const pb::TaskSpec& spec,
                   const Hostnames& hosts, const Text& error);
-void print_preview(Console& console, const Preview& preview);
-void print_explanation(Console& console, const Explanation& explanation);
+void print_preview(Console& console, const core::Preview& preview);
+void print_explanation(Console& console, const core::Explanation& explanation);
 
 }  // namespace towline::app

@@ -6,8 +6,8 @@
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_json.hpp"
-#include "app/client/job_stats.hpp"
 #include "base/text.hpp"
+#include "core/client/job_stats.hpp"
 
 namespace towline::app {
 namespace {
@@ -147,15 +147,15 @@ class JsonView : public View {
     out_.close();
   }
 
-  void task_explain(const Explanation& explanation) override {
+  void task_explain(const core::Explanation& explanation) override {
     out_.value(json::explanation(explanation));
   }
 
-  void preview(const Preview& preview) override { out_.value(json::preview(preview)); }
+  void preview(const core::Preview& preview) override { out_.value(json::preview(preview)); }
 
-  void job_stats(const std::vector<JobStats>& jobs) override {
+  void job_stats(const std::vector<core::JobStats>& jobs) override {
     out_.open('[');
-    for (const JobStats& stats : jobs) out_.value(json::stats(stats));
+    for (const core::JobStats& stats : jobs) out_.value(json::stats(stats));
     out_.close();
   }
 

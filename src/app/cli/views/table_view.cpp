@@ -10,8 +10,8 @@
 #include "app/cli/views/view.hpp"
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_tables.hpp"
-#include "app/client/job_stats.hpp"
 #include "base/text.hpp"
+#include "core/client/job_stats.hpp"
 #include "core/model/summaries.hpp"
 #include "io/log.hpp"
 
@@ -128,14 +128,14 @@ class TableView : public View {
     }
   }
 
-  void task_explain(const Explanation& explanation) override {
+  void task_explain(const core::Explanation& explanation) override {
     print_explanation(console_, explanation);
   }
 
-  void preview(const Preview& preview) override { print_preview(console_, preview); }
+  void preview(const core::Preview& preview) override { print_preview(console_, preview); }
 
-  void job_stats(const std::vector<JobStats>& jobs) override {
-    for (const JobStats& stats : jobs) print_stats(console_, stats);
+  void job_stats(const std::vector<core::JobStats>& jobs) override {
+    for (const core::JobStats& stats : jobs) print_stats(console_, stats);
   }
 
   void reasons(std::span<const pb::Reply::Reasons> answers) override {

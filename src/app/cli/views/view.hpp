@@ -14,11 +14,13 @@
 #include "client.pb.h"
 #include "core/stream/summary.hpp"
 
-namespace towline::app {
-
+namespace towline::core {
 struct Explanation;
 struct JobStats;
 struct Preview;
+}  // namespace towline::core
+
+namespace towline::app {
 
 // What is not overridden prints nothing.
 class View {
@@ -46,9 +48,9 @@ class View {
     return {};
   }
   virtual void task_ids(const std::map<JobId, IdSet>& /*by_job*/) {}
-  virtual void task_explain(const Explanation& /*explanation*/) {}
-  virtual void preview(const Preview& /*preview*/) {}
-  virtual void job_stats(const std::vector<JobStats>& /*jobs*/) {}
+  virtual void task_explain(const core::Explanation& /*explanation*/) {}
+  virtual void preview(const core::Preview& /*preview*/) {}
+  virtual void job_stats(const std::vector<core::JobStats>& /*jobs*/) {}
   // How many tasks of each job an order has affected.
   virtual void steered(const std::map<JobId, std::uint64_t>& /*tasks*/) {}
   virtual void reasons(std::span<const pb::Reply::Reasons> answers) = 0;

@@ -9,7 +9,7 @@
 #include "base/id_set.hpp"
 #include "client.pb.h"
 
-namespace towline::app {
+namespace towline::core {
 
 struct Sample {
   // Of sorted values, of which there are some. 0.5 gives the median.
@@ -49,4 +49,4 @@ struct JobStats {
   double earlier_seconds = 0;
 };
 
-}  // namespace towline::app
+}  // namespace towline::core

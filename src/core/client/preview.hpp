@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "app/client/submission.hpp"
+#include "core/client/graph.hpp"
 
-namespace towline::app {
+namespace towline::core {
 
 struct Preview {
   struct Task {
@@ -18,7 +18,7 @@ struct Preview {
   std::vector<Task> first_tasks;
 };
 
-// The submission must outlive it.
-Result<Preview> preview_of(const Submission& submission);
+// The spec must outlive it. The graph is linked, or empty for an array.
+Result<Preview> preview_of(const pb::JobSpec& job, const Graph& graph);
 
-}  // namespace towline::app
+}  // namespace towline::core

@@ -1,4 +1,4 @@
-#include "app/client/job_stats.hpp"
+#include "core/client/job_stats.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "core/model/resources.hpp"
 #include "core/model/summaries.hpp"
 
-namespace towline::app {
+namespace towline::core {
 namespace {
 
 double seconds_between(std::int64_t started_ns, std::int64_t ended_ns) {
@@ -17,7 +17,7 @@ double seconds_between(std::int64_t started_ns, std::int64_t ended_ns) {
 
 // 0 if it asks for none, for all, or for whole nodes.
 double requested(const pb::TaskInfo& task, const pb::TaskSpec& spec, std::string_view resource) {
-  const core::Variants variants = core::variants_of(spec);
+  const Variants variants = variants_of(spec);
   if (task.variant() >= variants.size()) return 0;
   const auto& needs = variants[task.variant()].needs();
   const auto need = std::ranges::find(needs, resource, &pb::Need::resource);
@@ -26,7 +26,7 @@ double requested(const pb::TaskInfo& task, const pb::TaskSpec& spec, std::string
 
 // Without the peak, which differs from task to task.
 std::string cause_of(const pb::Outcome& failure) {
-  return failure.kind() == pb::Outcome::OUT_OF_MEMORY ? "out of memory" : core::explain(failure);
+  return failure.kind() == pb::Outcome::OUT_OF_MEMORY ? "out of memory" : explain(failure);
 }
 
 }  // namespace
@@ -63,10 +63,10 @@ void JobStats::add(const pb::TaskInfo& task, const pb::TaskSpec& spec) {
   const double peak = static_cast<double>(task.usage().peak_kib()) * limits::kKiB;
   cpu_seconds.values.push_back(task.usage().cpu_seconds());
   peak_bytes.values.push_back(peak);
-  if (const double mebibytes = requested(task, spec, core::kMemory); mebibytes > 0) {
+  if (const double mebibytes = requested(task, spec, kMemory); mebibytes > 0) {
     share_of_memory.values.push_back(peak / (mebibytes * limits::kMiB));
   }
-  if (const double cpus = requested(task, spec, core::kCpus); cpus > 0) {
+  if (const double cpus = requested(task, spec, kCpus); cpus > 0) {
     reserved_cpu_seconds += cpus * wall;
     used_cpu_seconds += task.usage().cpu_seconds();
   }
@@ -87,4 +87,4 @@ std::optional<double> JobStats::cpu_efficiency() const {
   return used_cpu_seconds / reserved_cpu_seconds;
 }
 
-}  // namespace towline::app
+}  // namespace towline::core

@@ -10,7 +10,7 @@
 #include "base/result.hpp"
 #include "model.pb.h"
 
-namespace towline::app {
+namespace towline::core {
 
 class Graph {
  public:
@@ -60,4 +60,4 @@ class Graph {
   std::vector<std::uint32_t> deps_;  // Ids at first, and positions in `tasks_` once linked.
 };
 
-}  // namespace towline::app
+}  // namespace towline::core

@@ -12,7 +12,7 @@
 #include "base/time.hpp"
 #include "client.pb.h"
 
-namespace towline::app {
+namespace towline::core {
 
 struct Explanation {
   struct Time {
@@ -60,4 +60,4 @@ struct Explanation {
 std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
                                                std::span<const pb::WorkerInfo> workers);
 
-}  // namespace towline::app
+}  // namespace towline::core

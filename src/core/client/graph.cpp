@@ -1,10 +1,10 @@
-#include "app/client/graph.hpp"
+#include "core/client/graph.hpp"
 
 #include <algorithm>
 
 #include "base/limits.hpp"
 
-namespace towline::app {
+namespace towline::core {
 
 Result<> Graph::add(const pb::TaskSpec& spec, const Links& links) {
   if (tasks_.size() == limits::kTasksPerGraph) {
@@ -122,4 +122,4 @@ Result<> Graph::for_each_part(const std::function<Result<>(pb::Part)>& visit) co
   return {};
 }
 
-}  // namespace towline::app
+}  // namespace towline::core

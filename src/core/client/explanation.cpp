@@ -1,4 +1,4 @@
-#include "app/client/explanation.hpp"
+#include "core/client/explanation.hpp"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 #include "core/cards/fit.hpp"
 #include "core/model/resources.hpp"
 
-namespace towline::app {
+namespace towline::core {
 namespace {
 
 std::vector<Explanation::Check> check(const pb::Variant& variant, const pb::WorkerInfo& worker,
@@ -18,20 +18,20 @@ std::vector<Explanation::Check> check(const pb::Variant& variant, const pb::Work
     checks.emplace_back(time);
   }
   if (variant.nodes() > 0) checks.emplace_back(Explanation::Nodes{variant.nodes(), group_size});
-  const pb::Hardware hardware = core::hardware_of(worker.config());
+  const pb::Hardware hardware = hardware_of(worker.config());
   for (const pb::Need& need : variant.needs()) {
-    checks.emplace_back(Explanation::Resource{need, core::total_of(hardware, need.resource())});
+    checks.emplace_back(Explanation::Resource{need, total_of(hardware, need.resource())});
   }
   return checks;
 }
 
 Explanation::Resource check_cards(const pb::TaskSpec& spec, const pb::WorkerInfo& worker) {
-  const core::Cards& cards = worker.config().cards();
+  const Cards& cards = worker.config().cards();
   const Amount wanted = spec.terms().count() * kUnit;
   const Amount has = cards.size() * kUnit;
   // Enough cards of the wrong size or name are as good as none.
-  const bool are_wrong = has >= wanted && !core::candidates_for(cards, spec.terms());
-  return {core::make_need("suitable cards", wanted), are_wrong ? 0 : has};
+  const bool are_wrong = has >= wanted && !candidates_for(cards, spec.terms());
+  return {make_need("suitable cards", wanted), are_wrong ? 0 : has};
 }
 
 bool are_met(const std::vector<Explanation::Check>& checks) {
@@ -72,7 +72,7 @@ std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
   for (const pb::WorkerInfo& worker : workers) {
     if (!worker.has_departure()) ++group_sizes[worker.config().group()];
   }
-  const core::Variants variants = core::variants_of(spec);
+  const Variants variants = variants_of(spec);
   std::vector<Explanation::Worker> checked;
   for (const pb::WorkerInfo& worker : workers) {
     if (worker.has_departure()) continue;
@@ -88,4 +88,4 @@ std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
   return checked;
 }
 
-}  // namespace towline::app
+}  // namespace towline::core

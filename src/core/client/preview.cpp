@@ -1,22 +1,22 @@
-#include "app/client/preview.hpp"
+#include "core/client/preview.hpp"
 
 #include "core/model/messages.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/spec.hpp"
 
-namespace towline::app {
+namespace towline::core {
 namespace {
 
 constexpr std::size_t kTasksPreviewed = 3;
 
 Preview::Task filled_in(std::uint32_t id, pb::TaskSpec spec, std::string_view entry) {
   const std::string number = std::to_string(id);
-  const auto fill = [&](std::string& text, core::Placeholder extra) {
-    text = core::expand(
+  const auto fill = [&](std::string& text, Placeholder extra) {
+    text = expand(
         text, {{"TASK_ID", number}, {"SUBMIT_DIR", spec.submit_dir()}, {"CWD", spec.cwd()}, extra});
   };
   fill(*spec.mutable_cwd(), {});
-  spec.set_cwd(core::join_path(spec.submit_dir(), spec.cwd()));
+  spec.set_cwd(join_path(spec.submit_dir(), spec.cwd()));
   for (pb::Sink* sink : {spec.mutable_out(), spec.mutable_err()}) fill(*sink->mutable_path(), {});
   for (std::string& arg : *spec.mutable_args()) {
     if (spec.expand_args()) fill(arg, {"ENTRY", entry});
@@ -26,10 +26,9 @@ Preview::Task filled_in(std::uint32_t id, pb::TaskSpec spec, std::string_view en
 
 }  // namespace
 
-Result<Preview> preview_of(const Submission& submission) {
+Result<Preview> preview_of(const pb::JobSpec& job, const Graph& graph) {
   constexpr std::string_view kNoEntry = "%{ENTRY}";
-  const pb::JobSpec& job = submission.spec;
-  const IdSet ids = TRY(core::id_set_from(job.ids()));
+  const IdSet ids = TRY(id_set_from(job.ids()));
   Preview preview{job, ids.size()};
   std::string_view entries = job.entries();
   for (std::uint64_t at = 0; at < std::min<std::uint64_t>(ids.size(), kTasksPreviewed); ++at) {
@@ -38,17 +37,17 @@ Result<Preview> preview_of(const Submission& submission) {
     preview.first_tasks.push_back(
         filled_in(ids.at(at), job.task(), job.has_entries() ? entry : kNoEntry));
   }
-  TRY(submission.graph.for_each_part([&](const pb::Part& part) {
+  TRY(graph.for_each_part([&](const pb::Part& part) {
     preview.tasks = part.graph_size();
     for (const pb::GraphTask& task : part.tasks()) {
       pb::TaskSpec own;
       if (preview.first_tasks.size() == kTasksPreviewed || !own.ParseFromString(task.spec())) break;
       preview.first_tasks.push_back(
-          filled_in(task.id(), core::inherit(std::move(own), job.task()), kNoEntry));
+          filled_in(task.id(), inherit(std::move(own), job.task()), kNoEntry));
     }
     return Result<>{};
   }));
   return preview;
 }
 
-}  // namespace towline::app
+}  // namespace towline::core
