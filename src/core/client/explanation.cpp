@@ -4,16 +4,17 @@
 #include <map>
 
 #include "core/cards/fit.hpp"
+#include "core/model/policy.hpp"
 #include "core/model/resources.hpp"
 
 namespace towline::core {
 namespace {
 
-std::vector<Explanation::Check> check(const pb::Variant& variant, const pb::WorkerInfo& worker,
-                                      std::uint32_t group_size) {
+std::vector<Explanation::Check> check(const pb::Policy& policy, const pb::Variant& variant,
+                                      const pb::WorkerInfo& worker, std::uint32_t group_size) {
   std::vector<Explanation::Check> checks;
-  if (variant.min_time() > 0) {
-    Explanation::Time time{Duration{variant.min_time()}};
+  if (const Duration needed = time_needed(policy, variant); needed > 0s) {
+    Explanation::Time time{needed};
     if (worker.has_time_left()) time.left = Duration{worker.time_left()};
     checks.emplace_back(time);
   }
@@ -79,7 +80,7 @@ std::vector<Explanation::Worker> check_workers(const pb::TaskSpec& spec,
     checked.push_back({WorkerId{worker.id()}, worker.config().group()});
     for (const pb::Variant& variant : variants) {
       checked.back().variants.push_back(
-          check(variant, worker, group_sizes[worker.config().group()]));
+          check(spec.policy(), variant, worker, group_sizes[worker.config().group()]));
     }
     if (spec.terms().count() > 0) {
       checked.back().variants.at(0).emplace_back(check_cards(spec, worker));
