@@ -160,6 +160,7 @@ void State::on_retried(JobId id, WallTime time) {
 
 void State::revive(Job& job, std::uint32_t number) {
   Submit& submit = job.submit(number);
+  if (submit.lots.empty()) return;  // A graph without tasks.
   const auto size = static_cast<std::uint32_t>(submit.ids().size());
   retained_bytes_ -= submit.tasks.touched() * kSnapshotBytesPerTask;
   job.reopen(number);
