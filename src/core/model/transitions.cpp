@@ -90,9 +90,7 @@ void State::free_dependents(Job& job, Place finished) {
       .dependencies()
       ->finish(finished.position, [&](std::uint32_t position) {
         const Place freed{finished.submit, position};
-        // A snapshot can give a task that rests before those that it depends on.
-        const bool rests = job.reruns_at(freed).rests_until() != 0;
-        set_ready(job, freed, job.state_at(freed) == pb::WAITING && !rests);
+        set_ready(job, freed, is_ready(job, freed));
       });
 }
 
