@@ -4,6 +4,7 @@ const TABS = ["Overview", "Jobs", "Workers", "GPUs", "Queues", "Failures"];
 const SPANS = [["Hour", "3600"], ["Day", "86400"], ["Whole run", "0"]];
 const REFRESH_INTERVAL = SECOND;
 const LONGEST_ANSWER = 10 * SECOND;
+const NARROWEST_CHART = 160; // A page in a hidden frame has no width, and an axis needs some.
 
 const header = document.querySelector("header");
 const main = document.querySelector("main");
@@ -11,7 +12,7 @@ const main = document.querySelector("main");
 // The room inside each of so many cards that stand side by side. The style sheet has these sizes.
 function innerWidthOf(cards) {
   const across = matchMedia("(max-width: 899px)").matches ? 1 : cards;
-  return Math.floor((main.clientWidth - 40 - 16 * (across - 1)) / across) - 34;
+  return Math.max(Math.floor((main.clientWidth - 40 - 16 * (across - 1)) / across) - 34, NARROWEST_CHART);
 }
 
 function rowOf(data, ...charts) {
