@@ -22,7 +22,11 @@ def bootstrap(module: str, function: str) -> str:
 
 def import_path() -> list[str]:
     """Ours, but for this Python's own libraries, since the worker's has its own."""
-    own = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
+    own = tuple(
+        os.path.join(prefix, libraries, "")
+        for prefix in (sys.prefix, sys.base_prefix)
+        for libraries in ("lib", "lib64")
+    )
     return [each for each in map(os.path.abspath, sys.path) if not each.startswith(own)]
 
 
