@@ -89,6 +89,12 @@ def flush_output() -> None:
     LIBC.fflush(None)
 
 
+def summary_of(error: BaseException) -> str:
+    """A SyntaxError's place comes before its type and message, indented, and notes come after."""
+    parts = traceback.format_exception_only(error)
+    return next((part for part in parts if part[:1] != " "), parts[-1]).strip()[:SUMMARY_BYTES]
+
+
 def answer(values: Values, message: bytes, stdin: int) -> tuple[int, bytes, str]:
     """Whether the call has returned or raised, the pickle of that, and the error in a line."""
     try:
@@ -106,7 +112,7 @@ def answer(values: Values, message: bytes, stdin: int) -> tuple[int, bytes, str]
     except KeyboardInterrupt:  # That is how a call is stopped.
         raise
     except BaseException as error:
-        summary = traceback.format_exception_only(error)[-1].strip()[:SUMMARY_BYTES]
+        summary = summary_of(error)
         frames = error.__traceback__ and error.__traceback__.tb_next
         text = "".join(traceback.format_exception(type(error), error, frames))
         pickled = b""
