@@ -26,7 +26,7 @@ def check_whole(name: str, value: object, lowest: int = 0) -> int:
     if isinstance(value, int) and lowest <= value < 2**31:
         return value
     raise ValidationException(
-        f"{name} is {value!r}; it must be a whole number from {lowest} to 2^31"
+        f"{name} is {value!r}; it must be a whole number from {lowest} to 2^31 - 1"
     )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from .._native import TowlineError
-from .._program import PROGRAM, AnyPath, readable
+from .._program import PROGRAM, AnyPath, readable, server_dir_or_default
 from .._will import Will
 from ..client import Client
 from ..task.function import PythonEnv
@@ -31,7 +31,7 @@ class LocalCluster:
     def __init__(
         self, server_dir: AnyPath | None = None, worker_config: WorkerConfig | None = None
     ) -> None:
-        self.server_dir = Path(server_dir or tempfile.mkdtemp(prefix="towline-")).absolute()
+        self.server_dir = server_dir_or_default(server_dir or tempfile.mkdtemp(prefix="towline-"))
         self._command = [str(PROGRAM), "--server-dir", str(self.server_dir)]
         self._processes: list[subprocess.Popen[bytes]] = []
         self._start("server", "start", "--host=127.0.0.1", "--interfaces=lo")
