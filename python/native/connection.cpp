@@ -130,8 +130,9 @@ nb::list lost_calls(Connection& connection, std::uint32_t job, std::uint32_t fir
   request.set_job(job);
   *request.mutable_tasks() = app::select_all();
   request.set_from(first_id);
-  for (const pb::TaskState state : {pb::FAILED, pb::CANCELED, pb::ABORTED})
+  for (const pb::TaskState state : {pb::FAILED, pb::CANCELED, pb::ABORTED}) {
     request.add_states(state);
+  }
   nb::list lost;
   for_each_task(connection, request,
                 [&](const pb::TaskInfo& task, const pb::Reply::Tasks& /*page*/) {

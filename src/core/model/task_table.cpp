@@ -11,8 +11,9 @@ void TaskTable::set(std::uint32_t position, const TaskRecord& record) {
   touched_ = std::max(touched_, position + 1);
   if (pages_.size() <= position / kPage) pages_.resize((position / kPage) + 1);
   std::vector<TaskRecord>& page = pages_[position / kPage];
-  if (page.empty() && position >= kPage)
+  if (page.empty() && position >= kPage) {
     page.reserve(std::min(kPage, size_ - (position / kPage * kPage)));
+  }
   while (page.size() <= position % kPage) page.emplace_back();
   page[position % kPage] = record;
 }

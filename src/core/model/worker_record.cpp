@@ -8,8 +8,9 @@ namespace towline::core {
 
 std::vector<Attempt> WorkerRecord::attempts_of(JobId job) const {
   std::vector<Attempt> attempts;
-  for (const auto& [key, holding] : held.of(job))
+  for (const auto& [key, holding] : held.of(job)) {
     attempts.push_back({job, key.task, holding.instance});
+  }
   return attempts;
 }
 

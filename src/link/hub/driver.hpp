@@ -58,8 +58,8 @@ class Driver {
   Deadline act_by_;
   Instant glance_until_;
 
-  std::atomic<bool> is_attended_ =
-      false;  // A caller has run the loop since the minder last looked.
+  // A caller has run the loop since the minder last looked.
+  std::atomic<bool> is_attended_ = false;
   std::mutex nap_mutex_;
   std::condition_variable nap_;
   std::atomic<bool> is_ending_ = false;
