@@ -85,3 +85,10 @@ def test_a_multi_node_task_needs_its_able_workers_in_one_group(staffed):
     assert "no group" not in explain(job)
     assert "no group" not in explain(staffed.submit("--nodes=2", "--time-request=5m", "true"))
     assert "no group" not in explain(staffed.submit("--cpus=9", "true"))
+
+
+def test_a_worker_that_would_warn_at_once_cannot_run_it(served):
+    served.start_worker("--time-limit=10m")
+    job = served.submit("--warn-signal=USR1@20m", "true")
+    (worker,) = served.json("task", "explain", job, 0)["explanation"]["workers"]
+    assert worker["variants"][0][0]["Time"]["min_time"]["secs"] == 20 * 60 + 1
