@@ -184,6 +184,12 @@ Connection::Connection(const nb::bytes& server_dir, bool may_start_server)
 
 bool Connection::has_background_server() const { return app::has_background_run(dir_); }
 
+Connection::Turn::Turn(Connection& connection)
+    : lock_(connection.mutex_), is_taken_(connection.is_asking_) {
+  if (!std::exchange(is_taken_, true)) return;
+  throw Refusal{"this Client is in the middle of a request; in a signal's handler, make another"};
+}
+
 Result<> Connection::check_interruptions() {
   if (is_abandoned_) return fail("the connection was given up");
   if (io::instant() < look_for_signals_at_) return {};

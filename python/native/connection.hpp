@@ -19,7 +19,7 @@ class Connection {
   template <class Action>
   auto ask(const Action& action) {
     const WithoutGil release;
-    const std::scoped_lock turn{mutex_};
+    const Turn turn{*this};
     return value_of(action(client_.value()));
   }
 
@@ -29,10 +29,24 @@ class Connection {
   [[nodiscard]] bool has_background_server() const;
 
  private:
+  // A signal's handler runs in the middle of a request, and would wait for its end for ever.
+  class Turn {
+   public:
+    explicit Turn(Connection& connection);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { is_taken_ = false; }
+
+   private:
+    std::scoped_lock<std::recursive_mutex> lock_;
+    bool& is_taken_;
+  };
+
   Result<> check_interruptions();
 
   host::ServerDir dir_;
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;
+  bool is_asking_ = false;
   io::EventLoop loop_;
   std::optional<app::Client> client_;
   std::atomic<bool> is_abandoned_ = false;

@@ -65,7 +65,9 @@ def test_values_come_back_from_warm_interpreters(staffed, executor):
 
 def test_an_exception_comes_with_its_traceback(staffed, executor):
     def look_up(key):
-        return {}[key]
+        error = KeyError(key)
+        error.__notes__ = ["a note is not the summary"]
+        raise error
 
     with pytest.raises(KeyError, match="nothing") as raised:
         executor.submit(look_up, "nothing").result(PATIENCE)
@@ -109,11 +111,12 @@ def test_a_small_argument_is_taken_as_it_is_at_the_submit(executor):
 
 
 def test_modules_are_found_as_here(staffed, executor, monkeypatch):
-    (staffed.work / "beside").mkdir()
-    for place in (staffed.work, staffed.work / "beside"):
+    (staffed.work / "library").mkdir()
+    for place in (staffed.work, staffed.work / "library"):
         (place / "whereabouts.py").write_text(f"PLACE = {place.name!r}")
-    monkeypatch.syspath_prepend(staffed.work / "beside")
-    assert executor.submit(lambda: __import__("whereabouts").PLACE).result(PATIENCE) == "beside"
+    monkeypatch.syspath_prepend(staffed.work / "library")
+    monkeypatch.setattr(sys, "prefix", str(staffed.work))  # As after `python -m venv .`
+    assert executor.submit(lambda: __import__("whereabouts").PLACE).result(PATIENCE) == "library"
 
 
 def test_the_environment_is_stored_once_and_outlives_a_snapshot(served, make_executor, monkeypatch):
@@ -331,10 +334,17 @@ def test_a_stopped_server_breaks_the_executor(staffed, executor):
 
 
 def test_an_executor_that_is_dropped_finishes_and_closes_its_job(staffed):
+    def count_files():
+        gc.collect()
+        return len(os.listdir("/proc/self/fd"))
+
+    before = count_files()
     future = Executor(staffed.dir).submit(abs, -1)
     gc.collect()
     assert future.result(PATIENCE) == 1
     eventually(lambda: not staffed.json("job", "list", "--all")[0]["is_open"])
+    del future
+    eventually(lambda: count_files() <= before)
 
 
 def start_script(cluster, code):

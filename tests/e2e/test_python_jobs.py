@@ -63,6 +63,15 @@ def test_requests_and_their_variants(staffed, client):
     assert staffed.lines("0.stdout") == ["1.5 compact 2"]
 
 
+def test_a_tiny_amount_is_still_asked_for(staffed, client):
+    staffed.start_worker("--resource=licences=sum(4)")
+    job = Job()
+    request = ResourceRequest(resources={"licences": 1e-6})
+    job.program(["sh", "-c", "echo $HQ_RESOURCE_REQUEST_licences"], resources=request)
+    run(client, job)
+    assert staffed.lines("0.stdout") == ["0.0001 compact"]
+
+
 def test_functions_and_their_failures(staffed, client):
     def divide(by, *, into):
         Path(into).write_text(str(6 // by))
@@ -181,6 +190,41 @@ def test_a_wait_frees_the_gil_and_a_local_cluster_ends_with_its_program(cluster,
         program.send_signal(how)
         assert ("KeyboardInterrupt" in program.communicate(timeout=30)[1]) == (how == signal.SIGINT)
     eventually(lambda: not is_alive(pid))
+
+
+INTERRUPTS_A_START = """
+import signal, towline
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+towline.cluster.PROGRAM = "./slow-start"
+signal.alarm(1)
+towline.LocalCluster()
+"""
+
+
+def test_ctrl_c_while_a_local_cluster_starts_leaves_nothing(cluster, tmp_path_factory):
+    (cluster.work / "slow-start").write_text("#!/bin/sh\necho $$ > pid; exec sleep 60")
+    (cluster.work / "slow-start").chmod(0o755)
+    temporary = tmp_path_factory.mktemp("temporary")
+    env = {"TMPDIR": str(temporary)}
+    cluster.run("-c", INTERRUPTS_A_START, program=sys.executable, env=env, status=-signal.SIGINT)
+    assert not is_alive(int(cluster.lines("pid")[0])) and not any(temporary.iterdir())
+
+
+REENTERS = """
+import os, signal, sys, towline
+client, job = towline.Client(), towline.Job()
+job.program("true")
+signal.signal(signal.SIGALRM, lambda *_: client.submit(job))
+os.kill(int(sys.argv[1]), signal.SIGSTOP)
+signal.alarm(1)
+client.submit(job)
+"""
+
+
+def test_a_signals_handler_that_uses_the_busy_client_gets_an_error(served):
+    result = served.run("-c", REENTERS, served.server.pid, program=sys.executable, status=1)
+    served.server.send_signal(signal.SIGCONT)
+    assert "in the middle of a request" in result.stderr
 
 
 EXITS_SLOWLY = """

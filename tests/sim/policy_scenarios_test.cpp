@@ -155,6 +155,15 @@ TEST_F(BadDay, WhatABadWorkerHasStartedRunsAgainOnlyIfTheJobAllowsRetries) {
   EXPECT_EQ(cluster.server().state().workers().at(WorkerId{2}).bench.times(), 2U);
 }
 
+TEST_F(BadDay, TasksSayWhenOnlyABenchedWorkerCouldRunThem) {
+  add_workers({Defect::none, Defect::lacks_programs});
+  submit(array_with(1000, {}));
+  cluster.settle();
+  cluster.workers[0]->let_go();
+  ask(steering(Order::DRAIN, 1));
+  EXPECT_EQ(cluster.server().why(submit(array_with(1, {}))), Kinds{"benched"});
+}
+
 TEST_F(BadDay, TasksThatFailEverywhereBenchNobody) {
   add_workers({Defect::none, Defect::none, Defect::none});
   submit(array_with(300, {.flaky_percent = 100}));
@@ -288,6 +297,21 @@ TEST_F(BadDay, ARetryBringsBackTheJobsThatWereAborted) {
   cluster.settle();
   EXPECT_EQ(job(JobId{3}).count(pb::FINISHED), 2U);
   EXPECT_EQ(job(JobId{3}).rounds, 1U);
+}
+
+TEST_F(BadDay, ARetryPassesOverAGraphWithoutTasks) {
+  add_workers({Defect::fails_programs});
+  pb::JobSpec opening;
+  opening.set_opens(true);
+  pb::JobSpec graph = array_with(1, {});
+  graph.clear_ids();
+  graph.set_is_graph(true);
+  cluster.add_client({.first = {opening}, .additions = {{array_with(1, {})}, {graph}}});
+  cluster.settle();
+  cluster.workers[0]->defect = Defect::none;
+  ask(steering(Order::RETRY, 1));
+  cluster.settle();
+  EXPECT_EQ(job().count(pb::FINISHED), 1U);
 }
 
 TEST_F(BadDay, ARetryDoesNotBringBackARunThatHasExited) {

@@ -34,8 +34,12 @@ class LocalCluster:
         self.server_dir = server_dir_or_default(server_dir or tempfile.mkdtemp(prefix="towline-"))
         self._command = [str(PROGRAM), "--server-dir", str(self.server_dir)]
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._start("server", "start", "--host=127.0.0.1", "--interfaces=lo")
         temporary = None if server_dir else self.server_dir
+        try:
+            self._start("server", "start", "--host=127.0.0.1", "--interfaces=lo")
+        except BaseException:
+            _remove(temporary)
+            raise
         will = Will(
             self.server_dir, 'towline server stop; [ -z "$1" ] || rm -rf "$1"', temporary or ""
         )
@@ -70,13 +74,16 @@ class LocalCluster:
                 stderr=log,
                 start_new_session=True,
             )
-            while _is_empty(out):
-                if process.poll() is not None:
-                    log.seek(0)
-                    raise TowlineError(
-                        f"the {args[0]} did not start: {readable(log.read()).strip()}"
-                    )
-                time.sleep(0.005)
+            try:
+                while _is_empty(out) and process.poll() is None:
+                    time.sleep(0.005)
+            except BaseException:  # Ctrl-C does not reach its session.
+                process.kill()
+                process.wait()
+                raise
+            if _is_empty(out):
+                log.seek(0)
+                raise TowlineError(f"the {args[0]} did not start: {readable(log.read()).strip()}")
         self._processes.append(process)
 
 
@@ -96,5 +103,9 @@ def _stop(
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+    _remove(temporary)
+
+
+def _remove(temporary: Path | None) -> None:
     if temporary:
         shutil.rmtree(temporary, ignore_errors=True)

@@ -53,9 +53,9 @@ class Session:
             threading.Thread(target=self._guard, args=args, name="towline", daemon=True)
             for args in ((self._follow, self._has_followed_all), (self._send, self._has_sent_all))
         ]
+        atexit.register(self._on_exit)
         for thread in self._threads:
             thread.start()
-        atexit.register(self._on_exit)
 
     def kind_for(self, options: Options, python: AnyPath) -> Kind:
         key = repr(options)
@@ -104,7 +104,6 @@ class Session:
         except KeyboardInterrupt:
             self.give_up()
             raise
-        atexit.unregister(self._on_exit)
 
     def give_up(self) -> None:
         """After Ctrl-C, which must not wait for a server that is away."""
@@ -188,6 +187,8 @@ class Session:
             self._break(f"job {self.job} cannot go on: {error}")
         finally:
             done.set()
+            if self._has_sent_all.is_set() and self._has_followed_all.is_set():
+                atexit.unregister(self._on_exit)  # Or else it would keep our connections open.
 
     def _break(self, why: str) -> None:
         with self._lock:

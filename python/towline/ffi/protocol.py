@@ -7,10 +7,13 @@ from .. import _native
 from ..validation import check_seconds, check_whole
 
 Amount = int | float | str
+SMALLEST_AMOUNT = 0.0001
 
 
 def amount_text(amount: Amount) -> str:
-    return f"{amount:.4f}" if isinstance(amount, float) else str(amount)
+    if not isinstance(amount, float):
+        return str(amount)
+    return f"{SMALLEST_AMOUNT if 0 < amount < SMALLEST_AMOUNT else amount:.4f}"
 
 
 class ResourceRequest:
