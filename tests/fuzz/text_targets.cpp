@@ -3,19 +3,25 @@
 
 #include "app/cli/input/cloud_file.hpp"
 #include "app/cli/input/entries.hpp"
+#include "app/cli/input/file_paths.hpp"
+#include "app/cli/input/gate_flags.hpp"
 #include "app/cli/input/host_file.hpp"
 #include "app/cli/input/job_file.hpp"
 #include "app/cli/input/job_options.hpp"
 #include "app/cli/input/requests.hpp"
 #include "app/cli/input/script.hpp"
 #include "app/cli/input/shell_words.hpp"
+#include "app/cli/input/term_flags.hpp"
 #include "app/cli/input/toml_pieces.hpp"
 #include "app/cli/input/values.hpp"
 #include "app/cli/parser.hpp"
+#include "app/dashboard/pages.hpp"
 #include "app/http/head.hpp"
 #include "base/check.hpp"
+#include "base/signals.hpp"
 #include "base/text.hpp"
 #include "core/cards/window.hpp"
+#include "core/exec/command.hpp"
 #include "core/model/placeholders.hpp"
 #include "core/model/resources.hpp"
 #include "core/model/spec.hpp"
@@ -25,13 +31,17 @@
 #include "host/batch/pbs.hpp"
 #include "host/batch/slurm.hpp"
 #include "host/boot/join_token.hpp"
+#include "host/boot/server_host.hpp"
 #include "host/ec2/credentials.hpp"
 #include "host/ec2/metadata.hpp"
 #include "host/hardware/overview.hpp"
 #include "host/manager.hpp"
 #include "host/slurm/cloud_dir.hpp"
 #include "host/store/access_file.hpp"
+#include "io/address.hpp"
 #include "io/fd.hpp"
+#include "link/net/contact.hpp"
+#include "link/net/settings.hpp"
 
 namespace towline::fuzz {
 namespace {
@@ -62,6 +72,31 @@ void values(std::string_view text) {
   std::ignore = app::parse_variable(text);
   std::ignore = app::parse_sink(text);
   std::ignore = app::parse_shell_words(text);
+  std::ignore = app::parse_size(text);
+  std::ignore = app::parse_number(text);
+  std::ignore = app::parse_awaited(text);
+  std::ignore = app::parse_card_names(text);
+  std::ignore = app::parse_input_path(text);
+  std::ignore = app::parse_subject(text);
+  const auto signal = parse_signal(text);
+  if (signal) TOWLINE_CHECK(parse_signal(signal_name(*signal)).value() == *signal);
+}
+
+// Not a whole contact, since its host names would be looked up.
+void addresses(std::string_view text) {
+  const auto ip = io::parse_ip(text);
+  if (ip) TOWLINE_CHECK(io::parse_ip(ip->text()) == ip);
+  std::ignore = io::parse_subnet(text);
+  std::ignore = link::parse_interfaces(text);
+  std::ignore = link::make_credential(text);
+  std::ignore = host::parse_server_host(text);
+}
+
+void exec_call(std::string_view text) {
+  std::vector<std::string> words;
+  for (const std::string_view word : split(text, ' ')) words.emplace_back(word);
+  std::ignore = core::parse_exec_call(words);
+  std::ignore = core::parse_rsh_call(words);
 }
 
 void placeholders(std::string_view text) {
@@ -232,7 +267,11 @@ std::vector<Target> text_targets() {
       {"ids", ids, {"1-100:3, 2-50:3,1_000"}},
       {"duration", duration, {"1h 30min", "48:00:00"}},
       {"request", request, {"gpus/amd=0.5 tight!", "mem=2GiB", "cpus=all"}},
-      {"values", values, {"out:rm-if-finished", "failed,opened", "A=b", R"(a 'b c' "d\"")"}},
+      {"values",
+       values,
+       {"out:rm-if-finished", "failed,opened", "A=b", R"(a 'b c' "d\"")", "1.5GiB", "SIGusr1"}},
+      {"addresses", addresses, {"10.0.0.0/8,^ib*", "[fe80::1]:80", "::ffff:1.2.3.4"}},
+      {"exec_call", exec_call, {"-x -o a=b me@node -- ls -l"}},
       {"placeholders", placeholders, {"%{CWD}/%{TASK_ID}.out"}},
       {"terminal_text", terminal_text, {"na\u00efve \u65e5\u672c\x1b[1m"}},
       {"hardware", hardware, {"2x4\ng=[[a,\"b\"],[c]]\nr=range(1-3)\ns=sum(2.5)\ncpus[0]:g[1]=9"}},
