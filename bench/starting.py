@@ -49,6 +49,8 @@ def slurm_array(directory: Path, slots: int) -> Iterator[Callable[[], float]]:
                 time.sleep(0.05)
 
         yield lambda: seconds_for(run_array)
+        with contextlib.redirect_stdout(None):  # Its logs are of use only after a failure.
+            slurm.close()
 
 
 def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:

@@ -23,8 +23,9 @@ Answers step_client(Instant now, Uplink& uplink, core::Caller& caller) {
       answers.final = std::move(reply);
     }
   }
-  if (const pb::Request* request = caller.take_unsent(now))
+  if (const pb::Request* request = caller.take_unsent(now)) {
     uplink.send(request->SerializeAsString());
+  }
   if (auto failure = caller.take_failure(now)) answers.final = std::unexpected(*std::move(failure));
   return answers;
 }
