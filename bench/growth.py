@@ -47,7 +47,7 @@ def jobs(bed: Testbed, count: int) -> None:
 
 
 def workers(bed: Testbed, count: int) -> None:
-    bed.add_fleet(count, 0)
+    bed.add_fleet(count, 0, "wait")  # So many at once are more handshakes than the server admits.
     bed.run("worker", "wait", str(count))
     bed.run("submit", "--wait", f"--array=1-{100 * count}", "true")
 
