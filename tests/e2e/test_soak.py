@@ -7,7 +7,15 @@ import sys
 import pytest
 from lab.cluster import ROOT, eventually
 from soak.campaigns import WITNESS
-from soak.checker import Violation, check_job, check_ran, parse_log
+from soak.checker import (
+    Violation,
+    check_all_gone,
+    check_calls,
+    check_flat,
+    check_job,
+    check_ran,
+    parse_log,
+)
 
 SOUND = "start 0 0 dead, start 0 1 w, end 0 1 w, start 1 0 w, end 1 0 w"
 
@@ -22,6 +30,7 @@ def test_a_minute_of_faults_breaks_no_promise(make_lab):
     result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
     assert "All promises held" in result.stdout, result.stdout + result.stderr
     assert "server killed" in result.stdout
+    assert "worker given up" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -48,3 +57,18 @@ def test_a_witness_notices_its_twin(tmp_path):
         subprocess.run([WITNESS, tmp_path, "3", tmp_path / "lock"], check=True)
     with pytest.raises(Violation, match="alive twice"):
         check_ran(parse_log((tmp_path / "log").read_text()), [3, 13])
+
+
+def test_a_process_that_outlives_its_job_is_noticed(tmp_path):
+    with subprocess.Popen([WITNESS, tmp_path, "13"]):
+        eventually((tmp_path / "log").exists)
+        with pytest.raises(Violation, match="outlived its job"):
+            check_all_gone(tmp_path)
+    check_all_gone(tmp_path)
+
+
+def test_a_call_may_run_again_only_for_a_lost_worker():
+    log = parse_log(SOUND.replace(", ", "\n"))
+    check_calls(log, [0, 1], {"dead"})
+    with pytest.raises(Violation, match="ran again although dead lived"):
+        check_calls(log, [0, 1], set())

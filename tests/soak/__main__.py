@@ -20,7 +20,9 @@ from soak.faults import Mischief
 from soak.site import VETERAN, Site
 
 FAULT_INTERVAL = 1.5
+LEAST_FAULTS_PER_SECOND = 500 / 1800
 HEALING_SECONDS = 120
+STOPPING_SECONDS = 20
 
 
 class User(threading.Thread):
@@ -85,14 +87,14 @@ def wind_down(site, mischief, users):
     strays = [name for name in jobs if name.startswith(("array", "graph", "stream", "staged"))]
     require(not strays, f"submits that failed have made jobs: {strays}")
     site.persist("server", "stop")
-    deadline = time.monotonic() + HEALING_SECONDS
+    deadline = time.monotonic() + STOPPING_SECONDS
     while left := site.survivors():
         require(time.monotonic() < deadline, f"these processes are left: {left}")
         time.sleep(0.2)
 
 
 def soak(base, seconds, seed):
-    with Lab(hosts=3, rails=2) as lab, contextlib.closing(Site(base, lab)) as site:
+    with Lab(hosts=4, rails=2) as lab, contextlib.closing(Site(base, lab)) as site:
         dice = random.Random(seed)
         users = [User(site, campaign, dice.random()) for campaign in CAMPAIGNS]
         mischief = Mischief(site, dice)
@@ -104,6 +106,7 @@ def soak(base, seconds, seed):
     for noun, counts in (("faults", mischief.counts), ("tasks", tasks)):
         parts = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
         print(f"{counts.total()} {noun}: {parts}")
+    require(mischief.counts.total() >= seconds * LEAST_FAULTS_PER_SECOND, "too few faults struck")
     for name in ("the server", "a worker"):
         earlier, later = (statistics.median(samples[name, quarter]) for quarter in (2, 3))
         print(f"Memory of {name} in the last two quarters: {earlier:.1f} and {later:.1f} MB")

@@ -2,16 +2,22 @@
 
 from pathlib import Path
 
-from soak.checker import check_job, check_ran, parse_log, require
+from soak.checker import check_all_gone, check_calls, check_job, check_ran, parse_log, require
 
 WITNESS = str(Path(__file__).with_name("witness"))
 STUBBORN = ("--crash-limit=unlimited",)
 SILENT = ("--stdout=none", "--stderr=none")
 CALLS = """
-import subprocess, sys, towline
+import os, re, subprocess, sys, towline
+from pathlib import Path
 witness = sys.argv[2:]
+def name_of_worker(pid):  # A call has its caller's environment.
+    name = re.search("SOAK_WORKER=([-a-z0-9]+)", Path(f"/proc/{pid}/environ").read_text())
+    stat = Path(f"/proc/{pid}/stat").read_text()
+    return name[1] if name else name_of_worker(stat.rpartition(")")[2].split()[1])
 def call(number):
-    return int(subprocess.check_output([*witness, str(number)]).split()[0])
+    env = os.environ | {"SOAK_WORKER": name_of_worker(os.getpid())}
+    return int(subprocess.check_output([*witness, str(number)], env=env).split()[0])
 with towline.Executor(name=sys.argv[1], resources={"near": 1}, crash_limit=1000) as executor:
     print(executor.job_id, flush=True)
     print(*executor.map(call, range(30)))
@@ -30,6 +36,7 @@ def run_job(site, ledger, ids, command, deps=None):
     results = {task["id"]: task.get("instance", 0) for task in tasks if task["state"] == "finished"}
     require(len(tasks) == len(ids), f"job {job} has {len(tasks)} tasks")
     check_job(log_in(ledger), ids, results, site.killed, deps)
+    check_all_gone(ledger)
     site.persist("job", "forget", job)
     return job, results
 
@@ -106,7 +113,7 @@ def python_calls(site, ledger, dice):
     require(result.returncode == 0, f"the executor failed: {result.stderr}")
     job, *values = map(int, result.stdout.split())
     require(values == list(range(30)), f"the calls gave {values}")
-    check_ran(log_in(ledger), range(30))
+    check_calls(log_in(ledger), range(30), site.killed)
     site.persist("job", "wait", job)
     site.persist("job", "forget", job)
     return len(values)

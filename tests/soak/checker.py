@@ -1,5 +1,6 @@
 """Holds what the server says against what the tasks themselves wrote."""
 
+import fcntl
 from collections import Counter
 from typing import NamedTuple
 
@@ -32,6 +33,26 @@ def check_ran(log, ids):
         require(entry.event != "twin", f"task {entry.task} was alive twice")
     lost = set(ids) - {entry.task for entry in log if entry.event == "end"}
     require(not lost, f"tasks {sorted(lost)} never ran to their end")
+
+
+def check_calls(log, ids, killed):
+    """Calls cannot tell their instance, so the order of their starts does."""
+    check_ran(log, ids)
+    earlier = {}
+    for event, task, _, worker in log:
+        if event == "start":
+            is_owed = task not in earlier or earlier[task] in killed
+            require(is_owed, f"call {task} ran again although {earlier.get(task)} lived")
+            earlier[task] = worker
+
+
+def check_all_gone(ledger):
+    for path in ledger.glob("lock-*"):
+        with path.open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Violation(f"a process that holds {path.name} has outlived its job") from None
 
 
 def check_job(log, ids, results, killed, deps=None):

@@ -1,4 +1,4 @@
-"""A server and its workers on three test hosts, with the journal on a disk that can be filled."""
+"""A server and its workers on four test hosts, with the journal on a disk that can be filled."""
 
 import contextlib
 import itertools
@@ -16,11 +16,14 @@ from soak.checker import require
 
 SERVER_HOST = 1
 VETERAN = "veteran"  # It is never killed, so that a leak would show.
+IMPATIENT = "impatient"  # Faults can outlast its timeout, so it may be lost at any time.
+IMPATIENT_HOST, PATIENCE = 4, 6
 POSTS = {
     VETERAN: (2, "--cpus=6", "--resource=near=sum(6)"),
     "plain": (3, "--cpus=6", "--resource=near=sum(6)"),
     "distant": (3, "--cpus=4", "--no-shared-disk", "--resource=distant=sum(4)"),
     "gpus": (SERVER_HOST, "--cpus=3"),
+    IMPATIENT: (IMPATIENT_HOST, "--cpus=4", f"--reconnect-timeout={PATIENCE}s"),
 }
 LONGEST_OUTAGE = 120
 
@@ -52,9 +55,13 @@ class Site:
         host, *flags = POSTS[post]
         name = f"{post}-{next(self.numbers)}"
         flags += ["--recovery-interval=1s", f"--work-dir={self.cluster.base / name}"]
-        env = {"SOAK_WORKER": name} | (self.gpus.env if post == "gpus" else {})
+        doom = self.cluster.base / f"doom-{name}"
+        env = {"SOAK_WORKER": name, "SOAK_DOOM": str(doom)}
+        env |= self.gpus.env if post == "gpus" else {}
         worker = self.cluster.spawn("worker", "start", *flags, env=env, prefix=self.lab.on(host))
-        worker.name = name
+        worker.name, worker.doom = name, doom
+        if post == IMPATIENT:
+            self.killed.add(name)
         self.workers[post] = worker
 
     def run(self, *args, **options):
@@ -72,7 +79,9 @@ class Site:
         return self.run(*args, program=sys.executable)
 
     def megabytes_of(self, process):
-        return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+        """Without mapped files, whose pages come and go."""
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6
 
     def survivors(self):
         """The processes that have our server's directory in their environment."""
