@@ -2,6 +2,7 @@
 // behind a byte for its kind and two for its length, and goes into the real state machines.
 #include "base/bytes.hpp"
 #include "base/check.hpp"
+#include "core/files/manifest.hpp"
 #include "core/journal/records.hpp"
 #include "core/journal/snapshot.hpp"
 #include "core/model/resources.hpp"
@@ -46,7 +47,7 @@ pb::TaskSpec sample_task() {
   return task;
 }
 
-enum Sender : std::uint8_t { client, worker };
+enum Sender : std::uint8_t { client, worker, leaser, kSenders };
 
 // A worker joins and runs the first of a graph's two tasks, and the job is listed and canceled.
 std::string sample_conversation() {
@@ -84,6 +85,41 @@ std::string sample_conversation() {
   return series;
 }
 
+// A worker with a card joins, and a key that is only for leases takes the card and gives it back.
+std::string sample_lease() {
+  std::string series;
+  pb::FromWorker message;
+  pb::WorkerConfig& config = *message.mutable_registration()->mutable_config() = sample_config();
+  pb::Resource& gpus = *config.mutable_hardware()->add_resources();
+  gpus.set_name("gpus/nvidia");
+  gpus.set_kind(pb::Resource::RANGE);
+  pb::Card& card = *config.add_cards();
+  card.set_name("gpu0");
+  card.set_resource(gpus.name());
+  card.set_label("0");
+  config.set_knows_terms(true);
+  config.set_pid_space("here");
+  message.mutable_registration()->set_epoch(1);
+  append(series, message, worker);
+  message.mutable_cards()->add_cards();
+  append(series, message, worker);
+
+  pb::Request request;
+  pb::LeaseRequest& lease = *request.mutable_lease();
+  lease.mutable_spec()->set_machine("here");
+  lease.mutable_spec()->set_secret(1);
+  lease.mutable_spec()->set_owner(1);
+  lease.mutable_terms()->set_count(1);
+  lease.add_command("true");
+  lease.set_lease(1);
+  using Lease = pb::LeaseRequest;
+  for (const auto verb : {Lease::ACQUIRE, Lease::LIST, Lease::SHOW_CARDS, Lease::RELEASE}) {
+    lease.set_verb(verb);
+    append(series, request, leaser);
+  }
+  return series;
+}
+
 // Gives the journal.
 std::string converse(std::string_view series) {
   Now now{Instant{1h}, WallTime{1h}};
@@ -91,10 +127,13 @@ std::string converse(std::string_view series) {
   std::string journal = core::journal::file_header();
   for_each_message(series, [&](std::uint8_t kind, const std::string& bytes) {
     const core::PeerId peer{kind};
-    if (pb::Request request; kind % 2 == client && request.ParseFromString(bytes)) {
+    if (pb::Request request; kind % kSenders == client && request.ParseFromString(bytes)) {
       server.on_request(now, peer, std::move(request));
     }
-    if (pb::FromWorker message; kind % 2 == worker && message.ParseFromString(bytes)) {
+    if (pb::Request request; kind % kSenders == leaser && request.ParseFromString(bytes)) {
+      server.on_limited_request(now, peer, std::move(request));
+    }
+    if (pb::FromWorker message; kind % kSenders == worker && message.ParseFromString(bytes)) {
       server.on_message(now, peer, std::move(message));
     }
     now.instant += 1s;
@@ -237,20 +276,47 @@ std::string sample_stream() {
   return bytes;
 }
 
+void manifest(std::string_view bytes) {
+  pb::Manifest listed;
+  if (!listed.ParseFromString(std::string{bytes}) || !core::check_manifest(listed, 2)) return;
+  const core::Layout layout{listed};
+  std::uint64_t covered = 0;
+  for (const core::Slice& slice : layout.slices({"a", "b"}, 0, layout.bytes())) {
+    TOWLINE_CHECK(!slice.path.starts_with('/') && !("/" + slice.path + "/").contains("/../"));
+    covered += slice.size;
+  }
+  TOWLINE_CHECK(covered == layout.bytes());
+}
+
+std::string sample_manifest() {
+  pb::Manifest listed;
+  listed.add_entries()->set_kind(pb::FileEntry::FOLDER);
+  pb::FileEntry& file = *listed.add_entries();
+  file.set_path("data");
+  file.set_size(5);
+  pb::FileEntry& link = *listed.add_entries();
+  link.set_kind(pb::FileEntry::LINK);
+  link.set_path("latest");
+  link.set_link_to("./data");
+  return listed.SerializeAsString();
+}
+
 }  // namespace
 
 std::vector<Target> binary_targets() {
   const std::string graph = converse(sample_conversation());
   const std::string array = converse(sample_array());
-  return {{"server_messages", server_messages, {sample_conversation(), sample_array()}},
-          {"worker_messages", worker_messages, {sample_orders()}},
-          {"journal_file", journal_file, {graph, snapshot_after(array)}},
-          {"facts",
-           facts,
-           {facts_in(graph), facts_in(array), facts_in(snapshot_after(graph)),
-            facts_in(snapshot_after(array))}},
-          {"frames", frames, {sample_frames()}},
-          {"stream_file", stream_file, {sample_stream()}}};
+  return {
+      {"server_messages", server_messages, {sample_conversation(), sample_array(), sample_lease()}},
+      {"worker_messages", worker_messages, {sample_orders()}},
+      {"journal_file", journal_file, {graph, snapshot_after(array)}},
+      {"facts",
+       facts,
+       {facts_in(graph), facts_in(array), facts_in(converse(sample_lease())),
+        facts_in(snapshot_after(graph)), facts_in(snapshot_after(array))}},
+      {"manifest", manifest, {sample_manifest()}},
+      {"frames", frames, {sample_frames()}},
+      {"stream_file", stream_file, {sample_stream()}}};
 }
 
 }  // namespace towline::fuzz

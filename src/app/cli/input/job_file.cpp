@@ -1,6 +1,8 @@
 #include "app/cli/input/job_file.hpp"
 
+#include <future>
 #include <set>
+#include <utility>
 
 #include "app/cli/input/gate_flags.hpp"
 #include "app/cli/input/task_defaults.hpp"
@@ -96,9 +98,9 @@ class Reader {
  public:
   explicit Reader(std::string_view name) : name_(name) {}
 
-  Read<> read(const TomlPiece& piece) {
+  Read<> read(const TomlPiece& piece, std::future<toml::table> parsing) {
     try {
-      const toml::table document = toml::parse(piece.text);
+      const toml::table document = parsing.get();
       return Field{"", document}.for_each_field(
           [&](const Field& field) { return read_top(field, piece.lines_before); });
     } catch (const toml::parse_error& error) {
@@ -202,8 +204,13 @@ class Reader {
 Result<Submission> parse_job_file(std::string_view text, std::string_view name) {
   const std::vector<TomlPiece> pieces = TRY(cut_at_tasks(text, name, kPieceBytes));
   Reader reader{name};
+  // Parsing is most of the work, so another thread is a piece ahead.
+  const auto parse = [](const TomlPiece* piece) { return toml::parse(piece->text); };
+  auto next = std::async(std::launch::deferred, parse, pieces.data());
   for (const TomlPiece& piece : pieces) {
-    if (const Read<> read = reader.read(piece); !read) {
+    auto parsing = std::exchange(next, {});
+    if (&piece != &pieces.back()) next = std::async(parse, std::next(&piece));
+    if (const Read<> read = reader.read(piece, std::move(parsing)); !read) {
       return fail("{}, line {}: {}", name, piece.lines_before + read.error().line,
                   read.error().message);
     }
