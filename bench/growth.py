@@ -33,8 +33,7 @@ def array(bed: Testbed, tasks: int) -> None:
     run_all(bed)
 
 
-def graph(bed: Testbed, tasks: int) -> None:
-    write_graph(bed.directory / "graph.toml", tasks)
+def graph(bed: Testbed, _tasks: int) -> None:
     bed.run_unheard("job", "submit-file", "graph.toml")
     run_all(bed)
 
@@ -53,12 +52,10 @@ def workers(bed: Testbed, count: int) -> None:
 
 
 def printed(bed: Testbed, megabytes: int) -> None:
-    bed.add_worker(2)
     bed.run_unheard("run", f"--array=1-{megabytes}", *MEGABYTE_TASK)
 
 
 def streamed(bed: Testbed, megabytes: int) -> None:
-    bed.add_worker(2)
     bed.run("submit", "--wait", "--stream=log", f"--array=1-{megabytes}", *MEGABYTE_TASK)
     bed.run_unheard("output-log", "log", "cat", "1", "stdout")
 
@@ -75,6 +72,10 @@ LOADS: list[tuple[str, Callable[[Testbed, int], None], int]] = [
 
 def cost(program: Path, load: Callable[[Testbed, int], None], size: int) -> tuple[float, float]:
     with testbed(program) as bed:
+        if load is graph:
+            write_graph(bed.directory / "graph.toml", size)
+        if load in (printed, streamed):
+            bed.add_worker(2)
         seconds = seconds_for(lambda: load(bed, size))
         return seconds, bed.peak_bytes()
 

@@ -19,6 +19,7 @@ SPAWNED_TASKS = 10_000
 SLURM_TASKS = 20
 SUBMITS = 100
 OURS = "`towline submit`"
+HQ = "HyperQueue" if os.environ.get("HQ_BIN") else "HyperQueue's Python cluster"
 
 
 def timed(bed: Testbed, *args: str) -> Callable[[], float]:
@@ -65,7 +66,7 @@ def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:
             "`towline run`": timed(bed, "run", array, "/bin/true"),
             "the bare loop": tool(program.with_name("bench_spawn"), "/bin/true", tasks, slots),
             "`xargs`": tool("xargs", f"-P{slots}", "-n1", "/bin/true", lines=tasks),
-            "HyperQueue": hyperqueue(program, "array", slots, tasks, "/bin/true"),
+            HQ: hyperqueue(program, "array", slots, tasks, "/bin/true"),
             "GNU parallel": tool(*parallel, lines=fewer["GNU parallel"]),
         }
         if not why_no_slurm():
@@ -74,7 +75,7 @@ def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:
         bed.require_success()
     rates = {name: [fewer.get(name, tasks) / one for one in each] for name, each in seconds.items()}
     yield from beside("`/bin/true`", "tasks per second", rates, ".0f")
-    targets = {"the bare loop": 0.9, "`xargs`": 1, "HyperQueue": 1.5, "GNU parallel": 8}
+    targets = {"the bare loop": 0.9, "`xargs`": 1, HQ: 1.5, "GNU parallel": 8}
     for peer in list(rates)[2:]:
         yield lead("`/bin/true`", peer, ratios(rates[OURS], rates[peer]), targets.get(peer))
     by_run = ratios(rates["`towline run`"], rates["`xargs`"])
@@ -89,7 +90,7 @@ def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
         contenders = {
             "Towline": timed(bed, "submit", "--wait", f"--array=1-{tasks}", *SILENT, *sleep),
             "the bare loop": tool(program.with_name("bench_spawn"), sleep[0], tasks, slots, length),
-            "HyperQueue": hyperqueue(program, "array", slots, tasks, *sleep),
+            HQ: hyperqueue(program, "array", slots, tasks, *sleep),
         }
         seconds = race(contenders, rounds)
         bed.require_success()
@@ -100,7 +101,7 @@ def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
     yield at_least(f"{what}, {unit}: Towline", ours, 90, ".0f")
     yield from beside(what, unit, shares, ".0f")
     yield lead(what, "the bare loop", ratios(ours, shares["the bare loop"]))
-    yield lead(what, "HyperQueue", ratios(ours, shares["HyperQueue"]), 1)
+    yield lead(what, HQ, ratios(ours, shares[HQ]), 1)
 
 
 def chain(program: Path) -> Iterator[Row]:
@@ -112,13 +113,13 @@ def chain(program: Path) -> Iterator[Row]:
         wait = timed(bed, "job", "wait", "last")
         contenders = {
             "Towline": lambda: submit() + wait(),
-            "HyperQueue": hyperqueue(program, "chain", 2, tasks, "/bin/true"),
+            HQ: hyperqueue(program, "chain", 2, tasks, "/bin/true"),
         }
         seconds = race(contenders, 1)
         bed.require_success()
     what = "A chain of 1,000 tasks"
     yield from beside(what, "s", seconds, ".1f")
-    yield lead(what, "HyperQueue", ratios(seconds["HyperQueue"], seconds["Towline"]), 1)
+    yield lead(what, HQ, ratios(seconds[HQ], seconds["Towline"]), 1)
 
 
 def one_submit(program: Path) -> Iterator[Row]:

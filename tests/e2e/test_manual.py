@@ -129,6 +129,22 @@ def test_links_and_anchors_resolve():
     assert [(page.name, link) for page, link in links if not resolves(page, link)] == []
 
 
+@pytest.mark.parametrize(
+    ("claim", "row"),
+    [
+        ("times the rate of `xargs", "`/bin/true`: speed as a ratio to `xargs`"),
+        ("of a bare `exec` loop's", "`/bin/true`: speed as a ratio to the bare loop"),
+        ("times Ray's", "Empty Python calls: speed as a ratio to Ray"),
+        ("µs of the server's cpu", "Server cpu for a task of an array, µs"),
+    ],
+)
+def test_the_readme_repeats_the_measured_figures(claim, row):
+    told = re.search(rf"([\d.]+) {re.escape(claim)}", " ".join(PAGES[0].read_text().split()))[1]
+    table = (ROOT / "docs/performance.md").read_text()
+    measured = re.search(rf"\| {re.escape(row)} \| \**([\d.]+)", table)[1]
+    assert told == f"{float(measured):.1f}"
+
+
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.+?\]\((.+?)\)", PAGES[0].read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(str(page.relative_to(ROOT)) for page in PAGES[1:])

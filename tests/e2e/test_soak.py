@@ -11,7 +11,6 @@ from soak.checker import (
     Violation,
     check_all_gone,
     check_calls,
-    check_flat,
     check_job,
     check_ran,
     parse_log,

@@ -1,4 +1,4 @@
-// One target for each parser and decoder. A target must survive any bytes: it passes unless it
+// The parsers and decoders of outside input. A target must survive any bytes: it passes unless it
 // crashes, trips a sanitizer or an assertion, or throws.
 #pragma once
 
