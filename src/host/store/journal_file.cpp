@@ -1,6 +1,7 @@
 #include "host/store/journal_file.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -187,17 +188,20 @@ void JournalFile::compact() {
   pruning_ = std::exchange(to_prune_, {});
   const Keep keep = pruning_.empty() ? Keep::all : Keep::live;
   const std::uint64_t covered = synced_bytes_;
-  compactor_.run([path = path_, covered, keep] { return draft_from_file(path, covered, keep); },
-                 [this, covered](const Result<>& drafted) {
-                   writer_.run(
-                       [file = file_, drafted, covered] {
-                         auto size = drafted ? file->adopt_draft(covered)
-                                             : std::unexpected(drafted.error());
-                         ::unlink(draft_of(file->path).c_str());
-                         return size;
-                       },
-                       [this](const auto& size) { on_compacted(size); });
-                 });
+  const auto draft = [path = path_, covered, keep] {
+    Result<> drafted = draft_from_file(path, covered, keep);
+    ::malloc_trim(0);  // Or the allocator would keep the second state, and the holes of busy times.
+    return drafted;
+  };
+  compactor_.run(draft, [this, covered](const Result<>& drafted) {
+    writer_.run(
+        [file = file_, drafted, covered] {
+          auto size = drafted ? file->adopt_draft(covered) : std::unexpected(drafted.error());
+          ::unlink(draft_of(file->path).c_str());
+          return size;
+        },
+        [this](const auto& size) { on_compacted(size); });
+  });
 }
 
 void JournalFile::on_compacted(const Result<std::uint64_t>& size) {
