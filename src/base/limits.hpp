@@ -80,6 +80,6 @@ inline constexpr int kListedCards = 128;
 inline constexpr int kListedWaiters = 20;
 inline constexpr int kListedLanes = 100;   // Of the timeline.
 inline constexpr int kReportedRows = 500;  // Of the timeline, and of allocations.
-inline constexpr Duration kDuration = 100 * 8766h;
+inline constexpr Duration kDuration = kLongestSpan;
 
 }  // namespace towline::limits

@@ -41,6 +41,15 @@ constexpr bool is_due(Deadline deadline, Instant now) { return deadline && *dead
 constexpr std::int64_t to_unix_ns(WallTime time) { return time.time_since_epoch().count(); }
 constexpr WallTime from_unix_ns(std::int64_t ns) { return WallTime{Duration{ns}}; }
 
+inline constexpr Duration kLongestSpan = 100 * 8766h;
+
+// For nanoseconds from a peer or a disk. Whatever they are, adding them to a time cannot overflow.
+constexpr Duration span_from(std::int64_t ns) {
+  const Duration span{ns};
+  if (span > kLongestSpan) return kLongestSpan;
+  return span < Duration{} ? Duration{} : span;
+}
+
 constexpr double to_seconds(Duration span) { return std::chrono::duration<double>(span).count(); }
 
 }  // namespace towline

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "base/limits.hpp"
+#include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/resources.hpp"
 #include "core/worker/definitions.hpp"
@@ -146,6 +147,25 @@ TEST_F(WorkerTest, KeepsToItsTimeLimit) {
   EXPECT_EQ(settle(), fmt::format("leave {}", raw(pb::TIME_LIMIT)));
   settle(5s);
   EXPECT_FALSE(effects.exit.value().is_failure);
+}
+
+TEST_F(WorkerTest, IsNotGivenTimeByARenewalThatItHasNotAskedFor) {
+  settle();
+  for (const Duration stamp : {Duration{1h}, Duration::max()}) {
+    pb::ToWorker message;
+    message.set_renewed(stamp.count());
+    worker.on_message(now.instant, message);
+    settle();
+    EXPECT_FALSE(effects.watchdog);
+  }
+}
+
+TEST(Lease, IsBoundedWhateverTheConfigSays) {
+  pb::WorkerConfig config;
+  config.set_reconnect_timeout(Duration::max().count());
+  EXPECT_EQ(lease_of(config), limits::kDuration);
+  config.set_reconnect_timeout(Duration::min().count());
+  EXPECT_EQ(requeue_after(config), kRequeueMargin);
 }
 
 TEST_F(WorkerTest, WarnsOfATimeLimitAndTakesOnlyARequeueForAnAnswer) {

@@ -56,7 +56,7 @@ Result<> validate_terms(const pb::TaskSpec& task) {
 std::optional<Duration> longest_wait(const pb::TaskSpec& task, Duration lease_wait) {
   const pb::LeaseSpec& lease = task.lease();
   if (lease.has_wait()) {
-    return lease.wait() < 0 ? std::nullopt : std::optional{Duration{lease.wait()}};
+    return lease.wait() < 0 ? std::nullopt : std::optional{span_from(lease.wait())};
   }
   return task.has_lease() && !task.terms().has_window() ? std::optional{lease_wait} : std::nullopt;
 }

@@ -18,7 +18,7 @@ Result<> validate_terms(const pb::TaskSpec& task);
 
 inline bool asks_for_cards(const pb::TaskSpec& task) { return task.terms().count() > 0; }
 inline Duration grace_of(const pb::TaskSpec& task) {
-  return task.terms().has_grace() ? Duration{task.terms().grace()} : kDefaultGrace;
+  return task.terms().has_grace() ? span_from(task.terms().grace()) : kDefaultGrace;
 }
 // A task that cannot run again would be lost by a drain. A lease has its owner to see to that.
 inline bool is_pinned(const pb::TaskSpec& task) {

@@ -152,7 +152,7 @@ class Pool {
   void store(Now now, pb::Allocation instance);
   [[nodiscard]] std::vector<std::uint32_t> numbers() const;
   [[nodiscard]] const pb::Recipe& recipe() const { return record_.spec().recipe(); }
-  [[nodiscard]] Duration info_timeout() const { return Duration{recipe().info_timeout()}; }
+  [[nodiscard]] Duration info_timeout() const { return span_from(recipe().info_timeout()); }
 
   // ordering.cpp: from an order to its instances.
   void pursue_order(Now now);

@@ -38,7 +38,7 @@ std::set<std::uint32_t> find_excess(const Supply& supply) {
   }
   for (const Supply::Arrival& arrival : std::views::reverse(supply.arrivals)) {
     const pb::Allocation& allocation = *arrival.allocation;
-    const bool is_too_large = Duration{allocation.life()} > worker_life(limits) ||
+    const bool is_too_large = span_from(allocation.life()) > worker_life(limits) ||
                               allocation.nodes() > limits.max_workers_per_alloc();
     if (!is_waiting(allocation) || (!is_too_large && room.allocations >= 0 && room.nodes >= 0)) {
       continue;
@@ -53,7 +53,7 @@ void count_arrivals(const Supply& supply, bool late_ones, Prospect prospect, Dem
                     QueuePlan& plan) {
   for (const auto& [allocation, missing, is_late] : supply.arrivals) {
     if (is_late != late_ones || plan.excess.contains(allocation->number())) continue;
-    prospect.life = Duration{allocation->life()};
+    prospect.life = span_from(allocation->life());
     prospect.most_nodes = allocation->nodes();
     while (const std::uint32_t nodes = demand.take_gang(prospect)) prospect.most_nodes -= nodes;
     const std::uint32_t filled = demand.fill(prospect, std::min(missing, prospect.most_nodes));

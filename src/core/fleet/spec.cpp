@@ -72,7 +72,8 @@ std::string_view name_of(pb::WorkerConfig::Manager manager) {
 }
 
 Duration worker_life(const pb::QueueLimits& limits) {
-  return Duration{limits.worker_time_limit() != 0 ? limits.worker_time_limit() : limits.walltime()};
+  return span_from(limits.worker_time_limit() != 0 ? limits.worker_time_limit()
+                                                   : limits.walltime());
 }
 
 std::uint32_t worker_cap(const pb::QueueLimits& limits) {

@@ -22,7 +22,7 @@ inline constexpr Duration kRequeueMargin = 4s;
 
 inline Duration lease_of(const pb::WorkerConfig& config) {
   const bool waits = config.on_server_lost() == pb::WorkerConfig::WAIT;
-  return waits ? Duration{config.reconnect_timeout()} : 2 * Duration{config.heartbeat()};
+  return waits ? span_from(config.reconnect_timeout()) : 2 * span_from(config.heartbeat());
 }
 
 inline Duration requeue_after(const pb::WorkerConfig& config) {

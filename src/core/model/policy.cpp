@@ -60,7 +60,7 @@ bool is_retryable(const pb::Policy& policy, const pb::Outcome& failure) {
 }
 
 Duration backoff(const pb::Policy& policy, std::uint32_t retries) {
-  Duration delay{policy.retry_delay()};
+  Duration delay = span_from(policy.retry_delay());
   for (; retries > 0 && delay < kLongestBackoff; --retries) {
     delay = std::min(2 * delay, kLongestBackoff);
   }
@@ -103,8 +103,8 @@ Result<> validate_policy(const pb::TaskSpec& task) {
 }
 
 Duration time_needed(const pb::Policy& policy, const pb::Variant& variant) {
-  const Duration lead{policy.warn_lead()};
-  return std::max(Duration{variant.min_time()}, lead > 0s ? lead + kTimeToInstallHandlers : lead);
+  const Duration lead = span_from(policy.warn_lead());
+  return std::max(span_from(variant.min_time()), lead > 0s ? lead + kTimeToInstallHandlers : lead);
 }
 
 void set_memory(pb::TaskSpec& task, std::uint64_t bytes) {

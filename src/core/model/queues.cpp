@@ -11,7 +11,7 @@ namespace towline::core {
 double QueueRecord::seconds_of(const pb::Allocation& instance, WallTime now) const {
   const WallTime end = instance.ended_at() != 0 ? from_unix_ns(instance.ended_at()) : now;
   const Duration span = std::max(end - from_unix_ns(instance.queued_at()), Duration{});
-  const Duration walltime{std::max(limits().walltime(), instance.life())};
+  const Duration walltime = span_from(std::max(limits().walltime(), instance.life()));
   return to_seconds(walltime > 0s ? std::min(span, walltime) : span);
 }
 

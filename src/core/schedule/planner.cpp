@@ -157,7 +157,7 @@ void Planner::on_report(Instant now, WorkerId worker, const pb::Fact::Reported& 
     has_results = true;
     has_unparked |= seat->parked.erase(attempt) > 0;
     if (state_.find_active(attempt)) {
-      board_.paces.observe(attempt.job, Duration{progress.ran_for()});
+      board_.paces.observe(attempt.job, span_from(progress.ran_for()));
       quarantine_.on_result(now, *seat->worker, progress);
     }
   });

@@ -90,8 +90,7 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
   roster_.renew(now.instant, worker);
   if (request.epoch() <= roster_.contacts().at(*id).epoch) return;
   roster_.attach(*id, peer, request.epoch());
-  const Duration time_left =
-      std::clamp<Duration>(Duration{request.time_left()}, 0s, limits::kDuration);
+  const Duration time_left = span_from(request.time_left());
   planner_.add(*id, request.has_time_left() ? now.instant + time_left : Deadline{});
   has_met_a_worker_ = true;
 

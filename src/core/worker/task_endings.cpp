@@ -18,7 +18,7 @@ bool says_how_to_stop(const pb::TaskSpec& task) {
 }
 
 Deadline time_limit_of(const pb::TaskSpec& task, Instant started) {
-  return task.time_limit() > 0 ? started + Duration{task.time_limit()} : Deadline{};
+  return task.time_limit() > 0 ? started + span_from(task.time_limit()) : Deadline{};
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ void TaskPool::plan_warning(const Running& running) {
   const pb::TaskSpec& spec = running.task.spec();
   if (spec.policy().warn_signal() == 0) return;
   if (const Deadline end = earliest({time_limit_of(spec, running.started.instant), ends_at_})) {
-    warnings_.set(running.task.attempt, *end - Duration{spec.policy().warn_lead()});
+    warnings_.set(running.task.attempt, *end - span_from(spec.policy().warn_lead()));
   }
 }
 

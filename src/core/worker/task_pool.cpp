@@ -142,7 +142,7 @@ std::optional<TaskPool::Start> TaskPool::start(Now now, Assignment task, Grants 
 
 void TaskPool::start_clock(Now now, Running& running) {
   running.started = now;
-  const Duration limit{running.task.spec().time_limit()};
+  const Duration limit = span_from(running.task.spec().time_limit());
   if (limit > 0s) time_limits_.set(running.task.attempt, now.instant + limit);
   plan_warning(running);
 }

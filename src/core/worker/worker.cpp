@@ -14,7 +14,7 @@ constexpr std::size_t kMostNotices = 4096;  // While the server cannot be reache
 std::int64_t stamp_of(Instant time) { return time.time_since_epoch().count(); }
 
 Duration patience_of(const pb::WorkerConfig& config) {
-  const Duration own{config.reconnect_timeout()};
+  const Duration own = span_from(config.reconnect_timeout());
   return own > 0s ? own : kDefaultReconnectTimeout;
 }
 
@@ -27,7 +27,7 @@ Worker::Worker(Instant now, Token token, pb::WorkerConfig config, std::string pr
       site_{std::move(program_path), std::move(prefixes), config_.agent(), "",
             config_.lease_door()},
       lease_end_(now + patience_of(config_)),
-      ends_at_(config_.has_time_limit() ? now + Duration{config_.time_limit()} : Deadline{}),
+      ends_at_(config_.has_time_limit() ? now + span_from(config_.time_limit()) : Deadline{}),
       pool_(now, config_, ends_at_),
       courier_(std::make_unique<Courier>(site_.prefixes.folder + "input.",
                                          config_.input_cache_bytes())) {}
@@ -106,7 +106,7 @@ void Worker::on_message(Instant now, const pb::ToWorker& message) {
     case pb::ToWorker::kWelcome:
       return on_welcome(now, message.welcome());
     case pb::ToWorker::kRenewed:
-      return extend_lease(message.renewed());
+      return extend_lease(now, message.renewed());
     case pb::ToWorker::kAssign:
       return on_assign(now, message.assign());
     case pb::ToWorker::kRecorded:
@@ -176,10 +176,11 @@ void Worker::on_welcome(Instant now, const pb::ToWorker::Welcome& welcome) {
   welcomed_ = true;
   packs_successes_ = welcome.takes_successes();
   courier_->on_new_link();
-  extend_lease(welcome.stamp());
+  extend_lease(now, welcome.stamp());
 }
 
-void Worker::extend_lease(std::int64_t stamp) {
+void Worker::extend_lease(Instant now, std::int64_t stamp) {
+  if (stamp > stamp_of(now)) return;  // We have not sent it.
   lease_end_ = std::max(lease_end_, Instant{Duration{stamp}} + lease_of(config_));
   if (config_.on_server_lost() != pb::WorkerConfig::FINISH_RUNNING) {
     effects_.watchdog = lease_end_ + kWatchdogMargin;
@@ -235,7 +236,7 @@ void Worker::send_notices() {
 void Worker::send_news(Instant now) {
   if (now >= renew_at_) {
     effects_.send.emplace_back().mutable_renew()->set_stamp(stamp_of(now));
-    renew_at_ = now + std::min(Duration{config_.heartbeat()}, lease_of(config_) / 4);
+    renew_at_ = now + std::min(span_from(config_.heartbeat()), lease_of(config_) / 4);
   }
   while (auto output = relay_.take_unsent(now, pool_.has_backlog())) {
     *effects_.send.emplace_back().mutable_output() = *std::move(output);

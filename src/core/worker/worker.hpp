@@ -115,7 +115,7 @@ class Worker {
   void on_assign(Instant now, const pb::ToWorker::Assign& assign);
   void on_stop(Instant now, const pb::ToWorker::Stop& stop);
   void on_dismiss(Instant now, const pb::ToWorker::Dismiss& dismiss);
-  void extend_lease(std::int64_t stamp);
+  void extend_lease(Instant now, std::int64_t stamp);
   void resign(Instant now, WorkerExit exit, pb::Departure departure);
   void lose_server(Instant now, std::string reason);
   void leave(Instant now, Leaving leaving, bool lets_tasks_finish = false);

@@ -42,7 +42,7 @@ void BatchDesk::follow(Now now, const QueuePlan& plan) {
   is_needed_ = plan.is_needed;
   // It is kept as long as an idle worker would be, so that a lull does not cost its place in line.
   const Duration grace =
-      std::max(Duration{record_.limits().idle_timeout()}, kLeastTicksAsSurplus * tuning_.tick);
+      std::max(span_from(record_.limits().idle_timeout()), kLeastTicksAsSurplus * tuning_.tick);
   for (const auto& [number, allocation] : record_.open) {
     Deadline& since = track_of(allocation).surplus_since;
     const bool is_surplus = plan.surplus.contains(number) && !record_.queue.is_paused();
