@@ -11,6 +11,7 @@ from soak.checker import (
     Violation,
     check_all_gone,
     check_calls,
+    check_flat,
     check_job,
     check_ran,
     parse_log,
@@ -71,3 +72,9 @@ def test_a_call_may_run_again_only_for_a_lost_worker():
     check_calls(log, [0, 1], {"dead"})
     with pytest.raises(Violation, match="ran again although dead lived"):
         check_calls(log, [0, 1], set())
+
+
+def test_memory_that_grows_is_noticed():
+    check_flat("the server", 10, 12)
+    with pytest.raises(Violation, match="has grown from"):
+        check_flat("the server", 10, 14)

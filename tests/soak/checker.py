@@ -76,5 +76,5 @@ def check_job(log, ids, results, killed, deps=None):
 
 
 def check_flat(name, earlier, later):
-    """In megabytes. Allocators keep a little."""
-    require(later <= 1.1 * earlier + 3, f"{name} has grown from {earlier:.1f} to {later:.1f} MB")
+    """In megabytes. What the allocator keeps goes up and down by about this much."""
+    require(later <= earlier + 3, f"{name} has grown from {earlier:.1f} to {later:.1f} MB")
