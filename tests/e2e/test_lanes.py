@@ -297,9 +297,15 @@ def test_recovery_gives_up_after_its_retries_and_says_so(lab, link):
     part_in_order(dialer, acceptor)
 
 
-@pytest.mark.parametrize("rails", [[2], [1, 2]], ids=["one-lane", "every-lane"])
-def test_a_recovery_that_cannot_start_is_reported_and_tried_again(lab, link, rails):
-    dialer, acceptor = link()
+@pytest.mark.parametrize(
+    ("interfaces", "lanes", "rails"),
+    [("rail1,rail2", 2, [2]), ("rail1,rail2", 2, [1, 2]), ("rail1", 1, [1])],
+    ids=["one-lane", "every-lane", "only-lane"],
+)
+def test_a_recovery_that_cannot_start_is_reported_and_tried_again(
+    lab, link, interfaces, lanes, rails
+):
+    dialer, acceptor = link(BOTH_LANES[:lanes], interfaces=interfaces)
     dialer.ask("load", "light")
     limits = resource.prlimit(dialer.process.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(dialer.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
@@ -307,7 +313,7 @@ def test_a_recovery_that_cannot_start_is_reported_and_tried_again(lab, link, rai
         lab.reset(ACCEPTOR, rail)
     eventually(lambda: any("Too many open files" in text for text in dialer.heard("lane_down")))
     resource.prlimit(dialer.process.pid, resource.RLIMIT_NOFILE, limits)
-    eventually(lambda: dialer.lanes_up() == BOTH_LANES)
+    eventually(lambda: dialer.lanes_up() == BOTH_LANES[:lanes])
     part_in_order(dialer, acceptor)
 
 

@@ -62,16 +62,28 @@ void Newsroom::on_event(Event event) {
       return urgent_.push(event.kind == lane_up ? News::Kind::lane_up : News::Kind::lane_down,
                           event.link, std::move(event.fault.detail));
     case interrupted:
+      return on_interrupted(event.link, event.fault.detail);
     case resumed:
+      outages_.erase(event.link);
       return;
     case closed:
+      outages_.erase(event.link);
       peers_.erase(event.link);
       return ordinary_.push(News::Kind::closed, event.link, {});
     case lost:
+      outages_.erase(event.link);
       peers_.erase(event.link);
       has_unheard_loss_ = is_closing_;
       return ordinary_.push(News::Kind::lost, event.link, std::move(event.fault.detail));
   }
+}
+
+// The first word of an outage repeats the last lane's failure. Later ones say why it goes on.
+void Newsroom::on_interrupted(LinkId link, const std::string& why) {
+  if (!peers_.contains(link) || urgent_.weight >= kMostWeight) return;
+  const auto [outage, is_new] = outages_.try_emplace(link);
+  if (is_new || std::exchange(outage->second, why) == why) return;
+  urgent_.push(News::Kind::lane_down, link, "no lane can be built: " + why);
 }
 
 bool Newsroom::has_room(const Queue& queue) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -37,12 +38,14 @@ class Newsroom {
   };
 
   void on_event(Event event);
+  void on_interrupted(LinkId link, const std::string& why);
   [[nodiscard]] bool has_room(const Queue& queue) const;
   // True once the link has no more.
   bool read(LinkId link);
 
   Endpoint& endpoint_;
   std::set<LinkId> peers_;
+  std::map<LinkId, std::string> outages_;  // With the reason that was last told.
   std::deque<LinkId> unread_;
   Queue urgent_;    // With the news of lanes and of new peers.
   Queue ordinary_;  // With the last news of peers.
