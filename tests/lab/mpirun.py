@@ -77,4 +77,6 @@ class Mpirun:
 
     @property
     def stderr(self) -> str:
-        return (self.directory / "stderr").read_text()
+        """Without the warning that mpirun gives when its own child is the first to `setpgid`."""
+        lines = (self.directory / "stderr").read_text().splitlines(keepends=True)
+        return "".join(line for line in lines if "plm:rsh: Warning: setpgid" not in line)
