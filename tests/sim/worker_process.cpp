@@ -88,6 +88,8 @@ void WorkerProcess::step() {
   id_ = effects.registered.value_or(id_);
   if (effects.watchdog) arm_watchdog(*effects.watchdog);
   for (const auto& [attempt, launch] : effects.start) start(attempt, launch);
+  for (const core::SprintStart& sprint : effects.sprint) start(sprint);
+  for (const Attempt& first : effects.cut) cut(first);
   for (const Attempt& attempt : effects.stop) {
     if (!tasks_.contains(attempt)) continue;
     check_stop(attempt);
@@ -182,9 +184,7 @@ void WorkerProcess::start(const Attempt& attempt, pb::Launch launch) {
   if (timeline.now() < exhausted_until_) {
     timeline.probe("no room for a task");
     referee_.on_no_room(attempt);
-    return post([this, attempt] {
-      worker_.on_exit(now().instant, attempt, core::make_outcome(pb::Outcome::NO_ROOM));
-    });
+    return go_on_from(attempt, core::make_outcome(pb::Outcome::NO_ROOM), 0s);
   }
   if (box_ != nullptr) {
     const pb::TaskSpec& spec = referee_.durable().jobs().at(attempt.job).submit(0).spec().task();
@@ -250,12 +250,13 @@ void WorkerProcess::write_stream(const std::string& directory) {
 }
 
 void WorkerProcess::end_task(const Attempt& attempt, const pb::Outcome& outcome) {
-  if (tasks_.erase(attempt) == 0) return;
+  const auto ended = tasks_.extract(attempt);
+  if (!ended) return;
   if (box_ != nullptr) box_->on_end(attempt);
   const bool is_its_own =
       outcome.kind() == pb::Outcome::EXITED || outcome.kind() == pb::Outcome::NOT_STARTED;
   referee_.on_exit(attempt, is_its_own ? std::optional{outcome} : std::nullopt);
-  post([this, attempt, outcome] { worker_.on_exit(now().instant, attempt, outcome); });
+  go_on_from(attempt, outcome, timeline.now() - ended.mapped().started_at);
 }
 
 void WorkerProcess::start_agent(const Attempt& attempt) {

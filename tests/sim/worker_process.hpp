@@ -53,6 +53,11 @@ class WorkerProcess : public Process {
     Instant started_at;
   };
 
+  struct Sprint {
+    core::SprintStart start;
+    std::vector<core::Lap> laps;
+  };
+
   // The keeper, once the worker is dead.
   WorkerProcess(Network& network, Referee& referee, Token token);
 
@@ -76,6 +81,13 @@ class WorkerProcess : public Process {
   void end_agent();
   void arm_watchdog(Instant deadline);
 
+  // worker_sprints.cpp.
+  void start(const core::SprintStart& sprint);
+  void cut(const Attempt& first);
+  void end_sprint(const Attempt& first);
+  // To the next task of its sprint, or else to telling the worker.
+  void go_on_from(const Attempt& ended, const pb::Outcome& outcome, Duration ran_for);
+
   Network& network_;
   Referee& referee_;
   GpuBox* box_ = nullptr;
@@ -84,6 +96,7 @@ class WorkerProcess : public Process {
   node::Uplink uplink_;
   WorkerId id_{};
   std::map<Attempt, Task> tasks_;
+  std::map<Attempt, Sprint> sprints_;
   Tree own_files_;
   std::string agent_;  // Its contact, while it lives.
   Instant watchdog_ = Instant::max();

@@ -102,8 +102,10 @@ std::vector<pb::Part> random_graph(Random& random, std::uint32_t size, std::uint
 // A graph's ids are above those of all earlier submits.
 Submission random_submission(Random& random, std::uint32_t number) {
   const auto longest = any_of<Duration>(random, {2ms, 100ms, 2s, 60s});
-  const std::uint32_t size = up_to(random, longest > 1s ? 12 : 80);
+  const bool is_for_sprints = longest < 1s && random.one_in(6);
+  const std::uint32_t size = is_for_sprints ? 400 : up_to(random, longest > 1s ? 12 : 80);
   Submission submission{array_job(size, longest)};
+  if (is_for_sprints) return submission;
   *submission.spec.mutable_task() = random_task(random, longest);
   if (random.one_in(3)) {
     submission.spec.set_is_graph(true);

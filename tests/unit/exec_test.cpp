@@ -27,7 +27,7 @@ TEST(Exec, ATaskSubmittedFromATaskGetsItsOwnLauncher) {
   launch.set_submitter_env(mpirun_defaults("/outer"));
   launch.set_mpirun_env(mpirun_defaults("/inner"));
   std::string all;
-  for (const char* variable : merge_environment(kNoVariables.data(), launch)) {
+  for (const char* variable : merge_environment({}, launch)) {
     if (variable != nullptr) all += variable;
   }
   EXPECT_FALSE(all.contains("/outer")) << all;

@@ -126,9 +126,13 @@ class Hands {
       if (launch.lease_secret() != 0) {
         door_.start(attempt, launch);
       } else {
-        runner_.start(attempt, launch, launch.has_stdin() ? effects.inputs.at(attempt) : nullptr);
+        runner_.start(attempt, launch, effects.inputs[attempt]);
       }
     }
+    for (const core::SprintStart& sprint : effects.sprint) {
+      runner_.start(sprint, effects.inputs[sprint.attempts.front()]);
+    }
+    for (const Attempt& first : effects.cut) runner_.cut(first);
     const core::AgentEffects& agent = effects.agent;
     if (agent.start) agents_.start(agent.attempt, *agent.start, nullptr);
     if (agent.stop) agents_.stop(agent.attempt);
@@ -160,6 +164,10 @@ class Hands {
     worker_.on_exit(io::instant(), attempt, std::move(outcome));
   }
 
+  void on_sprint_end(const Attempt& first, const std::vector<core::Lap>& laps) {
+    worker_.on_sprint_end(io::instant(), first, laps);
+  }
+
   void poll_cards() {
     drivers_.run(
         [cards = worker_.config().cards(), marks = door_.marks()] {
@@ -175,7 +183,8 @@ class Hands {
   host::TaskRunner runner_{loop_,
                            keeper_,
                            {.on_output = std::bind_front(&core::Worker::on_output, &worker_),
-                            .on_exit = std::bind_front(&Hands::on_exit, this)}};
+                            .on_exit = std::bind_front(&Hands::on_exit, this),
+                            .on_sprint_end = std::bind_front(&Hands::on_sprint_end, this)}};
   host::TaskRunner agents_{loop_, keeper_, listener_for(worker_.guest())};
   host::StreamWriter streams_{loop_, [this](const std::string& directory, const Result<>& written) {
                                 worker_.on_written(io::instant(), directory, written);

@@ -66,6 +66,12 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
   pool_.on_exit(now, attempt, std::move(outcome));
 }
 
+void Worker::on_sprint_end(Instant now, const Attempt& first, const std::vector<Lap>& laps) {
+  for (pb::Progress& news : pool_.on_sprint_end(now, first, laps)) {
+    reporter_.add(now, std::move(news));
+  }
+}
+
 void Worker::on_written(Instant now, const std::string& directory, const Result<>& written) {
   for (const Attempt& attempt : streamer_.on_written(directory, written)) {
     pool_.fail(now, attempt, pb::Outcome::OUTPUT_LOST);
@@ -121,6 +127,12 @@ void Worker::start_tasks(Now now) {
     }
     last_words_.erase(attempt);
     reporter_.add(now.instant, make_progress(attempt, now.wall));
+  }
+  effects_.sprint = pool_.take_sprints();
+  for (const auto& [attempts, launch] : effects_.sprint) {
+    const std::shared_ptr<const pb::TaskSpec>& spec = pool_.task_of(attempts.front()).batch->spec;
+    if (launch.has_stdin()) effects_.inputs[attempts.front()] = {spec, &spec->input()};
+    for (const Attempt& attempt : attempts) last_words_.erase(attempt);
   }
 }
 

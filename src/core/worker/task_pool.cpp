@@ -31,13 +31,6 @@ bool is_doubtful(const Assignment& task, const pb::Outcome& outcome) {
          (has_code && std::ranges::count(kHupIntKillTerm, outcome.code() - by_a_shell) > 0);
 }
 
-Amount cpus_claimed(const Batch& batch, const Allocator& allocator) {
-  for (const Claim& claim : batch.claims) {
-    if (allocator.stock(claim.resource).name() == kCpus) return claim.amount;
-  }
-  return 0;
-}
-
 }  // namespace
 
 pb::Progress make_progress(const Attempt& attempt, WallTime started_at) {
@@ -70,21 +63,34 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
   for (const pb::ToWorker::Assign::Task& task : assign.tasks()) {
     const Attempt attempt{JobId{assign.job()}, TaskId{task.id()}, task.instance()};
     // Only a server that lost part of its journal does this. It will hear how the attempt ends.
-    if (running_.contains(attempt)) continue;
+    if (is_running(attempt)) continue;
     if (batch && has_time_for(now, *batch)) {
-      enqueue(now, {attempt, batch, task.has_entry() ? std::optional{task.entry()} : std::nullopt,
-                    task.keeps_last_output()});
+      auto entry = task.has_entry() ? std::optional{task.entry()} : std::nullopt;
+      enqueue(now, {{attempt, batch, std::move(entry), task.keeps_last_output()}, now});
     } else {
       returned_.push_back(attempt);
     }
   }
+  for (const auto& [first, sprint] : sprints_) {
+    const std::int32_t priority = sprint.tasks.front().task.spec().priority();
+    if (batch && (!batch->is_ahead || batch->spec->priority() > priority)) cut(first);
+  }
 }
 
-void TaskPool::enqueue(Instant now, Assignment task) {
-  const Amount cpus = cpus_claimed(*task.batch, allocator_);
+Amount TaskPool::cpus_claimed(const Batch& batch) const {
+  for (const Claim& claim : batch.claims) {
+    if (allocator_.stock(claim.resource).name() == kCpus) return claim.amount;
+  }
+  return 0;
+}
+
+void TaskPool::enqueue(Instant now, Queued queued, Place place) {
+  const Assignment& task = queued.task;
+  const Amount cpus = cpus_claimed(*task.batch);
   fewest_cpus_ = queue_.empty() ? cpus : std::min(fewest_cpus_, cpus);
   const Rank rank{task.spec().priority(), !task.batch->is_ahead};
-  queue_.emplace(rank, Queued{std::move(task), now});
+  const auto at = place == Place::front ? queue_.lower_bound(rank) : queue_.upper_bound(rank);
+  queue_.emplace_hint(at, rank, std::move(queued));
   if (!sweep_at_) sweep_at_ = now + kLongestInQueue;
 }
 
@@ -104,6 +110,10 @@ std::vector<TaskPool::Start> TaskPool::start_tasks(Now now, const LaunchSite& si
         allocator_.has_free_amounts(batch.claims) && !held_back.contains(task.attempt.job);
     const bool has_time = has_time_for(now.instant, batch);
     auto grants = is_its_turn && has_time ? allocate(now, batch) : std::nullopt;
+    if (const auto after = grants ? start_sprint(now, next, *grants, site) : std::nullopt) {
+      next = *after;
+      continue;
+    }
     if (grants) {
       auto started = start(now, std::move(task), *std::move(grants), site);
       if (started) starts.push_back(*std::move(started));
@@ -172,7 +182,7 @@ void TaskPool::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome)
   grace_ends_.erase(attempt);
   if (outcome.kind() == pb::Outcome::NO_ROOM && !running.stopped_as && !running.why_drained) {
     resting_until_ = now + kRest;
-    return enqueue(now, release(now, attempt).task);
+    return enqueue(now, {release(now, attempt).task, now});
   }
   running.ran_for = now - running.started.instant;
   running.outcome = std::move(outcome);
@@ -198,6 +208,7 @@ std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   if (!attempt) return std::nullopt;
   const Running ended = release(now, *attempt);
   resting_until_.reset();  // It has made room.
+  note_pace(ended);
   pb::Progress result = make_progress(*attempt, ended.started.wall);
   result.set_ran_for(ended.ran_for.count());
   *result.mutable_outcome() = outcome_of(ended);
@@ -225,6 +236,7 @@ void TaskPool::return_if(const Predicate& predicate) {
 
 void TaskPool::stop(Instant now, const std::set<Attempt>& attempts) {
   for (const Attempt& attempt : attempts) {
+    if (Sprint* sprint = cut_sprint_with(attempt)) sprint->stopped.insert(attempt);
     Running* running = find_in(running_, attempt);
     if (running == nullptr) continue;
     if (running->task.spec().has_lease() || running->to_begin) {
@@ -237,6 +249,11 @@ void TaskPool::stop(Instant now, const std::set<Attempt>& attempts) {
 }
 
 void TaskPool::clear_queue(JobId job) {
+  for (auto& [first, sprint] : sprints_) {
+    if (job != JobId{} && first.job != job) continue;
+    sprint.gives_back = true;
+    cut(first);
+  }
   return_if([&](const Queued& queued) { return job == JobId{} || queued.task.attempt.job == job; });
 }
 
@@ -253,21 +270,33 @@ void TaskPool::stop_running(Instant now, bool only_relayed) {
       stop(now, running, pb::Outcome::STOPPED);
     }
   }
+  if (only_relayed) return;
+  for (const auto& [attempt, first] : first_of_) cut_sprint_with(attempt)->stopped.insert(attempt);
 }
 
 Deadline TaskPool::next_deadline() const {
   return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_,
-                   window_looks_.next(), grace_ends_.next(), warnings_.next(),
+                   window_looks_.next(), grace_ends_.next(), warnings_.next(), sprint_cuts_.next(),
                    ledger_.next_deadline()});
 }
 
 void TaskPool::on_deadline(Now now) {
   enforce_terms(now);
   enforce_endings(now.instant);
+  while (const auto first = sprint_cuts_.take_due(now.instant)) cuts_.push_back(*first);
   if (is_due(resting_until_, now.instant)) resting_until_.reset();
   if (!is_due(sweep_at_, now.instant)) return;
   return_if([&](const Queued& queued) { return now.instant - queued.since >= kLongestInQueue; });
   sweep_at_ = queue_.empty() ? Deadline{} : now.instant + kSweepInterval;
+}
+
+bool TaskPool::is_running(const Attempt& attempt) const {
+  return running_.contains(attempt) || first_of_.contains(attempt);
+}
+
+const Assignment& TaskPool::task_of(const Attempt& attempt) const {
+  const Sprint* sprint = find_in(sprints_, attempt);
+  return sprint != nullptr ? sprint->tasks.front().task : running_.at(attempt).task;
 }
 
 std::vector<Attempt> TaskPool::attempts() const {
@@ -275,6 +304,7 @@ std::vector<Attempt> TaskPool::attempts() const {
   attempts.reserve(queue_.size() + running_.size());
   for (const auto& [rank, queued] : queue_) attempts.push_back(queued.task.attempt);
   for (const auto& [attempt, task] : running_) attempts.push_back(attempt);
+  for (const auto& [attempt, first] : first_of_) attempts.push_back(attempt);
   return attempts;
 }
 

@@ -10,6 +10,7 @@
 #include "base/signals.hpp"
 #include "core/cards/ledger.hpp"
 #include "core/worker/launch.hpp"
+#include "core/worker/sprint.hpp"
 #include "worker.pb.h"
 
 namespace towline::core {
@@ -48,6 +49,9 @@ class TaskPool {
   void fail_to_begin(Now now, const Attempt& attempt, const Error& why);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
+  // Gives the results of the laps, and the start of the task after them.
+  std::vector<pb::Progress> on_sprint_end(Instant now, const Attempt& first,
+                                          const std::vector<Lap>& laps);
   // The next result that is certain. Only now are its resources free.
   std::optional<pb::Progress> take_result(Instant now);
 
@@ -73,6 +77,8 @@ class TaskPool {
   void on_deadline(Now now);
   [[nodiscard]] Deadline next_deadline() const;
 
+  std::vector<SprintStart> take_sprints() { return std::exchange(sprint_starts_, {}); }
+  std::vector<Attempt> take_cuts() { return std::exchange(cuts_, {}); }
   // The running attempts that must now be signalled.
   std::vector<Attempt> take_stops() { return std::exchange(stops_, {}); }
   std::vector<DrainOrder> take_drain_orders() { return std::exchange(drain_orders_, {}); }
@@ -86,13 +92,13 @@ class TaskPool {
   Ledger& ledger() { return ledger_; }
   [[nodiscard]] std::vector<Attempt> attempts() const;
   [[nodiscard]] std::vector<pb::Progress> starts() const;
-  [[nodiscard]] bool is_running(const Attempt& attempt) const { return running_.contains(attempt); }
-  [[nodiscard]] const Assignment& task_of(const Attempt& running) const {
-    return running_.at(running).task;
-  }
-  [[nodiscard]] bool is_running_any() const { return !running_.empty(); }
+  // Any task of a sprint may be.
+  [[nodiscard]] bool is_running(const Attempt& attempt) const;
+  // Of one that runs, or is the first of a sprint.
+  [[nodiscard]] const Assignment& task_of(const Attempt& attempt) const;
+  [[nodiscard]] bool is_running_any() const { return busy_slots() > 0; }
   // Whether enough is queued that the server need not be asked for more at once.
-  [[nodiscard]] bool has_backlog() const { return queue_.size() > 4 * running_.size(); }
+  [[nodiscard]] bool has_backlog() const { return queue_.size() > 4 * busy_slots(); }
 
  private:
   struct Queued {
@@ -113,9 +119,23 @@ class TaskPool {
     bool was_warned = false;
   };
 
-  using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
+  // Whatever is to happen to its tasks cuts it, and is done when it has ended.
+  struct Sprint {
+    std::vector<Queued> tasks;
+    Grants grants;
+    Now began;
+    std::set<Attempt> stopped;
+    std::vector<SignalOrder> signals;
+    bool gives_back = false;
+  };
 
-  void enqueue(Instant now, Assignment task);
+  using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
+  using Queue = std::multimap<Rank, Queued, std::greater<>>;  // Of one rank, in order of arrival.
+  enum class Place : std::uint8_t { back, front };
+
+  void enqueue(Instant now, Queued queued, Place place = Place::back);
+  [[nodiscard]] std::size_t busy_slots() const { return running_.size() + sprints_.size(); }
+  [[nodiscard]] Amount cpus_claimed(const Batch& batch) const;
   [[nodiscard]] bool has_time_for(Instant now, const Batch& batch) const;
   std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
   void start_clock(Now now, Running& running);
@@ -132,6 +152,16 @@ class TaskPool {
   void enforce_endings(Instant now);
   [[nodiscard]] pb::Outcome outcome_of(const Running& ended) const;
 
+  // task_sprints.cpp.
+  [[nodiscard]] std::size_t sprint_length(const Assignment& first) const;
+  // If there is one to start, it takes the grants, and gives where the queue goes on.
+  std::optional<Queue::iterator> start_sprint(Now now, Queue::iterator first, Grants& grants,
+                                              const LaunchSite& site);
+  void note_pace(const Running& ended);
+  void cut(const Attempt& first);
+  // Null if it is in none.
+  Sprint* cut_sprint_with(const Attempt& attempt);
+
   // task_terms.cpp: cards and windows.
   [[nodiscard]] bool take_cards(const pb::ToWorker::Assign& assign, Batch& batch) const;
   std::optional<Grants> allocate(Now now, const Batch& batch);
@@ -142,9 +172,15 @@ class TaskPool {
   Ledger ledger_;
   Deadline ends_at_;
   bool is_under_manager_;
-  std::multimap<Rank, Queued, std::greater<>> queue_;  // Of one rank, in order of arrival.
-  Amount fewest_cpus_ = 0;                             // No queued task asks for less.
+  Queue queue_;
+  Amount fewest_cpus_ = 0;  // No queued task asks for less.
   std::map<Attempt, Running> running_;
+  std::map<Attempt, Sprint> sprints_;    // By their first tasks.
+  std::map<Attempt, Attempt> first_of_;  // For each of their tasks.
+  std::map<JobId, Duration> paces_;      // Of the jobs whose last task was short enough for a lap.
+  Agenda<Attempt> sprint_cuts_;
+  std::vector<SprintStart> sprint_starts_;
+  std::vector<Attempt> cuts_;
   Agenda<Attempt> time_limits_;
   Agenda<Attempt> certain_at_;
   Agenda<Attempt> window_looks_;

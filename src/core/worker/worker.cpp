@@ -219,6 +219,7 @@ WorkerEffects Worker::settle(Now now) {
   if (leaving_) settle_leaving(now.instant);
 
   effects_.disk = courier_->take_disk_jobs();
+  effects_.cut = pool_.take_cuts();
   effects_.stop = pool_.take_stops();
   effects_.drain = pool_.take_drain_orders();
   effects_.signal = pool_.take_signals();

@@ -17,6 +17,7 @@
 #include "core/worker/launch.hpp"
 #include "host/process/declared_files.hpp"
 #include "host/process/interpreter.hpp"
+#include "host/process/lap_board.hpp"
 #include "host/process/memory_watch.hpp"
 #include "host/process/mishap.hpp"
 #include "host/process/task_dir.hpp"
@@ -55,12 +56,8 @@ class Shepherd {
   void serve() {
     pb::Launch launch;
     for (std::vector<io::Fd> fds; receive(launch, fds); fds.clear()) {
-      pb::Outcome outcome = run(launch, fds);
-      outcome.set_hit_bystander(take_termination_signal());
-      for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
-        const bool has_finished = core::is_success(outcome) && !is_stopping_ && !is_draining_;
-        if (has_finished && sink->remove_if_finished()) ::unlink(sink->path().c_str());
-      }
+      const pb::Outcome outcome =
+          launch.followers().empty() ? run(launch, fds) : sprint(launch, fds);
       std::ignore = io::write_all(worker_.get(), frame_message(outcome));
     }
     end_interpreter();
@@ -104,7 +101,33 @@ class Shepherd {
     }
   }
 
+  // Gives the outcome of the task that it ends with. With no room for the board, that is the first.
+  pb::Outcome sprint(pb::Launch& first, std::span<const io::Fd> fds) {
+    if (fds.size() < (first.has_stdin() ? 2 : 1)) return run(first, fds);
+    Result<LapBoard> board = LapBoard::map(fds.back());
+    Instant began = io::instant();
+    pb::Outcome outcome = run(first, fds);
+    for (pb::Launch& next : *first.mutable_followers()) {
+      const Instant now = io::instant();
+      const core::Lap lap{now - began, outcome.usage().cpu_seconds(), outcome.usage().peak_kib()};
+      if (!board || is_stopping_ || !core::is_lap(outcome, lap.ran_for) || !board->add(lap)) break;
+      began = now;
+      outcome = run(next, fds);
+    }
+    return outcome;
+  }
+
   pb::Outcome run(pb::Launch& launch, std::span<const io::Fd> fds) {
+    pb::Outcome outcome = run_among_its_files(launch, fds);
+    outcome.set_hit_bystander(take_termination_signal());
+    for (const pb::Sink* sink : {&launch.out(), &launch.err()}) {
+      const bool has_finished = core::is_success(outcome) && !is_stopping_ && !is_draining_;
+      if (has_finished && sink->remove_if_finished()) ::unlink(sink->path().c_str());
+    }
+    return outcome;
+  }
+
+  pb::Outcome run_among_its_files(pb::Launch& launch, std::span<const io::Fd> fds) {
     const bool has_directory = !launch.task_dir().empty();
     Result<> ready = has_directory ? make_task_dir(launch) : Result<>{};
     if (ready) ready = prepare_declared_files(launch);

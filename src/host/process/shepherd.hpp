@@ -5,6 +5,7 @@
 // begin with a 32-bit length:
 //
 //   the worker sends a Launch    the shepherd answers with an Outcome, once the tree is gone
+//   ... with followers           likewise, for the task that ends the sprint
 //   it shuts down its sending    the task is stopped, gently first; the shepherd then exits
 //   it dies                      the task is killed at once
 //

@@ -126,9 +126,11 @@ std::expected<pid_t, pb::Outcome> start_task_process(pb::Launch& launch,
                                                      int input) {
   Recipe recipe{.cgroup_door = cgroup_door};
   recipe.input = input;
+  recipe.argv.reserve(launch.args().size() + 1);
   for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
   recipe.argv.push_back(nullptr);
-  recipe.envp = core::merge_environment(environ, launch);
+  static const std::vector<core::Variable> workers = core::heritable(environ);
+  recipe.envp = core::merge_environment(workers, launch);
   if (launch.has_umask()) recipe.umask = launch.umask();
   recipe.cwd = launch.mutable_cwd()->data();
   const std::array sinks{launch.mutable_out(), launch.mutable_err()};

@@ -25,10 +25,14 @@ constexpr int kMostReadsAfterExit = 64;
 // With more idle ones than this, the oldest makes way for a task that needs another, or none.
 constexpr std::size_t kInterpretersSpared = 16;
 
+void log_that(const Attempt& attempt, std::string_view what) {
+  io::log(Level::debug, "Task {}@{} {}", raw(attempt.job), raw(attempt.task), what);
+}
+
 }  // namespace
 
 void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch, const Input& input) {
-  io::log(Level::debug, "Task {}@{} starts", raw(attempt.job), raw(attempt.task));
+  log_that(attempt, "starts");
   if (const Result<> started = try_start(attempt, launch, input); !started) {
     loop_.mailbox()->post([this, attempt, error = started.error()] {
       listener_.on_exit(attempt, core::make_outcome(pb::Outcome::NO_ROOM, 0, error.message));
@@ -36,8 +40,49 @@ void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch, const I
   }
 }
 
-Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
-                               const Input& input) {
+void TaskRunner::start(const core::SprintStart& sprint, const Input& input) {
+  const Attempt first = sprint.attempts.front();
+  if (try_start(sprint, input)) return log_that(first, "starts a sprint");
+  // The first task alone needs less. The worker must hear of that before it can end.
+  pb::Launch alone = sprint.launch;
+  alone.clear_followers();
+  loop_.mailbox()->post([this, first, alone = std::move(alone), input] {
+    listener_.on_sprint_end(first, {});
+    start(first, alone, input);
+  });
+}
+
+Result<> TaskRunner::try_start(const core::SprintStart& sprint, const Input& input) {
+  const Attempt& first = sprint.attempts.front();
+  io::Fd file = TRY(LapBoard::make_file());
+  LapBoard board = TRY(LapBoard::map(file));
+  TRY(try_start(first, sprint.launch, input, std::move(file)));
+  busy_.at(first)->sprint = {sprint.attempts, std::move(board)};
+  return {};
+}
+
+void TaskRunner::cut(const Attempt& first) {
+  loop_.mailbox()->post([this, first] {
+    if (const auto* shepherd = find_in(busy_, first)) end_sprint(**shepherd);
+  });
+}
+
+void TaskRunner::end_sprint(Shepherd& shepherd) {
+  if (!shepherd.sprint) return;
+  Sprint sprint = std::exchange(shepherd.sprint, std::nullopt).value();
+  const std::vector<core::Lap> laps = sprint.board.cut();
+  for (std::size_t lap = 0; lap < laps.size(); ++lap) {
+    log_that(sprint.attempts.at(lap), "has ended");
+    log_that(sprint.attempts.at(lap + 1), "starts");
+  }
+  auto entry = busy_.extract(sprint.attempts.front());
+  shepherd.attempt = entry.key() = sprint.attempts.at(laps.size());
+  busy_.insert(std::move(entry));
+  listener_.on_sprint_end(sprint.attempts.front(), laps);
+}
+
+Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input,
+                               io::Fd board) {
   std::list<Pipe> pipes;
   std::vector<io::Fd> theirs;
   for (const auto kind : {pb::Piece::OUT, pb::Piece::ERR}) {
@@ -53,6 +98,7 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
   }
   std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
   if (input) theirs.push_back(TRY(file_with(input)));
+  if (board) theirs.push_back(std::move(board));
   std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd(launch.call().interpreter()));
   shepherd->interpreter = launch.call().interpreter();
   shepherd->attempt = attempt;
@@ -170,11 +216,12 @@ bool TaskRunner::read_output(const Attempt& attempt, Pipe& pipe) const {
 }
 
 void TaskRunner::finish(Shepherd& shepherd, pb::Outcome outcome) {
+  end_sprint(shepherd);
   const Attempt attempt = std::exchange(shepherd.attempt, std::nullopt).value();
   for (Pipe& pipe : shepherd.pipes) {
     for (int reads = 0; reads < kMostReadsAfterExit && read_output(attempt, pipe);) ++reads;
   }
-  io::log(Level::debug, "Task {}@{} has ended", raw(attempt.job), raw(attempt.task));
+  log_that(attempt, "has ended");
   shepherd.pipes.clear();
   shepherd.received.clear();
   auto entry = busy_.extract(attempt);

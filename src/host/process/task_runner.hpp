@@ -12,6 +12,7 @@
 
 #include "base/ids.hpp"
 #include "host/process/keeper.hpp"
+#include "host/process/lap_board.hpp"
 #include "host/process/shepherd.hpp"
 #include "io/background.hpp"
 #include "launch.pb.h"
@@ -21,11 +22,12 @@ namespace towline::host {
 
 class TaskRunner {
  public:
-  // Both are called from the loop. An attempt's output all comes before its exit.
+  // All are called from the loop. An attempt's output all comes before its exit.
   struct Listener {
     // False pauses the attempt's output until resume_output().
     std::function<bool(const Attempt&, pb::Piece::Kind, std::string)> on_output;
     std::function<void(const Attempt&, pb::Outcome)> on_exit;
+    std::function<void(const Attempt& first, const std::vector<core::Lap>&)> on_sprint_end;
   };
 
   using Input = std::shared_ptr<const std::string>;  // For a launch that has stdin.
@@ -34,6 +36,8 @@ class TaskRunner {
       : loop_(loop), keeper_(keeper), listener_(std::move(listener)), cleaner_(loop) {}
 
   void start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
+  void start(const core::SprintStart& sprint, const Input& input);
+  void cut(const Attempt& first);
   void stop(const Attempt& attempt);
   void order(const Attempt& attempt, ShepherdOrder order);
   void resume_output(const Attempt& attempt);
@@ -45,11 +49,17 @@ class TaskRunner {
     std::optional<io::Watch> watch;  // None after the end of the stream.
   };
 
+  struct Sprint {
+    std::vector<Attempt> attempts;
+    LapBoard board;
+  };
+
   struct Shepherd {
     io::Fd socket;
     io::Fd orders;
     std::optional<io::Watch> watch;
-    std::optional<Attempt> attempt;
+    std::optional<Attempt> attempt;  // During a sprint, its first.
+    std::optional<Sprint> sprint;
     std::list<Pipe> pipes;
     std::string task_dir;
     std::string unsent;
@@ -58,7 +68,10 @@ class TaskRunner {
     bool is_dismissed = false;
   };
 
-  Result<> try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
+  Result<> try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input,
+                     io::Fd board = {});
+  Result<> try_start(const core::SprintStart& sprint, const Input& input);
+  void end_sprint(Shepherd& shepherd);
   Result<io::Fd> file_with(const Input& input);
   Result<std::unique_ptr<Shepherd>> take_shepherd(std::uint64_t interpreter);
   static void send(Shepherd& shepherd, std::span<const io::Fd> fds = {});

@@ -1,0 +1,93 @@
+"""Very short tasks run back to back in one shepherd. Nothing else about them may change."""
+
+import resource
+import signal
+
+import pytest
+from lab.cluster import eventually, is_alive
+
+TASKS = 900
+ARRAY = f"--array=1-{TASKS}"
+NOTE = "echo $HQ_TASK_ID >> ran"
+ALL = list(range(1, TASKS + 1))
+
+
+@pytest.fixture
+def sprinting(served):
+    """A worker with one cpu, which must have run a sprint by the end of the test."""
+    served.worker = served.start_worker("--debug", cpus=1)
+    yield served
+    assert "starts a sprint" in served.worker.log.read_text()
+
+
+def ran(cluster):
+    return [int(line) for line in cluster.lines("ran")]
+
+
+def ids_in(cluster, job, state):
+    return [task["id"] for task in cluster.tasks(job) if task["state"] == state]
+
+
+def test_each_task_has_its_own_variables_files_stdin_and_times(sprinting):
+    script = 'read -r word; echo "$word $HQ_TASK_ID"'
+    flags = (ARRAY, "--stdin", "--stdout=%{TASK_ID}.out", "--stderr=none")
+    sprinting.run("submit", *flags, "sh", "-c", script, input="hello\n")
+    assert sprinting.wait(1) == {"finished": TASKS}
+    assert [sprinting.lines(f"{task}.out") for task in ALL] == [[f"hello {task}"] for task in ALL]
+    tasks = sprinting.tasks(1)
+    assert len({task["started_at"] for task in tasks}) == TASKS
+    assert all(task["started_at"] != task["finished_at"] for task in tasks)
+
+
+@pytest.mark.parametrize(
+    "mishap", ["exit 3", "kill -KILL $PPID; exec sleep 1000", "exec sleep 1000"]
+)
+def test_only_the_task_at_fault_fails(sprinting, mishap):
+    script = f"{NOTE}; case $HQ_TASK_ID in 301|555|808) {mishap};; esac"
+    job = sprinting.submit_script(script, ARRAY, "--time-limit=2s")
+    assert sprinting.wait(job) == {"finished": TASKS - 3, "failed": 3}
+    assert ids_in(sprinting, job, "failed") == [301, 555, 808]
+    assert sorted(ran(sprinting)) == ALL
+
+
+def test_a_long_task_among_them_is_shown_and_keeps_none_from_another_worker(sprinting):
+    script = f"{NOTE}; [ $HQ_TASK_ID != 555 ] || {{ echo $$ > pid; exec sleep 1000; }}"
+    job = sprinting.submit_script(script, ARRAY)
+    (pid,) = sprinting.await_lines("pid", 1)
+    eventually(lambda: ids_in(sprinting, job, "running") == [555])
+    sprinting.start_worker()
+    eventually(lambda: sprinting.counts(job) == {"finished": TASKS - 1, "running": 1})
+    assert sorted(ran(sprinting)) == ALL
+    sprinting.run("job", "cancel", job)
+    eventually(lambda: not is_alive(pid))
+
+
+def test_a_task_among_them_can_notify(sprinting):
+    script = "case $HQ_TASK_ID in *50) exec $HQ task notify hello;; esac"
+    assert sprinting.wait(sprinting.submit_script(script, ARRAY)) == {"finished": TASKS}
+
+
+def test_a_worker_that_leaves_reports_all_that_have_ended(sprinting):
+    script = f"{NOTE}; [ $HQ_TASK_ID.$HQ_INSTANCE_ID != 555.0 ] || kill {sprinting.worker.pid}"
+    job = sprinting.submit_script(script, ARRAY)
+    assert sprinting.worker.wait(30) == 0
+    sprinting.start_worker()
+    assert sprinting.wait(job) == {"finished": TASKS}
+    assert set(ran(sprinting)) == set(ALL)
+    assert len(ran(sprinting)) <= TASKS + 1  # It has stopped one.
+
+
+def test_a_killed_worker_starts_no_more_of_them(sprinting):
+    kill = f"kill -KILL {sprinting.worker.pid}; exec sleep 1000"
+    job = sprinting.submit_script(f"{NOTE}; [ $HQ_TASK_ID != 555 ] || {{ {kill}; }}", ARRAY)
+    assert sprinting.worker.wait(30) == -signal.SIGKILL
+    eventually(lambda: sprinting.worker_states() == ["connection_lost"])
+    assert ran(sprinting)[-1] == 555
+    assert "failed" not in sprinting.counts(job)
+
+
+def test_they_run_one_by_one_where_no_memory_can_be_shared(served):
+    worker = served.start_worker(cpus=1)
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, 0))
+    assert served.wait(served.submit_script(NOTE, ARRAY)) == {"finished": TASKS}
+    assert sorted(ran(served)) == ALL

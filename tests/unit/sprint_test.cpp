@@ -1,0 +1,184 @@
+#include <fmt/ranges.h>
+#include <gtest/gtest.h>
+
+#include "core/model/messages.hpp"
+#include "core/model/resources.hpp"
+#include "core/worker/definitions.hpp"
+#include "core/worker/task_pool.hpp"
+
+namespace towline::core {
+namespace {
+
+// One cpu and one GPU, with a queue of tasks 1 to 9 of a job whose task 0 has just ended.
+class SprintTest : public testing::Test {
+ protected:
+  SprintTest() {
+    spec.add_args("true");
+    spec.set_submit_dir("/");
+    spec.set_cpus(1);
+  }
+
+  static Attempt task(std::uint32_t id) { return {JobId{1}, TaskId{id}}; }
+
+  static pb::WorkerConfig config() {
+    pb::Hardware hardware;
+    for (const char* each : {"cpus=[0]", "gpus/nvidia=[0]"}) {
+      *hardware.add_resources() = parse_resource_definition(each).value();
+    }
+    pb::WorkerConfig config;
+    set_hardware(config, hardware);
+    return config;
+  }
+
+  static std::string ids_of(const std::vector<Attempt>& attempts) {
+    std::set<std::uint32_t> ids;
+    for (const Attempt& attempt : attempts) ids.insert(raw(attempt.task));
+    return fmt::format("{}", fmt::join(ids, ""));
+  }
+
+  void assign(JobId job, std::uint32_t tasks) {
+    pb::ToWorker::Assign assign;
+    assign.set_job(raw(job));
+    assign.set_is_ahead(true);
+    for (std::uint32_t id = 0; id < tasks; ++id) assign.add_tasks()->set_id(id);
+    pool.enqueue(now.instant, assign, std::make_shared<const pb::TaskSpec>(spec));
+  }
+
+  void pass(Duration span) {
+    now = {now.instant + span, now.wall + span};
+    pool.on_deadline(now);
+  }
+
+  pb::Progress end(std::uint32_t id, const pb::Outcome& outcome = {}) {
+    pool.on_exit(now.instant, task(id), outcome);
+    return pool.take_result(now.instant).value();
+  }
+
+  // The ids of what starts next, in a sprint or alone.
+  std::string start() {
+    const auto alone = pool.start_tasks(now, {}, {});
+    return ids_of(alone.empty() ? pool.take_sprints().at(0).attempts
+                                : std::vector{alone.at(0).attempt});
+  }
+
+  std::string start_after(Duration first_took = 1ms, const pb::Outcome& outcome = {}) {
+    pool = TaskPool{now.instant, config(), std::nullopt};
+    assign(JobId{1}, 10);
+    EXPECT_EQ(start(), "0");
+    pass(first_took);
+    end(0, outcome);
+    return start();
+  }
+
+  std::vector<pb::Progress> end_sprint(std::size_t laps) {
+    return pool.on_sprint_end(now.instant, task(1), std::vector(laps, Lap{1ms, 0.5, 7}));
+  }
+
+  Now now{{}, from_unix_ns(1)};
+  pb::TaskSpec spec;
+  TaskPool pool{now.instant, config(), std::nullopt};
+};
+
+TEST_F(SprintTest, TakesAsManyAsFitItsTime) {
+  EXPECT_EQ(start_after(1ms), "123456789");
+  EXPECT_EQ(start_after(4ms), "12345");
+  EXPECT_EQ(start_after(6ms), "1");
+  EXPECT_EQ(start_after(1ms, make_outcome(pb::Outcome::EXITED, 1)), "1");
+}
+
+TEST_F(SprintTest, ComesAfterASlowFirstTaskToo) {
+  EXPECT_EQ(start_after(6ms), "1");
+  pass(1ms);
+  end(1);
+  EXPECT_EQ(start(), "2345");
+}
+
+TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
+  const pb::TaskSpec plain = spec;
+  const auto start_with = [&](const auto& change) {
+    spec = plain;
+    change();
+    return start_after();
+  };
+  EXPECT_EQ(start_with([&] { spec.mutable_out()->set_kind(pb::Sink::RELAY); }), "1");
+  EXPECT_EQ(start_with([&] { spec.set_task_dir(true); }), "1");
+  EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_is_call(true); }), "1");
+  EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_warn_signal(10); }), "1");
+  EXPECT_EQ(start_with([&] { spec.set_time_limit(Duration{30ms}.count()); }), "1");
+  EXPECT_EQ(start_with([&] { set_variants(spec, {make_variant({make_need("gpus/nvidia", kUnit)})}); }),
+            "1");
+}
+
+TEST_F(SprintTest, GivesEachLapItsOwnResultAndKeepsTheOrder) {
+  start_after();
+  const std::vector<pb::Progress> news = end_sprint(2);
+  ASSERT_EQ(news.size(), 3U);
+  EXPECT_EQ(news[1].attempt().task(), 2U);
+  EXPECT_EQ(news[1].started_at(), to_unix_ns(now.wall + 1ms));
+  EXPECT_EQ(news[1].ran_for(), Duration{1ms}.count());
+  EXPECT_EQ(news[1].usage().peak_kib(), 7U);
+  EXPECT_TRUE(news[1].has_outcome());
+  EXPECT_FALSE(news[2].has_outcome());
+  EXPECT_TRUE(pool.start_tasks(now, {}, {}).empty());
+  pass(5ms);
+  EXPECT_EQ(end(3).ran_for(), Duration{3ms}.count());
+  EXPECT_EQ(start(), "456789");
+}
+
+TEST_F(SprintTest, IsCutWhenItTakesLongAndItsTaskIsTimedFromItsOwnStart) {
+  spec.set_time_limit(Duration{100ms}.count());
+  start_after();
+  pass(pool.next_deadline().value() - now.instant);
+  EXPECT_EQ(ids_of(pool.take_cuts()), "1");
+  end_sprint(5);
+  pass(64ms);
+  EXPECT_EQ(ids_of(pool.take_stops()), "");
+  pass(1ms);
+  EXPECT_EQ(ids_of(pool.take_stops()), "6");
+}
+
+TEST_F(SprintTest, AStopWaitsToLearnWhichTaskRuns) {
+  start_after();
+  pool.stop(now.instant, {task(1), task(3), task(5)});
+  pool.signal(task(3), 10);
+  EXPECT_EQ(ids_of(pool.take_cuts()), "1");
+  EXPECT_EQ(ids_of(pool.take_stops()) + ids_of(pool.take_returned()), "");
+  EXPECT_TRUE(is_success(end_sprint(2).front().outcome()));
+  EXPECT_EQ(ids_of(pool.take_stops()), "3");
+  EXPECT_EQ(ids_of(pool.take_returned()), "5");
+  EXPECT_EQ(pool.take_signals().at(0).attempt, task(3));
+  EXPECT_EQ(ids_of(pool.attempts()), "346789");
+}
+
+TEST_F(SprintTest, GivesBackOnlyWhatHasNotRun) {
+  start_after();
+  pool.clear_queue(JobId{2});
+  EXPECT_EQ(ids_of(pool.take_cuts()), "");
+  pool.clear_queue(JobId{1});
+  EXPECT_EQ(ids_of(pool.take_cuts()), "1");
+  EXPECT_EQ(ids_of(pool.attempts()), "123456789");
+  end_sprint(3);
+  EXPECT_EQ(ids_of(pool.take_returned()), "56789");
+  EXPECT_EQ(ids_of(pool.take_stops()), "");
+}
+
+TEST_F(SprintTest, HoldsUpAWorkerThatLeaves) {
+  start_after();
+  pool.stop_running(now.instant, false);
+  EXPECT_TRUE(pool.is_running_any());
+  end_sprint(7);
+  EXPECT_EQ(ids_of(pool.take_stops()), "8");
+  EXPECT_EQ(ids_of(pool.take_returned()), "9");
+}
+
+TEST_F(SprintTest, MakesWayForAHigherPriority) {
+  start_after();
+  assign(JobId{2}, 1);
+  EXPECT_EQ(ids_of(pool.take_cuts()), "");
+  spec.set_priority(1);
+  assign(JobId{3}, 1);
+  EXPECT_EQ(ids_of(pool.take_cuts()), "1");
+}
+
+}  // namespace
+}  // namespace towline::core
