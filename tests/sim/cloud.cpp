@@ -148,6 +148,7 @@ void Cloud::excuse_if_overdue(Instance& instance, Instant since, const core::Clo
   const Duration timeout{call.queue.spec().recipe().info_timeout()};
   if (timeline_.now() + kListingSlack >= since + timeout && !guests_.is_in_use(instance)) {
     instance.is_expendable = true;
+    instance.was_hidden |= instance.shown_at == instance.history.begin()->first;
   }
 }
 
@@ -205,16 +206,17 @@ void Cloud::check_cap(const pb::Queue& queue) const {
           "queue {} is over its cap, with {} instances", queue.id(), alive);
 }
 
-void Cloud::check_for_leaks() const {
+void Cloud::check_for_leaks() {
   std::set<std::string_view> ids;
   std::set<std::uint64_t> tokens;
   for (const auto& [id, record] : guests_.durable().all()) {
     if (record.queue.has_order()) tokens.insert(record.queue.order().token());
     for (const auto& [number, instance] : record.open) ids.insert(instance.id());
   }
-  for (const Instance& each : instances) {
-    require(!each.is_alive() || each.is_foreign || each.is_orphan || ids.contains(each.facts.id) ||
-                tokens.contains(each.facts.token),
+  for (Instance& each : instances) {
+    if (ids.contains(each.facts.id) || tokens.contains(each.facts.token)) continue;
+    each.is_orphan |= each.was_hidden;  // It must then be found by its tag.
+    require(!each.is_alive() || each.is_foreign || each.is_orphan,
             "promise 5: {} lives, and the disk has neither it nor its order", each.facts.id);
   }
 }

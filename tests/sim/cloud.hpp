@@ -36,6 +36,7 @@ class Cloud {
     bool is_foreign = false;
     bool is_orphan = false;
     bool is_expendable = false;  // There is cause to terminate it.
+    bool was_hidden = false;     // For longer than its order is sought.
     bool was_terminated = false;
   };
 
@@ -112,7 +113,7 @@ class Cloud {
   std::optional<core::CloudFault> find_bad_id(const std::vector<std::string>& ids);
   [[nodiscard]] bool is_forgotten(const Instance& instance) const;
   void check_cap(const pb::Queue& queue) const;
-  void check_for_leaks() const;
+  void check_for_leaks();
   Duration draw(Span span) { return timeline_.random.between(span.least, span.most); }
 
   Timeline& timeline_;

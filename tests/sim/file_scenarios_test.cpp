@@ -1,6 +1,7 @@
 // Named moments of danger for files on their way.
 #include <gtest/gtest.h>
 
+#include "sim/bad_days.hpp"
 #include "sim/cluster.hpp"
 #include "sim/task_files.hpp"
 
@@ -13,6 +14,7 @@ class FileScenario : public testing::Test {
     write_inputs(home, 0);
     pb::JobSpec job = array_job(1, 1s);
     add_files(*job.mutable_task());
+    job.mutable_task()->set_crash_limit(2);
     cluster.add_client({{job}});
   }
 
@@ -66,6 +68,21 @@ TEST_F(FileScenario, ALostAttemptsSlowRenameDoesNotUndoTheNext) {
     return 30s;
   };
   expect_finished_as(1);
+}
+
+TEST_F(FileScenario, NorDoesThatOfAnAttemptWhoseFailedTaskIsRetried) {
+  WorkerProcess& first = add_distant_worker();
+  run_until_a_part_has_data();
+  first.kill();
+  WorkerProcess& second = add_distant_worker();
+  home.on_next_rename = [&] {
+    second.kill();
+    return 30s;
+  };
+  cluster.run_until([&] { return cluster.referee.durable().unfinished_jobs().empty(); });
+  cluster.add_worker(worker_config(1));
+  cluster.server().ask(steering(pb::Request::Steer::RETRY, 1));
+  expect_finished_as(2);
 }
 
 TEST_F(FileScenario, PartsOfAWorkerThatDiedWithTheServerAreDropped) {

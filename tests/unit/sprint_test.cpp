@@ -105,8 +105,9 @@ TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
   EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_is_call(true); }), "1");
   EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_warn_signal(10); }), "1");
   EXPECT_EQ(start_with([&] { spec.set_time_limit(Duration{30ms}.count()); }), "1");
-  EXPECT_EQ(start_with([&] { set_variants(spec, {make_variant({make_need("gpus/nvidia", kUnit)})}); }),
-            "1");
+  EXPECT_EQ(
+      start_with([&] { set_variants(spec, {make_variant({make_need("gpus/nvidia", kUnit)})}); }),
+      "1");
 }
 
 TEST_F(SprintTest, GivesEachLapItsOwnResultAndKeepsTheOrder) {

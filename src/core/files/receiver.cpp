@@ -98,8 +98,7 @@ void Receiver::on_chunk(WorkerId worker, const pb::FilesFromWorker& message) {
 void Receiver::on_changed(const Attempt& attempt) {
   Intake* intake = find_in(intakes_, attempt);
   if (intake == nullptr || dock_.state.find_active(attempt)) return;
-  const bool may_run_again = !has_ended(dock_.state.find(attempt.key()).value().state);
-  if (intake->is_renaming && may_run_again) overdue_.insert(attempt);
+  if (intake->is_renaming) overdue_.insert(attempt);
   intake->is_over = true;
   retries_.erase(attempt);
   enter(attempt, Stage::idle);
@@ -257,8 +256,13 @@ std::string Receiver::mark_of(const Attempt& attempt) const {
                      attempt.instance);
 }
 
+// A task that has ended holds up nothing, until a retry or a bench brings it back.
 std::optional<TaskKey> Receiver::overdue() const {
-  return overdue_.empty() ? std::nullopt : std::optional{overdue_.begin()->key()};
+  for (const Attempt& attempt : overdue_) {
+    const auto task = dock_.state.find(attempt.key());
+    if (task && !has_ended(task->state)) return attempt.key();
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> Receiver::why_stuck(TaskKey first, TaskKey last) const {
