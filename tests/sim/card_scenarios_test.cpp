@@ -250,6 +250,21 @@ TEST_P(CardScenario, MemoryThatIsLeftBehindIsNamedAndNotGranted) {
   EXPECT_LT(box.user_of(next.id())->started_at - box.user_of(first.id())->gone_at, 100ms);
 }
 
+TEST_P(CardScenario, AGrantThatACrashKeptFromTheDiskOutlastsTheLeasesDeadline) {
+  cluster.disk.keeps_unsynced_writes = false;
+  pb::LeaseRequest request = lease_on(box.name, terms(pb::Terms::INTERACTIVE), kForEver);
+  request.mutable_spec()->set_wait(0);
+  const LeaseProcess& holder = cluster.add_lease(request);
+  cluster.run_until([&] { return box.user_of(JobId{1}) != nullptr; });
+  cluster.disk.hung_until = cluster.timeline.now() + 1s;
+  cluster.run_until([&] { return holder.grants == 1; });
+  cluster.server().kill();
+  cluster.workers[0]->freeze(10s);
+  cluster.start_server();
+  cluster.run_for(20s);
+  EXPECT_TRUE(holds(holder));
+}
+
 TEST_P(CardScenario, HoldersWaitersAndCordonsSurviveARestart) {
   const auto& holder = ask(terms(pb::Terms::INTERACTIVE));
   auto& first = ask(terms(pb::Terms::INTERACTIVE));

@@ -58,7 +58,7 @@ class Ordeal {
       cluster_.run_for(kLastRetry);
       cluster_.settle();
     }
-    cluster_.run_for(3s);
+    cluster_.run_for(10s);
     for (const auto& worker : cluster_.workers) worker->check_tidiness();
   }
 

@@ -200,13 +200,16 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
     if (unleashed_.contains(earlier.worker) || unleashed_.contains(worker)) continue;
     require(!earlier.is_alive, "promise 3: {} is alive twice", name);
     // A cancel that a full disk and a crash have undone has stopped the task in vain.
-    const bool may_have_lost_a_node =
-        earlier.has_other_nodes && earlier.outcome && !core::is_success(*earlier.outcome);
+    // A success counts only once its stream is written.
+    const bool may_have_lost_a_node = earlier.has_other_nodes && earlier.outcome &&
+                                      (!core::is_success(*earlier.outcome) || earlier.is_streamed);
     require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node ||
                 earlier.is_drained || earlier.may_be_followed,
             "promise 2: {} ran again, though its worker lives", name);
   }
-  truth.runs[attempt.instance] = {.worker = worker, .has_other_nodes = launch.files_size() > 0};
+  truth.runs[attempt.instance] = {.worker = worker,
+                                  .has_other_nodes = launch.files_size() > 0,
+                                  .is_streamed = launch.out().kind() == pb::Sink::STREAM};
   const std::uint32_t alive = unleashed_.contains(worker) ? 0 : ++alive_by_job_[attempt.job];
   policies_.on_launch(config, attempt, launch, may_be_stopped(attempt.job) ? 0 : alive);
   ++alive_;

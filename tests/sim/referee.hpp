@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "base/containers.hpp"
 #include "core/model/state.hpp"
 #include "core/server/outgoing.hpp"
 #include "sim/agents.hpp"
@@ -45,7 +46,7 @@ class Referee {
   void on_no_room(const Attempt& attempt) { tasks_[attempt.key()].assignments_allowed += 2; }
   void on_stop(const Attempt& attempt, bool is_excused) const;
   void on_drained(const Attempt& attempt) {
-    tasks_.at(attempt.key()).runs.at(attempt.instance).is_drained = true;
+    if (Run* run = find_in(tasks_.at(attempt.key()).runs, attempt.instance)) run->is_drained = true;
   }
   // Of its worker's end, perhaps, after which a failure is no result.
   void on_warned(const Attempt& attempt) {
@@ -79,6 +80,7 @@ class Referee {
     Token worker{};
     bool is_alive = true;
     bool has_other_nodes = false;
+    bool is_streamed = false;
     bool is_drained = false;
     bool may_be_followed = false;  // Whether it is, is for `policies_` to judge.
     std::optional<pb::Outcome> outcome;

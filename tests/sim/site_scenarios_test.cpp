@@ -46,6 +46,17 @@ TEST_F(SiteScenario, ANodeIsBoundOnlyOnceItsAddressIsKnown) {
   EXPECT_EQ(job.requeues, 0U);
 }
 
+TEST_F(SiteScenario, TimeInWhichEc2WithheldItsAddressIsNotHeldAgainstANode) {
+  cloud.boot_time = {kTuning.boot_timeout + 30s, kTuning.boot_timeout + 30s};
+  open(1);
+  const auto& job = slurm.submit(1, 1s);
+  site.run_until([&] { return cloud.living() == 1; });
+  cloud.throttles_until = in(1min);
+  site.settle();
+  EXPECT_EQ(cloud.instances.size(), 1U);
+  EXPECT_EQ(job.requeues, 0U);
+}
+
 TEST_F(SiteScenario, AStaleIdAndAReusedAddressMisleadNobody) {
   open(2);
   run_job(1);

@@ -143,13 +143,15 @@ void WorkerProcess::check_stop(const Attempt& attempt) const {
 
 // Without a reason, it is the stop of a task that has asked for a signal or a grace.
 void WorkerProcess::drain(const core::DrainOrder& order) {
+  // If it has just ended, the worker has not heard that yet.
+  if (!order.why.empty()) referee_.on_drained(order.attempt);
   if (!tasks_.contains(order.attempt)) return;
   timeline.trace("{} is drained: {}", core::name_of(order.attempt),
                  order.kills ? "killed" : order.why);
   signals.push_back(order.kills ? kSigKill : order.signal);
   if (box_ != nullptr) box_->on_drain(now().wall, order);
   if (order.kills) return end_task(order.attempt, core::make_outcome(pb::Outcome::SIGNALED, 9));
-  order.why.empty() ? check_stop(order.attempt) : referee_.on_drained(order.attempt);
+  if (order.why.empty()) check_stop(order.attempt);
   const Duration by_chance = timeline.random.between(0s, 3s);
   timeline.after(
       box_ != nullptr ? box_->drain_time.value_or(by_chance) : stop_time.value_or(by_chance),

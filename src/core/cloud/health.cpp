@@ -70,7 +70,7 @@ void Pool::check_boots(Now now) {
   for (const auto& [number, watch] : watches_) {
     const pb::Allocation& instance = record_.open.at(number);
     if (instance.has_booted() || tenant_.presence_on(instance) != Presence::none) continue;
-    if (now.instant < watch.known_at + tuning_.boot_timeout) continue;
+    if (now.instant < watch.addressed_at.value_or(watch.known_at) + tuning_.boot_timeout) continue;
     release(now, number,
             fmt::format("it did not come up within {}", format_duration(tuning_.boot_timeout)),
             Ending::broken);

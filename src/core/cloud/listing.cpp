@@ -69,6 +69,9 @@ void Pool::observe(Now now, pb::Allocation instance, const InstanceReport& repor
   pb::Instance& known = *instance.mutable_instance();
   known.set_phase(std::max({known.phase(), report.phase, pb::Instance::PENDING}));
   known.mutable_market()->MergeFrom(report.market);
+  if (options_.needs_addresses && known.address().empty() && !report.address.empty()) {
+    watches_.at(number).addressed_at = now.instant;
+  }
   if (!report.address.empty()) known.set_address(report.address);
   const pb::Instance::Phase phase = known.phase();
   store(now, instance);

@@ -205,7 +205,9 @@ void Server::end_wait(Now now, const Job& job) {
   const bool has_heard = std::ranges::any_of(planner_.seats(), [&](const auto& entry) {
     return entry.second.cards && machine_of(entry.second.worker->config.pid_space()) == machine;
   });
-  const bool is_being_granted = task.state == pb::ASSIGNED && is_in_contact(task.worker);
+  // A crash can have lost the news of a grant, which only the worker can then tell again.
+  const bool is_being_granted =
+      task.state == pb::ASSIGNED && (is_in_contact(task.worker) || !has_heard);
   if (is_being_granted || (!has_heard && now.instant < started_at_ + kSettlingTime)) {
     return lease_waits_.set(job.id, now.instant + kWaitRecheck);
   }
