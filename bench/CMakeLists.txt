@@ -7,6 +7,10 @@ target_link_libraries(bench_pack PRIVATE towline_core towline_io)
 add_executable(bench_spawn spawn.cpp)
 target_link_libraries(bench_spawn PRIVATE Threads::Threads)
 
+# Only bench/run builds it, since it takes a static C library.
+add_executable(bench_nap EXCLUDE_FROM_ALL nap.cpp)
+target_link_options(bench_nap PRIVATE -static -nostartfiles LINKER:--entry=nap)
+
 add_executable(bench_link link.cpp)
 target_compile_options(bench_link PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(bench_link PRIVATE towline::link)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -82,14 +83,14 @@ def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:
     yield lead("`/bin/true` through `run`", "`xargs`", by_run, 0.9)
 
 
-def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
+def sleeps_by(program: Path, rounds: int, what: str, *sleep: str) -> Iterator[Row]:
     slots, tasks, length = 64, 6400, 0.01
-    sleep = ("/bin/sleep", str(length))
     with testbed(program) as bed:
         bed.add_worker(slots)
+        bare_loop = (program.with_name("bench_spawn"), sleep[0], tasks, slots, *sleep[1:])
         contenders = {
             "Towline": timed(bed, "submit", "--wait", f"--array=1-{tasks}", *SILENT, *sleep),
-            "the bare loop": tool(program.with_name("bench_spawn"), sleep[0], tasks, slots, length),
+            "the bare loop": tool(*bare_loop),
             HQ: hyperqueue(program, "array", slots, tasks, *sleep),
         }
         seconds = race(contenders, rounds)
@@ -97,11 +98,18 @@ def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
     shares: dict[str, Figures] = {
         name: [100 * tasks * length / slots / one for one in each] for name, each in seconds.items()
     }
-    what, unit, ours = "10 ms sleeps", "% of the ideal speed", shares.pop("Towline")
-    yield at_least(f"{what}, {unit}: Towline", ours, 90, ".0f")
+    unit, ours = "% of the ideal speed", shares["Towline"]
+    # Otherwise the machine sets the limit, whatever starts the tasks.
+    if statistics.median(shares["the bare loop"]) >= 90:
+        yield at_least(f"{what}, {unit}: Towline", shares.pop("Towline"), 90, ".0f")
     yield from beside(what, unit, shares, ".0f")
     yield lead(what, "the bare loop", ratios(ours, shares["the bare loop"]))
     yield lead(what, HQ, ratios(ours, shares[HQ]), 1)
+
+
+def short_sleeps(program: Path, rounds: int) -> Iterator[Row]:
+    yield from sleeps_by(program, rounds, "Bare 10 ms sleeps", str(program.with_name("bench_nap")))
+    yield from sleeps_by(program, rounds, "`/bin/sleep 0.01`", "/bin/sleep", "0.01")
 
 
 def chain(program: Path) -> Iterator[Row]:
