@@ -62,6 +62,14 @@ def test_a_long_task_among_them_is_shown_and_keeps_none_from_another_worker(spri
     eventually(lambda: not is_alive(pid))
 
 
+def test_their_job_is_shown_as_running(sprinting):
+    job = sprinting.submit_script("true", "--array=1-1000000")
+    eventually(lambda: sprinting.counts(job).get("finished", 0) > 200)
+    shown = [sprinting.counts(job).get("running", 0) for _ in range(20)]
+    assert max(shown) == 1
+    assert sum(shown) > 10
+
+
 def test_a_task_among_them_can_notify(sprinting):
     script = "case $HQ_TASK_ID in *50) exec $HQ task notify hello;; esac"
     assert sprinting.wait(sprinting.submit_script(script, ARRAY)) == {"finished": TASKS}

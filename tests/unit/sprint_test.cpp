@@ -9,7 +9,7 @@
 namespace towline::core {
 namespace {
 
-// One cpu and one GPU, with a queue of tasks 1 to 9 of a job whose task 0 has just ended.
+// One cpu and one GPU, with a queue of tasks 1 to 9 of a job whose earlier ones have just ended.
 class SprintTest : public testing::Test {
  protected:
   SprintTest() {
@@ -36,11 +36,11 @@ class SprintTest : public testing::Test {
     return fmt::format("{}", fmt::join(ids, ""));
   }
 
-  void assign(JobId job, std::uint32_t tasks) {
+  void assign(JobId job, std::uint32_t first, std::uint32_t last) {
     pb::ToWorker::Assign assign;
     assign.set_job(raw(job));
     assign.set_is_ahead(true);
-    for (std::uint32_t id = 0; id < tasks; ++id) assign.add_tasks()->set_id(id);
+    for (std::uint32_t id = first; id <= last; ++id) assign.add_tasks()->set_id(id);
     pool.enqueue(now.instant, assign, std::make_shared<const pb::TaskSpec>(spec));
   }
 
@@ -61,13 +61,24 @@ class SprintTest : public testing::Test {
                                 : std::vector{alone.at(0).attempt});
   }
 
-  std::string start_after(Duration first_took = 1ms, const pb::Outcome& outcome = {}) {
-    pool = TaskPool{now.instant, config(), std::nullopt};
-    assign(JobId{1}, 10);
-    EXPECT_EQ(start(), "0");
-    pass(first_took);
-    end(0, outcome);
+  void run_alone(int times, Duration each_takes, const pb::Outcome& outcome = {}) {
+    for (; times > 0; --times) {
+      assign(JobId{1}, 0, 0);
+      EXPECT_EQ(start(), "0");
+      pass(each_takes);
+      end(0, outcome);
+    }
+  }
+
+  std::string start_nine() {
+    assign(JobId{1}, 1, 9);
     return start();
+  }
+
+  std::string start_after(Duration each_took = 1ms, int earlier = 9) {
+    pool = TaskPool{now.instant, config(), std::nullopt};
+    run_alone(earlier, each_took);
+    return start_nine();
   }
 
   std::vector<pb::Progress> end_sprint(std::size_t laps) {
@@ -83,14 +94,20 @@ TEST_F(SprintTest, TakesAsManyAsFitItsTime) {
   EXPECT_EQ(start_after(1ms), "123456789");
   EXPECT_EQ(start_after(4ms), "12345");
   EXPECT_EQ(start_after(6ms), "1");
-  EXPECT_EQ(start_after(1ms, make_outcome(pb::Outcome::EXITED, 1)), "1");
+}
+
+TEST_F(SprintTest, IsNoLongerThanTheStreakOfQuickSuccesses) {
+  run_alone(9, 1ms);
+  run_alone(1, 1ms, make_outcome(pb::Outcome::EXITED, 1));
+  run_alone(5, 1ms);
+  EXPECT_EQ(start_nine(), "12345");
+  EXPECT_EQ(start_after(1ms, 3), "1");
 }
 
 TEST_F(SprintTest, ComesAfterASlowFirstTaskToo) {
-  EXPECT_EQ(start_after(6ms), "1");
-  pass(1ms);
-  end(1);
-  EXPECT_EQ(start(), "2345");
+  run_alone(1, 9ms);
+  run_alone(20, 1ms);
+  EXPECT_EQ(start_nine(), "123456789");
 }
 
 TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
@@ -104,7 +121,7 @@ TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
   EXPECT_EQ(start_with([&] { spec.set_task_dir(true); }), "1");
   EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_is_call(true); }), "1");
   EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_warn_signal(10); }), "1");
-  EXPECT_EQ(start_with([&] { spec.set_time_limit(Duration{30ms}.count()); }), "1");
+  EXPECT_EQ(start_with([&] { spec.set_time_limit(Duration{20ms}.count()); }), "1");
   EXPECT_EQ(
       start_with([&] { set_variants(spec, {make_variant({make_need("gpus/nvidia", kUnit)})}); }),
       "1");
@@ -129,10 +146,13 @@ TEST_F(SprintTest, GivesEachLapItsOwnResultAndKeepsTheOrder) {
 TEST_F(SprintTest, IsCutWhenItTakesLongAndItsTaskIsTimedFromItsOwnStart) {
   spec.set_time_limit(Duration{100ms}.count());
   start_after();
-  pass(pool.next_deadline().value() - now.instant);
+  EXPECT_EQ(pool.starts().at(0).attempt().task(), 1U);
+  pass(24ms);
+  EXPECT_EQ(pool.next_deadline(), now.instant + 1ms);
+  pass(1ms);
   EXPECT_EQ(ids_of(pool.take_cuts()), "1");
   end_sprint(5);
-  pass(64ms);
+  pass(79ms);
   EXPECT_EQ(ids_of(pool.take_stops()), "");
   pass(1ms);
   EXPECT_EQ(ids_of(pool.take_stops()), "6");
@@ -174,10 +194,10 @@ TEST_F(SprintTest, HoldsUpAWorkerThatLeaves) {
 
 TEST_F(SprintTest, MakesWayForAHigherPriority) {
   start_after();
-  assign(JobId{2}, 1);
+  assign(JobId{2}, 0, 0);
   EXPECT_EQ(ids_of(pool.take_cuts()), "");
   spec.set_priority(1);
-  assign(JobId{3}, 1);
+  assign(JobId{3}, 0, 0);
   EXPECT_EQ(ids_of(pool.take_cuts()), "1");
 }
 

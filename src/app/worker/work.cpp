@@ -121,16 +121,19 @@ class Hands {
   }
 
   Deadline carry_out(core::WorkerEffects& effects) {
+    const auto input_of = [&](const Attempt& attempt, const pb::Launch& launch) {
+      return launch.has_stdin() ? effects.inputs.at(attempt) : nullptr;
+    };
     if (effects.watchdog) keeper_.kill_me_at(*effects.watchdog);
     for (const auto& [attempt, launch] : effects.start) {
       if (launch.lease_secret() != 0) {
         door_.start(attempt, launch);
       } else {
-        runner_.start(attempt, launch, effects.inputs[attempt]);
+        runner_.start(attempt, launch, input_of(attempt, launch));
       }
     }
     for (const core::SprintStart& sprint : effects.sprint) {
-      runner_.start(sprint, effects.inputs[sprint.attempts.front()]);
+      runner_.start(sprint, input_of(sprint.attempts.front(), sprint.launch));
     }
     for (const Attempt& first : effects.cut) runner_.cut(first);
     const core::AgentEffects& agent = effects.agent;

@@ -107,7 +107,7 @@ class Pool {
   // Of one open instance.
   struct Watch {
     Instant known_at;
-    Deadline addressed_at;       // Where it needs that to come up.
+    Deadline addressed_at;       // For a Slurm node, which cannot come up before.
     Instant listed_at;           // When a listing last had it, or else `known_at`.
     std::uint32_t absences = 0;  // From whole listings, since then.
     bool is_inherited = false;   // It may have found nobody to join.

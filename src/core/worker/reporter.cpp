@@ -3,16 +3,11 @@
 #include "core/model/successes.hpp"
 
 namespace towline::core {
-namespace {
 
-constexpr Duration kLongestWait = 25ms;
-
-}  // namespace
-
-void Reporter::add(Instant now, pb::Progress progress) {
+void Reporter::add(Instant since, pb::Progress progress) {
   const Attempt attempt = attempt_from(progress.attempt());
   unsent_[attempt] = std::move(progress);
-  oldest_news_ = oldest_news_.value_or(now);
+  oldest_news_ = earliest({oldest_news_, since});
 }
 
 void Reporter::add_returned(Instant now, const std::vector<Attempt>& attempts) {

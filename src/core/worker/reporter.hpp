@@ -12,8 +12,10 @@ namespace towline::core {
 
 class Reporter {
  public:
+  static constexpr Duration kLongestWait = 25ms;
+
   // An attempt's end replaces its start, if that has not been sent yet.
-  void add(Instant now, pb::Progress progress);
+  void add(Instant since, pb::Progress progress);
   void add_returned(Instant now, const std::vector<Attempt>& attempts);
 
   // News waits a little while the worker has plenty to do: one report then costs the server one

@@ -67,8 +67,9 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
 }
 
 void Worker::on_sprint_end(Instant now, const Attempt& first, const std::vector<Lap>& laps) {
+  const Instant began = pool_.start_of_sprint(first);  // The news is that old.
   for (pb::Progress& news : pool_.on_sprint_end(now, first, laps)) {
-    reporter_.add(now, std::move(news));
+    reporter_.add(began, std::move(news));
   }
 }
 
@@ -133,6 +134,8 @@ void Worker::start_tasks(Now now) {
     const std::shared_ptr<const pb::TaskSpec>& spec = pool_.task_of(attempts.front()).batch->spec;
     if (launch.has_stdin()) effects_.inputs[attempts.front()] = {spec, &spec->input()};
     for (const Attempt& attempt : attempts) last_words_.erase(attempt);
+    // It stands for the sprint, so that the server sees the slot as running.
+    reporter_.add(now.instant, make_progress(attempts.front(), now.wall));
   }
 }
 

@@ -73,7 +73,7 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
   }
   for (const auto& [first, sprint] : sprints_) {
     const std::int32_t priority = sprint.tasks.front().task.spec().priority();
-    if (batch && (!batch->is_ahead || batch->spec->priority() > priority)) cut(first);
+    if (batch && batch->spec->priority() > priority) cut(first);
   }
 }
 
@@ -208,7 +208,11 @@ std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   if (!attempt) return std::nullopt;
   const Running ended = release(now, *attempt);
   resting_until_.reset();  // It has made room.
-  note_pace(ended);
+  if (is_lap(ended.outcome.value(), ended.ran_for)) {
+    note_lap(attempt->job, ended.ran_for);
+  } else {
+    paces_.erase(attempt->job);
+  }
   pb::Progress result = make_progress(*attempt, ended.started.wall);
   result.set_ran_for(ended.ran_for.count());
   *result.mutable_outcome() = outcome_of(ended);
@@ -295,8 +299,10 @@ bool TaskPool::is_running(const Attempt& attempt) const {
 }
 
 const Assignment& TaskPool::task_of(const Attempt& attempt) const {
-  const Sprint* sprint = find_in(sprints_, attempt);
-  return sprint != nullptr ? sprint->tasks.front().task : running_.at(attempt).task;
+  const Attempt* first = find_in(first_of_, attempt);
+  if (first == nullptr) return running_.at(attempt).task;
+  const auto is_it = [&](const Queued& each) { return each.task.attempt == attempt; };
+  return std::ranges::find_if(sprints_.at(*first).tasks, is_it)->task;
 }
 
 std::vector<Attempt> TaskPool::attempts() const {
@@ -313,6 +319,9 @@ std::vector<pb::Progress> TaskPool::starts() const {
   starts.reserve(running_.size());
   for (const auto& [attempt, task] : running_) {
     if (!task.to_begin) starts.push_back(make_progress(attempt, task.started.wall));
+  }
+  for (const auto& [first, sprint] : sprints_) {
+    starts.push_back(make_progress(first, sprint.began.wall));
   }
   return starts;
 }

@@ -49,6 +49,9 @@ class TaskPool {
   void fail_to_begin(Now now, const Attempt& attempt, const Error& why);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
+  [[nodiscard]] Instant start_of_sprint(const Attempt& first) const {
+    return sprints_.at(first).began.instant;
+  }
   // Gives the results of the laps, and the start of the task after them.
   std::vector<pb::Progress> on_sprint_end(Instant now, const Attempt& first,
                                           const std::vector<Lap>& laps);
@@ -94,7 +97,6 @@ class TaskPool {
   [[nodiscard]] std::vector<pb::Progress> starts() const;
   // Any task of a sprint may be.
   [[nodiscard]] bool is_running(const Attempt& attempt) const;
-  // Of one that runs, or is the first of a sprint.
   [[nodiscard]] const Assignment& task_of(const Attempt& attempt) const;
   [[nodiscard]] bool is_running_any() const { return busy_slots() > 0; }
   // Whether enough is queued that the server need not be asked for more at once.
@@ -129,6 +131,12 @@ class TaskPool {
     bool gives_back = false;
   };
 
+  // Of a job whose last tasks were all fit to be laps.
+  struct Pace {
+    Duration lap;
+    std::size_t streak = 0;
+  };
+
   using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
   using Queue = std::multimap<Rank, Queued, std::greater<>>;  // Of one rank, in order of arrival.
   enum class Place : std::uint8_t { back, front };
@@ -157,7 +165,7 @@ class TaskPool {
   // If there is one to start, it takes the grants, and gives where the queue goes on.
   std::optional<Queue::iterator> start_sprint(Now now, Queue::iterator first, Grants& grants,
                                               const LaunchSite& site);
-  void note_pace(const Running& ended);
+  void note_lap(JobId job, Duration ran_for);
   void cut(const Attempt& first);
   // Null if it is in none.
   Sprint* cut_sprint_with(const Attempt& attempt);
@@ -177,7 +185,7 @@ class TaskPool {
   std::map<Attempt, Running> running_;
   std::map<Attempt, Sprint> sprints_;    // By their first tasks.
   std::map<Attempt, Attempt> first_of_;  // For each of their tasks.
-  std::map<JobId, Duration> paces_;      // Of the jobs whose last task was short enough for a lap.
+  std::map<JobId, Pace> paces_;
   Agenda<Attempt> sprint_cuts_;
   std::vector<SprintStart> sprint_starts_;
   std::vector<Attempt> cuts_;

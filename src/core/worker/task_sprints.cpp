@@ -1,36 +1,36 @@
 // How a worker puts its shortest tasks into sprints, and takes them out again.
 #include <algorithm>
-#include <span>
 
 #include "base/containers.hpp"
 #include "base/limits.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/resources.hpp"
+#include "core/worker/reporter.hpp"
 #include "core/worker/task_pool.hpp"
 
 namespace towline::core {
 namespace {
 
 constexpr Duration kPlannedLength = 20ms;
-// Until the cut, the worker does not know which task runs, so it neither reports nor times it.
-constexpr Duration kCutAfter = 2 * kPlannedLength;
+// Until the cut, the worker does not know which task runs, so it can neither report nor time it.
+constexpr Duration kCutAfter = Reporter::kLongestWait;
 constexpr std::size_t kFewestInSprint = 4;
 constexpr std::size_t kMostPaces = 1024;
 constexpr std::size_t kMostBytes = limits::kMiB;
 
-// Nothing but its outcome passes between the worker and such a task.
-bool is_self_contained(const pb::Launch& launch) {
-  return !is_piped(launch.out()) && !is_piped(launch.err()) && launch.task_dir().empty() &&
-         !launch.has_call() && launch.lease_secret() == 0;
-}
-
-bool needs_no_watching(const Assignment& task, const Allocator& allocator) {
+// The worker has nothing to do for such a task but hear its outcome. Nor is it ever drained, since
+// that is for cards and windows.
+bool can_sprint(const Assignment& task, const Allocator& allocator, const LaunchSite& site) {
   const pb::TaskSpec& spec = task.spec();
-  const bool has_short_limit = spec.time_limit() > 0 && span_from(spec.time_limit()) < kCutAfter;
   const auto is_gpu = [&](const Claim& claim) {
     return is_gpu_resource(allocator.stock(claim.resource).name());
   };
-  return !spec.has_terms() && spec.policy().warn_signal() == 0 && !has_short_limit &&
+  const bool talks = is_piped(spec.out()) || is_piped(spec.err()) || spec.policy().is_call();
+  const bool has_files =
+      spec.task_dir() || task.batch->variant.nodes() > 0 || !site.prefixes.folder.empty();
+  const bool is_timed = spec.policy().warn_signal() != 0 ||
+                        (spec.time_limit() > 0 && span_from(spec.time_limit()) < kCutAfter);
+  return !talks && !has_files && !is_timed && !spec.has_terms() && !spec.has_lease() &&
          std::ranges::none_of(task.batch->claims, is_gpu);
 }
 
@@ -54,27 +54,33 @@ bool is_lap(const pb::Outcome& outcome, Duration ran_for) {
   return is_success(outcome) && !outcome.hit_bystander() && ran_for < kLongestLap;
 }
 
-// It leaves the other slots their share of the queue.
+// It leaves the other slots their share of the queue. And it is no longer than the job's streak,
+// since the launches of those that it does not reach have been made in vain.
 std::size_t TaskPool::sprint_length(const Assignment& first) const {
-  const Duration* pace = find_in(paces_, first.attempt.job);
-  if (pace == nullptr || !needs_no_watching(first, allocator_)) return 0;
-  const auto in_time = static_cast<std::size_t>(kPlannedLength / std::max<Duration>(*pace, 1us));
-  const auto batch_cpus = std::max(cpus_claimed(*first.batch), Amount{1});
-  const auto more_slots = static_cast<std::size_t>(allocator_.find(kCpus)->free() / batch_cpus);
-  return std::min({kMostInSprint, in_time, queue_.size() / (busy_slots() + 1 + more_slots)});
+  const Pace* pace = find_in(paces_, first.attempt.job);
+  if (pace == nullptr) return 0;
+  const auto in_time =
+      static_cast<std::size_t>(kPlannedLength / std::max<Duration>(pace->lap, 1us));
+  const Amount cpus = std::max<Amount>(cpus_claimed(*first.batch), 1);
+  const auto free_slots = static_cast<std::size_t>(allocator_.find(kCpus)->free() / cpus);
+  const std::size_t share = queue_.size() / (busy_slots() + 1 + free_slots);
+  return std::min({kMostInSprint, in_time, share, pace->streak});
 }
 
 std::optional<TaskPool::Queue::iterator> TaskPool::start_sprint(Now now, Queue::iterator first,
                                                                 Grants& grants,
                                                                 const LaunchSite& site) {
   const Assignment& leader = first->second.task;
-  const std::size_t length = site.prefixes.folder.empty() ? sprint_length(leader) : 0;
-  if (length < kFewestInSprint) return std::nullopt;
+  const std::size_t length = sprint_length(leader);
+  auto end = std::next(first);
+  if (length < kFewestInSprint || end == queue_.end() || !can_follow(end->second.task, leader) ||
+      !can_sprint(leader, allocator_, site)) {
+    return std::nullopt;
+  }
   Result<pb::Launch> leading = make_launch(leader, allocator_, grants, site);
-  if (!leading || !is_self_contained(*leading)) return std::nullopt;
+  if (!leading) return std::nullopt;
 
   SprintStart start{{leader.attempt}, *std::move(leading)};
-  auto end = std::next(first);
   for (std::size_t bytes = 0; end != queue_.end() && start.attempts.size() < length; ++end) {
     const Assignment& task = end->second.task;
     if (bytes > kMostBytes || !can_follow(task, leader)) break;
@@ -84,7 +90,6 @@ std::optional<TaskPool::Queue::iterator> TaskPool::start_sprint(Now now, Queue::
     start.attempts.push_back(task.attempt);
     *start.launch.add_followers() = *std::move(launch);
   }
-  if (start.attempts.size() == 1) return std::nullopt;
 
   sprint_cuts_.set(leader.attempt, now.instant + kCutAfter);
   Sprint& sprint = sprints_[leader.attempt] = {.grants = std::move(grants), .began = now};
@@ -109,11 +114,7 @@ std::vector<pb::Progress> TaskPool::on_sprint_end(Instant now, const Attempt& fi
   const Attempt attempt = last.attempt;
   news.push_back(make_progress(attempt, clock.wall));
   start_clock(clock, running_[attempt] = {std::move(last), std::move(sprint.grants)});
-  if (laps.empty()) {
-    paces_.erase(first.job);
-  } else {
-    paces_[first.job] = (clock.instant - sprint.began.instant) / std::ssize(laps);
-  }
+  for (const Lap& lap : laps) note_lap(first.job, lap.ran_for);
 
   for (; sprint.tasks.size() > laps.size() + 1; sprint.tasks.pop_back()) {
     Queued& unreached = sprint.tasks.back();
@@ -128,15 +129,10 @@ std::vector<pb::Progress> TaskPool::on_sprint_end(Instant now, const Attempt& fi
   return news;
 }
 
-void TaskPool::note_pace(const Running& ended) {
-  const JobId job = ended.task.attempt.job;
+void TaskPool::note_lap(JobId job, Duration ran_for) {
   if (paces_.size() >= kMostPaces) paces_.clear();
-  if (is_lap(ended.outcome.value(), ended.ran_for)) {
-    Duration& pace = paces_.try_emplace(job, ended.ran_for).first->second;
-    pace = ((3 * pace) + ended.ran_for) / 4;
-  } else {
-    paces_.erase(job);
-  }
+  Pace& pace = paces_.try_emplace(job, ran_for).first->second;
+  pace = {((7 * pace.lap) + ran_for) / 8, pace.streak + 1};
 }
 
 TaskPool::Sprint* TaskPool::cut_sprint_with(const Attempt& attempt) {
