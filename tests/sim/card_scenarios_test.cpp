@@ -261,6 +261,7 @@ TEST_P(CardScenario, AGrantThatACrashKeptFromTheDiskOutlastsTheLeasesDeadline) {
   cluster.server().kill();
   cluster.workers[0]->freeze(10s);
   cluster.start_server();
+  cluster.add_worker_on(box);  // Its word is not that of the lease's worker.
   cluster.run_for(20s);
   EXPECT_TRUE(holds(holder));
 }

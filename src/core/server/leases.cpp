@@ -206,8 +206,10 @@ void Server::end_wait(Now now, const Job& job) {
     return entry.second.cards && machine_of(entry.second.worker->config.pid_space()) == machine;
   });
   // A crash can have lost the news of a grant, which only the worker can then tell again.
+  const Seat* seat = find_in(planner_.seats(), task.worker);
+  const bool has_told = seat != nullptr && seat->cards;
   const bool is_being_granted =
-      task.state == pb::ASSIGNED && (is_in_contact(task.worker) || !has_heard);
+      task.state == pb::ASSIGNED && (is_in_contact(task.worker) || !has_told);
   if (is_being_granted || (!has_heard && now.instant < started_at_ + kSettlingTime)) {
     return lease_waits_.set(job.id, now.instant + kWaitRecheck);
   }
