@@ -18,6 +18,8 @@
 namespace towline::core {
 namespace {
 
+constexpr std::size_t kUsualEnvBytes = 1000;
+
 void set_in(pb::Launch& launch, std::string_view name, std::string_view value) {
   launch.mutable_env()->append(name).append(1, '=').append(value).append(1, '\0');
 }
@@ -88,6 +90,7 @@ class LaunchBuilder {
     if (spec_.pin() != pb::TaskSpec::UNPINNED && find(kCpus) == nullptr) {
       return fail("the task is to be pinned, but holds no cpus; ask for some, or do not pin it");
     }
+    launch_.mutable_env()->reserve(kUsualEnvBytes);
     TaskText text{spec_, task_.attempt, site_.server_uid};
     launch_.set_cwd(text.cwd());
     *launch_.mutable_out() = text.sink(spec_.out());

@@ -67,9 +67,10 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
 }
 
 void Worker::on_sprint_end(Instant now, const Attempt& first, const std::vector<Lap>& laps) {
-  const Instant began = pool_.start_of_sprint(first);  // The news is that old.
   for (pb::Progress& news : pool_.on_sprint_end(now, first, laps)) {
-    reporter_.add(began, std::move(news));
+    // A task that brings its worker down is blamed only if its start was reported in time.
+    const Instant since = news.has_outcome() ? now : pool_.start_of(attempt_from(news.attempt()));
+    reporter_.add(since, std::move(news));
   }
 }
 

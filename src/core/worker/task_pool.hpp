@@ -49,9 +49,6 @@ class TaskPool {
   void fail_to_begin(Now now, const Attempt& attempt, const Error& why);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
-  [[nodiscard]] Instant start_of_sprint(const Attempt& first) const {
-    return sprints_.at(first).began.instant;
-  }
   // Gives the results of the laps, and the start of the task after them.
   std::vector<pb::Progress> on_sprint_end(Instant now, const Attempt& first,
                                           const std::vector<Lap>& laps);
@@ -98,6 +95,9 @@ class TaskPool {
   // Any task of a sprint may be.
   [[nodiscard]] bool is_running(const Attempt& attempt) const;
   [[nodiscard]] const Assignment& task_of(const Attempt& attempt) const;
+  [[nodiscard]] Instant start_of(const Attempt& running) const {
+    return running_.at(running).started.instant;
+  }
   [[nodiscard]] bool is_running_any() const { return busy_slots() > 0; }
   // Whether enough is queued that the server need not be asked for more at once.
   [[nodiscard]] bool has_backlog() const { return queue_.size() > 4 * busy_slots(); }
