@@ -84,7 +84,8 @@ def wind_down(site, mischief, users):
         look_after(mischief, users)
     look_after(mischief, users)
     jobs = [job["name"] for job in site.persist("job", "list", "--all")]
-    strays = [name for name in jobs if name.startswith(("array", "graph", "stream", "staged"))]
+    submitted = ("array", "sprints", "graph", "stream", "staged")
+    strays = [name for name in jobs if name.startswith(submitted)]
     require(not strays, f"submits that failed have made jobs: {strays}")
     site.persist("server", "stop")
     deadline = time.monotonic() + STOPPING_SECONDS

@@ -1,5 +1,6 @@
 """Each does one round of a kind of work, checks it, and gives the number of its tasks."""
 
+import time
 from pathlib import Path
 
 from soak.checker import check_all_gone, check_calls, check_job, check_ran, parse_log, require
@@ -48,6 +49,15 @@ def submit(ledger, ids, *rest):
 def array(site, ledger, dice):
     ids = range(dice.randint(20, 120))
     return len(run_job(site, ledger, ids, submit(ledger, ids, *SILENT, WITNESS, ledger))[1])
+
+
+def sprints(site, ledger, dice):
+    """Its tasks only take notes, since the witness is too slow for a sprint."""
+    time.sleep(dice.uniform(0, 4))  # Or the others would seldom get a cpu.
+    ids = range(dice.randint(300, 1500))
+    note = f'$HQ_TASK_ID $HQ_INSTANCE_ID $SOAK_WORKER" >>{ledger}/log'
+    command = ("--priority=1", *SILENT, "sh", "-c", f'echo "start {note}; echo "end {note}')
+    return len(run_job(site, ledger, ids, submit(ledger, ids, *command))[1])
 
 
 def graph(site, ledger, dice):
@@ -119,4 +129,4 @@ def python_calls(site, ledger, dice):
     return len(values)
 
 
-CAMPAIGNS = [array, graph, streams, staged_files, python_calls, lease, lease, lease]
+CAMPAIGNS = [array, sprints, graph, streams, staged_files, python_calls, lease, lease, lease]
