@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from lab.cluster import PROGRAM, ROOT, eventually, is_alive
+from lab.mpirun import HARMLESS_WARNING
 from lab.nodes import (
     LAB_SETTINGS,
     ancestors_of,
@@ -35,9 +36,13 @@ def commands(tmp_path_factory):
     return {name: f"mpirun.{name} {directory / name}" for name in FLAVOURS}
 
 
+def complaints(cluster):
+    return [line for line in cluster.lines("stderr") if HARMLESS_WARNING not in line]
+
+
 def await_ranks(cluster, count):
-    eventually(lambda: len(cluster.lines("pids")) >= count or cluster.lines("stderr"))
-    assert cluster.lines("stderr") == []
+    eventually(lambda: len(cluster.lines("pids")) >= count or complaints(cluster))
+    assert complaints(cluster) == []
     return [int(pid) for pid in cluster.lines("pids")]
 
 
@@ -124,7 +129,7 @@ def test_inside_slurm_ranks_keep_to_the_tasks_nodes(commands, make_slurm, cluste
         assert list(Counter(map(slurm_node_of, ranks)).values()) == [2, 2]
         (cluster.work / "go").touch()
         assert sorted(finish_task(cluster, job)) == [f"{rank} of 4 on h1" for rank in range(4)]
-        assert cluster.lines("stderr") == []
+        assert complaints(cluster) == []
         clear_up(cluster)
         if allocated == 2:
             cancel_ranks(cluster, command, 4)

@@ -9,6 +9,7 @@ from pathlib import Path
 from lab.hosts import RAILS, Lab
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+HARMLESS_WARNING = "plm:rsh: Warning: setpgid"  # When mpirun's own child was the first to call it.
 
 
 def why_no_mpi(towline: Path) -> str | None:
@@ -77,6 +78,5 @@ class Mpirun:
 
     @property
     def stderr(self) -> str:
-        """Without the warning that mpirun gives when its own child is the first to `setpgid`."""
         lines = (self.directory / "stderr").read_text().splitlines(keepends=True)
-        return "".join(line for line in lines if "plm:rsh: Warning: setpgid" not in line)
+        return "".join(line for line in lines if HARMLESS_WARNING not in line)
