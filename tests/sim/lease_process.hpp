@@ -1,6 +1,7 @@
 // A `lease run`, as far as the server sees it. Its command runs as a task of the worker's.
 #pragma once
 
+#include "base/ids.hpp"
 #include "node/client_node.hpp"
 #include "sim/network.hpp"
 

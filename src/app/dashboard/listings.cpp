@@ -10,6 +10,7 @@
 #include "app/cli/views/wording.hpp"
 #include "app/cli/views/worker_wording.hpp"
 #include "base/text.hpp"
+#include "base/time.hpp"
 #include "core/cards/fit.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/summaries.hpp"

@@ -6,6 +6,7 @@
 #include "app/dashboard/listings.hpp"
 #include "app/dashboard/web_files.hpp"
 #include "base/histogram.hpp"
+#include "base/ids.hpp"
 #include "base/text.hpp"
 #include "io/system.hpp"
 
