@@ -380,6 +380,17 @@ def test_ctrl_c_does_not_wait_for_a_server_that_is_away(served):
     assert script.returncode != -signal.SIGABRT
 
 
+@pytest.mark.parametrize("waits", ["f.result()", "f.exception(1000)", "e.shutdown()"])
+def test_ctrl_c_counts_when_another_thread_takes_it(served, waits):
+    code = f"""
+import signal, threading, towline
+e = towline.Executor()
+f = e.submit(int)
+threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+{waits}"""
+    assert "KeyboardInterrupt" in start_script(served, code).communicate(timeout=PATIENCE)[1]
+
+
 def test_a_killed_program_leaves_nothing_behind(served):
     code = "import towline; towline.Executor().submit(len, bytes(1 << 20)).result()"
     script = start_script(served, code)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import pickle
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from typing import Any
@@ -11,6 +12,8 @@ from .. import _native
 from .packing import HEADING, RAISED
 
 LAST_WORDS_BYTES = 2048
+# The kernel may give Ctrl-C to one of our threads, and that wakes no wait in the main thread.
+SIGNAL_INTERVAL = 0.2
 
 
 class CallFailed(_native.TowlineError):
@@ -56,6 +59,21 @@ class Call(Future[Any]):
             self.set_running_or_notify_cancel()  # Only this wakes wait() and as_completed().
             on_cancel(self)
         return True
+
+    def result(self, timeout: float | None = None) -> Any:
+        return super().result(self._wait_heeding_signals(timeout))
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        return super().exception(self._wait_heeding_signals(timeout))
+
+    def _wait_heeding_signals(self, timeout: float | None) -> float | None:
+        """Gives what is left of `timeout`."""
+        while not self.done() and (timeout is None or timeout > SIGNAL_INTERVAL):
+            began = time.monotonic()
+            with contextlib.suppress(concurrent.futures.TimeoutError):
+                super().exception(SIGNAL_INTERVAL)
+            timeout = None if timeout is None else timeout - (time.monotonic() - began)
+        return timeout
 
     def note_printed(self, text: bytes) -> None:
         self.last_words = (self.last_words + text)[-LAST_WORDS_BYTES:]

@@ -16,7 +16,7 @@ from typing import Any
 
 from .._program import AnyPath, connect
 from .._will import Will
-from .calls import BrokenExecutor, Call
+from .calls import SIGNAL_INTERVAL, BrokenExecutor, Call
 from .dispatch import Dispatch, Kind, Ready
 from .options import Options
 from .packing import Packer
@@ -99,8 +99,9 @@ class Session:
         if threading.current_thread() in self._threads:  # In a callback.
             return
         try:
-            self._has_sent_all.wait()
-            self._has_followed_all.wait()
+            for end in (self._has_sent_all, self._has_followed_all):
+                while not end.wait(SIGNAL_INTERVAL):
+                    pass
         except KeyboardInterrupt:
             self.give_up()
             raise
