@@ -12,6 +12,7 @@ using Power = Controller::Power;
 constexpr Duration kResumeTimeout = 3min;
 constexpr Duration kSuspendTimeout = 3s;
 constexpr Duration kSlurmdTimeout = 1min;
+constexpr Duration kBootTimeError = 2s;
 constexpr Duration kRequeueDelay = 20s;
 
 std::vector<std::string> parts_of(std::string_view text, char separator) {
@@ -114,6 +115,7 @@ void Controller::on_registration(const std::string& name, const std::string& ins
   Node& node = nodes.at(name);
   require(node.address == address, "{} has the id of {}, and another's address", name, instance);
   if (node.power != Power::going_up) return;
+  require(timeline_.now() - node.since >= kBootTimeError, "{} registered too soon to count", name);
   set_power(node, Power::on);
   node.slurmd = instance;
 }
