@@ -3,6 +3,7 @@
 
 #include "core/model/resources.hpp"
 #include "sim/cluster.hpp"
+#include "sim/programs.hpp"
 
 namespace towline::sim {
 namespace {
@@ -64,6 +65,18 @@ TEST_F(AgentScenario, ATaskRunsAgainOnlyWhenASilentNodesLeaseIsOver) {
   cluster.run_for(8min);
   EXPECT_EQ(launches(), 1);
   cluster.run_for(3min);
+  EXPECT_EQ(launches(), 2);
+}
+
+TEST_F(AgentScenario, ATaskThatWaitsOutItsTimeLimitForANodeThatHasLeftRunsAgain) {
+  pb::JobSpec job = two_node_job(1, 1000h);
+  job.mutable_task()->set_time_limit(Duration{1min}.count());
+  add_habits(*job.mutable_task(), {});
+  cluster.add_client({{job}});
+  cluster.run_until([&] { return launches() == 1; });
+  second->interrupt();
+  cluster.add_worker(worker_config(1));
+  cluster.run_for(90s);
   EXPECT_EQ(launches(), 2);
 }
 

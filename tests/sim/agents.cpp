@@ -13,6 +13,10 @@ std::string Agents::on_start(Token worker, const Attempt& attempt, bool is_unlea
   return contact;
 }
 
+void Agents::on_exit(Token worker) {
+  if (const auto ended = alive_.extract(worker)) bereft_.insert(ended.mapped().attempt);
+}
+
 void Agents::on_launch(Token worker, const Attempt& attempt, const pb::Launch& launch) {
   for (const auto& [host, agent] : alive_) {
     if (agent.attempt == attempt) continue;

@@ -204,7 +204,7 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
     const bool may_have_lost_a_node = earlier.has_other_nodes && earlier.outcome &&
                                       (!core::is_success(*earlier.outcome) || earlier.is_streamed);
     require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node ||
-                earlier.is_drained || earlier.may_be_followed,
+                earlier.was_ended_without_a_node || earlier.is_drained || earlier.may_be_followed,
             "promise 2: {} ran again, though its worker lives", name);
   }
   truth.runs[attempt.instance] = {.worker = worker,
@@ -230,6 +230,8 @@ void Referee::on_agent_stop(const Attempt& attempt, bool is_excused) const {
 void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome) {
   Run& run = tasks_.at(attempt.key()).runs.at(attempt.instance);
   run.is_alive = false;
+  // As at its time limit, when it has waited for that node in vain.
+  run.was_ended_without_a_node = !outcome && agents_.has_lost_one(attempt);
   if (!run.is_drained) run.outcome = std::move(outcome);
   --alive_;
   if (!unleashed_.contains(run.worker)) --alive_by_job_[attempt.job];

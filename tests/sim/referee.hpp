@@ -82,6 +82,7 @@ class Referee {
     bool has_other_nodes = false;
     bool is_streamed = false;
     bool is_drained = false;
+    bool was_ended_without_a_node = false;
     bool may_be_followed = false;  // Whether it is, is for `policies_` to judge.
     std::optional<pb::Outcome> outcome;
   };
