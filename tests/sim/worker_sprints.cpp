@@ -1,5 +1,6 @@
 // A simulated worker's shepherds, as they run sprints.
 #include "base/containers.hpp"
+#include "core/worker/launch.hpp"
 #include "sim/worker_process.hpp"
 
 namespace towline::sim {
@@ -31,7 +32,9 @@ void WorkerProcess::go_on_from(const Attempt& ended, const pb::Outcome& outcome,
     if (at + 1 < attempts.size() && core::is_lap(outcome, ran_for)) {
       timeline.probe("lap run");
       sprint.laps.push_back({ran_for});
-      return start(attempts[at + 1], sprint.start.launch.followers(static_cast<int>(at)));
+      pb::Launch& launch = sprint.start.launch;
+      core::turn_into(launch, launch.followers(static_cast<int>(at)));
+      return start(attempts[at + 1], launch);
     }
     its_sprint = first;
   }

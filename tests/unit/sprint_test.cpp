@@ -118,6 +118,7 @@ TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
     return start_after();
   };
   EXPECT_EQ(start_with([&] { spec.mutable_out()->set_kind(pb::Sink::RELAY); }), "1");
+  EXPECT_EQ(start_with([&] { spec.add_outputs("result"); }), "1");
   EXPECT_EQ(start_with([&] { spec.set_task_dir(true); }), "1");
   EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_is_call(true); }), "1");
   EXPECT_EQ(start_with([&] { spec.mutable_policy()->set_warn_signal(10); }), "1");
@@ -125,6 +126,29 @@ TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
   EXPECT_EQ(
       start_with([&] { set_variants(spec, {make_variant({make_need("gpus/nvidia", kUnit)})}); }),
       "1");
+}
+
+TEST_F(SprintTest, LaunchesEachFollowerAsItWouldBeLaunchedAlone) {
+  spec.add_args("%{TASK_ID}");
+  spec.set_expand_args(true);
+  spec.set_pin(pb::TaskSpec::TASKSET);
+  spec.set_cwd("in-%{TASK_ID}");
+  spec.mutable_err()->set_kind(pb::Sink::FILE);
+  spec.mutable_err()->set_path("%{CWD}/%{TASK_ID}.%{INSTANCE_ID}");
+  run_alone(9, 1ms);
+  assign(JobId{1}, 5, 13);
+  ASSERT_TRUE(pool.start_tasks(now, {}, {}).empty());
+  pb::Launch launch = pool.take_sprints().at(0).launch;
+  const auto followers = std::exchange(*launch.mutable_followers(), {});
+  ASSERT_EQ(followers.size(), 8);
+  for (std::uint32_t id = 6; const pb::Launch::Follower& follower : followers) {
+    turn_into(launch, follower);
+    pool = TaskPool{now.instant, config(), std::nullopt};
+    assign(JobId{1}, id, id);
+    EXPECT_EQ(launch.SerializeAsString(),
+              pool.start_tasks(now, {}, {}).at(0).launch.SerializeAsString());
+    ++id;
+  }
 }
 
 TEST_F(SprintTest, GivesEachLapItsOwnResultAndKeepsTheOrder) {

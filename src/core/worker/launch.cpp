@@ -19,16 +19,34 @@ namespace towline::core {
 namespace {
 
 constexpr std::size_t kUsualEnvBytes = 1000;
+constexpr std::size_t kUsualIdentityBytes = 400;
+
+void set_in(std::string& env, std::string_view name, std::string_view value) {
+  env.append(name).append(1, '=').append(value).append(1, '\0');
+}
+
+void set_ours_in(std::string& env, std::string_view suffix, std::string_view value) {
+  for (const char* prefix : {"HQ", "TOWLINE"}) set_in(env.append(prefix), suffix, value);
+}
 
 void set_in(pb::Launch& launch, std::string_view name, std::string_view value) {
-  launch.mutable_env()->append(name).append(1, '=').append(value).append(1, '\0');
+  set_in(*launch.mutable_env(), name, value);
 }
 
 void set_ours_in(pb::Launch& launch, std::string_view suffix, std::string_view value) {
-  for (const char* prefix : {"HQ", "TOWLINE"}) {
-    launch.mutable_env()->append(prefix);
-    set_in(launch, suffix, value);
-  }
+  set_ours_in(*launch.mutable_env(), suffix, value);
+}
+
+// The variables in which the tasks of an array differ.
+void add_identity(std::string& env, const Assignment& task, const LaunchSite& site) {
+  set_ours_in(env, "_TASK_ID", std::to_string(raw(task.attempt.task)));
+  set_ours_in(env, "_INSTANCE_ID", std::to_string(task.attempt.instance));
+  set_ours_in(env, "_ACCESS_KEY", site.prefixes.access_key + name_of(task.attempt));
+  if (task.entry) set_ours_in(env, "_ENTRY", *task.entry);
+}
+
+std::string filled_in(const std::string& arg, const TaskText& text, const Assignment& task) {
+  return task.spec().expand_args() ? text.argument(arg, task.entry ? &*task.entry : nullptr) : arg;
 }
 
 // What a task and an agent both have on their node.
@@ -99,7 +117,7 @@ class LaunchBuilder {
     add_command(text);
     add_defaults();
     for (const pb::Variable& variable : spec_.env()) set(variable.name(), variable.value());
-    add_identity();
+    add_job();
     add_resources();
     if (!batch_.cards.empty()) add_cards(launch_, batch_.cards);
     if (holds_gpus()) mark_holder(launch_, task_.attempt, site_);
@@ -110,7 +128,12 @@ class LaunchBuilder {
       set_ours("_MEMORY_LIMIT", std::to_string(memory));
     }
     if (spec_.task_dir() || is_multi_node()) add_directory();
-    if (is_call()) add_call();
+    launch_.set_identity_at(static_cast<std::uint32_t>(launch_.env().size()));
+    if (is_call()) {
+      add_call();
+    } else {
+      add_identity(*launch_.mutable_env(), task_, site_);
+    }
     return std::move(launch_);
   }
 
@@ -198,9 +221,8 @@ class LaunchBuilder {
       launch_.add_args("-c");
       launch_.add_args(find(kCpus)->labels);
     }
-    const std::string* entry = task_.entry ? &*task_.entry : nullptr;
     for (std::uint32_t at = 0; const std::string& written : spec_.args()) {
-      std::string arg = spec_.expand_args() ? text.argument(written, entry) : written;
+      std::string arg = filled_in(written, text, task_);
       launch_.add_args(at++ == spec_.program_arg() ? relocated(arg) : std::move(arg));
     }
     if (spec_.has_submitter_env()) launch_.set_submitter_env(spec_.submitter_env());
@@ -226,16 +248,11 @@ class LaunchBuilder {
     }
   }
 
-  void add_identity() {
-    const Attempt& attempt = task_.attempt;
+  void add_job() {
     set_ours("", site_.program_path);
-    set_ours("_JOB_ID", std::to_string(raw(attempt.job)));
+    set_ours("_JOB_ID", std::to_string(raw(task_.attempt.job)));
     if (is_call()) return;
-    set_ours("_TASK_ID", std::to_string(raw(attempt.task)));
-    set_ours("_INSTANCE_ID", std::to_string(attempt.instance));
     set_ours("_SUBMIT_DIR", task_.folder.empty() ? spec_.submit_dir() : submit_dir_);
-    set_ours("_ACCESS_KEY", site_.prefixes.access_key + name_of(attempt));
-    if (task_.entry) set_ours("_ENTRY", *task_.entry);
   }
 
   void add_resources() {
@@ -328,6 +345,27 @@ Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocato
                                const Grants& grants, const LaunchSite& site) {
   if (task.spec().has_lease()) return make_lease_launch(task, site);
   return LaunchBuilder{task, allocator, grants, site}.build();
+}
+
+void describe_follower(pb::Launch::Follower& follower, const Assignment& task,
+                       const LaunchSite& site) {
+  const pb::TaskSpec& spec = task.spec();
+  const TaskText text{spec, task.attempt, site.server_uid};
+  follower.mutable_identity()->reserve(kUsualIdentityBytes);
+  add_identity(*follower.mutable_identity(), task, site);
+  follower.set_cwd(text.cwd());
+  if (spec.out().kind() == pb::Sink::FILE) follower.set_out_path(text.sink(spec.out()).path());
+  if (spec.err().kind() == pb::Sink::FILE) follower.set_err_path(text.sink(spec.err()).path());
+  if (!spec.expand_args()) return;
+  for (const std::string& arg : spec.args()) follower.add_last_args(filled_in(arg, text, task));
+}
+
+void turn_into(pb::Launch& launch, const pb::Launch::Follower& follower) {
+  std::ranges::copy_backward(follower.last_args(), launch.mutable_args()->end());
+  launch.mutable_env()->replace(launch.identity_at(), std::string::npos, follower.identity());
+  launch.set_cwd(follower.cwd());
+  launch.mutable_out()->set_path(follower.out_path());
+  launch.mutable_err()->set_path(follower.err_path());
 }
 
 // Commands bring their caller's environment, and take from this one only what is of the node.

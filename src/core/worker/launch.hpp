@@ -79,6 +79,10 @@ inline bool is_piped(const pb::Sink& sink) {
 
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
                                const Grants& grants, const LaunchSite& site);
+// Only for a task that may be in a sprint. The first's launch can be turned into each follower's.
+void describe_follower(pb::Launch::Follower& follower, const Assignment& task,
+                       const LaunchSite& site);
+void turn_into(pb::Launch& launch, const pb::Launch::Follower& follower);
 pb::Launch make_agent_launch(const pb::ToWorker::Host& host, const LaunchSite& site);
 
 }  // namespace towline::core

@@ -3,6 +3,7 @@
 
 #include "base/containers.hpp"
 #include "base/limits.hpp"
+#include "core/files/plan.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/resources.hpp"
 #include "core/worker/reporter.hpp"
@@ -26,8 +27,8 @@ bool can_sprint(const Assignment& task, const Allocator& allocator, const Launch
     return is_gpu_resource(allocator.stock(claim.resource).name());
   };
   const bool talks = is_piped(spec.out()) || is_piped(spec.err()) || spec.policy().is_call();
-  const bool has_files =
-      spec.task_dir() || task.batch->variant.nodes() > 0 || !site.prefixes.folder.empty();
+  const bool has_files = declares_files(spec) || task.keeps_last_output || spec.task_dir() ||
+                         task.batch->variant.nodes() > 0 || !site.prefixes.folder.empty();
   const bool is_timed = spec.policy().warn_signal() != 0 ||
                         (spec.time_limit() > 0 && span_from(spec.time_limit()) < kCutAfter);
   return !talks && !has_files && !is_timed && !spec.has_terms() && !spec.has_lease() &&
@@ -35,7 +36,8 @@ bool can_sprint(const Assignment& task, const Allocator& allocator, const Launch
 }
 
 bool can_follow(const Assignment& next, const Assignment& first) {
-  return next.batch->is_ahead && next.batch->spec == first.batch->spec &&
+  return next.batch->is_ahead && !next.keeps_last_output && next.attempt.job == first.attempt.job &&
+         next.batch->spec == first.batch->spec &&
          next.batch->variant_number == first.batch->variant_number;
 }
 
@@ -84,11 +86,10 @@ std::optional<TaskPool::Queue::iterator> TaskPool::start_sprint(Now now, Queue::
   for (std::size_t bytes = 0; end != queue_.end() && start.attempts.size() < length; ++end) {
     const Assignment& task = end->second.task;
     if (bytes > kMostBytes || !can_follow(task, leader)) break;
-    Result<pb::Launch> launch = make_launch(task, allocator_, grants, site);
-    if (!launch) break;
-    bytes += launch->ByteSizeLong();
+    pb::Launch::Follower& follower = *start.launch.add_followers();
+    describe_follower(follower, task, site);
+    bytes += follower.ByteSizeLong();
     start.attempts.push_back(task.attempt);
-    *start.launch.add_followers() = *std::move(launch);
   }
 
   sprint_cuts_.set(leader.attempt, now.instant + kCutAfter);

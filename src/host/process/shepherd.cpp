@@ -102,17 +102,18 @@ class Shepherd {
   }
 
   // Gives the outcome of the task that it ends with. With no room for the board, that is the first.
-  pb::Outcome sprint(pb::Launch& first, std::span<const io::Fd> fds) {
-    if (fds.size() < (first.has_stdin() ? 2 : 1)) return run(first, fds);
+  pb::Outcome sprint(pb::Launch& launch, std::span<const io::Fd> fds) {
+    if (fds.size() < (launch.has_stdin() ? 2 : 1)) return run(launch, fds);
     Result<LapBoard> board = LapBoard::map(fds.back());
     Instant began = io::instant();
-    pb::Outcome outcome = run(first, fds);
-    for (pb::Launch& next : *first.mutable_followers()) {
+    pb::Outcome outcome = run(launch, fds);
+    for (const pb::Launch::Follower& next : launch.followers()) {
       const Instant now = io::instant();
       const core::Lap lap{now - began, outcome.usage().cpu_seconds(), outcome.usage().peak_kib()};
       if (!board || is_stopping_ || !core::is_lap(outcome, lap.ran_for) || !board->add(lap)) break;
       began = now;
-      outcome = run(next, fds);
+      core::turn_into(launch, next);
+      outcome = run(launch, fds);
     }
     return outcome;
   }
