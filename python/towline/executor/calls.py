@@ -61,19 +61,16 @@ class Call(Future[Any]):
         return True
 
     def result(self, timeout: float | None = None) -> Any:
-        return super().result(self._wait_heeding_signals(timeout))
+        self.exception(timeout)
+        return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        return super().exception(self._wait_heeding_signals(timeout))
-
-    def _wait_heeding_signals(self, timeout: float | None) -> float | None:
-        """Gives what is left of `timeout`."""
-        while not self.done() and (timeout is None or timeout > SIGNAL_INTERVAL):
+        while timeout is None or timeout > SIGNAL_INTERVAL:
             began = time.monotonic()
             with contextlib.suppress(concurrent.futures.TimeoutError):
-                super().exception(SIGNAL_INTERVAL)
+                return super().exception(SIGNAL_INTERVAL)
             timeout = None if timeout is None else timeout - (time.monotonic() - began)
-        return timeout
+        return super().exception(timeout)
 
     def note_printed(self, text: bytes) -> None:
         self.last_words = (self.last_words + text)[-LAST_WORDS_BYTES:]
