@@ -20,8 +20,8 @@ class Agents {
   void on_launch(Token worker, const Attempt& attempt, const pb::Launch& launch);
 
   [[nodiscard]] std::size_t alive() const { return alive_.size(); }
-  [[nodiscard]] bool has_lost_one(const Attempt& attempt) const {
-    return bereft_.contains(attempt);
+  [[nodiscard]] bool has_one_that_ended(const Attempt& attempt) const {
+    return with_ended_agent_.contains(attempt);
   }
 
  private:
@@ -35,7 +35,7 @@ class Agents {
   void put_to_use(const Attempt& attempt, const std::string& contact);
 
   std::map<Token, Agent> alive_;
-  std::set<Attempt> bereft_;
+  std::set<Attempt> with_ended_agent_;
   int started_ = 0;
 };
 

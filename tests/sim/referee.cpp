@@ -231,7 +231,7 @@ void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome
   Run& run = tasks_.at(attempt.key()).runs.at(attempt.instance);
   run.is_alive = false;
   // As at its time limit, when it has waited for that node in vain.
-  run.was_ended_without_a_node = !outcome && agents_.has_lost_one(attempt);
+  run.was_ended_without_a_node = !outcome && agents_.has_one_that_ended(attempt);
   if (!run.is_drained) run.outcome = std::move(outcome);
   --alive_;
   if (!unleashed_.contains(run.worker)) --alive_by_job_[attempt.job];

@@ -1,6 +1,7 @@
-// When a cloud node ends itself: once neither Slurm nor the manager has vouched for it for a while.
-// A node that works is left alone however dead the manager, and a manager that lives ends nodes
-// itself. Also when it starts its slurmd.
+// When a cloud node starts its slurmd, and when it ends itself.
+//
+// It ends once neither Slurm nor the manager has vouched for it for a while. A node that works is
+// left alone however dead the manager, and a manager that lives ends nodes itself.
 #pragma once
 
 #include <optional>
@@ -19,7 +20,8 @@ inline bool is_fresh(std::optional<WallTime> heartbeat, WallTime now, Duration t
 class Vigil {
  public:
   // Slurm works out a node's boot time from two clocks of whole seconds. If that comes out before
-  // the order to power up, it ignores the slurmd until ResumeTimeout. A spare is that quick.
+  // the order to power up, it ignores the slurmd until ResumeTimeout. That can happen to a spare
+  // instance, which is up before the order.
   static constexpr Duration kSlurmdDelay = 2s;
 
   Vigil(Instant now, std::string instance, Duration timeout)
