@@ -4,7 +4,7 @@ import resource
 import signal
 
 import pytest
-from lab.cluster import eventually, is_alive
+from lab.cluster import PROGRAM, eventually, is_alive
 
 TASKS = 900
 ARRAY = f"--array=1-{TASKS}"
@@ -92,6 +92,20 @@ def test_a_killed_worker_starts_no_more_of_them(sprinting):
     eventually(lambda: sprinting.worker_states() == ["connection_lost"])
     assert ran(sprinting)[-1] == 555
     assert "failed" not in sprinting.counts(job)
+
+
+@pytest.mark.parametrize(("limit", "most_workers"), [(1, 1), (3, 4)])
+def test_one_that_kills_its_worker_at_once_reaches_its_crash_limit(served, limit, most_workers):
+    script = "[ $HQ_TASK_ID != 555 ] || { kill -KILL $WORKER; exec sleep 1000; }"
+    job = served.submit_script(script, ARRAY, f"--crash-limit={limit}")
+    start = f"WORKER=$$ exec {PROGRAM} worker start --cpus=1 --idle-timeout=1s"
+    lost = 0
+    while served.run("-c", start, program="sh", status=None).returncode == -signal.SIGKILL:
+        lost += 1
+        assert lost <= most_workers
+        eventually(lambda: "running" not in served.worker_states())
+    assert served.wait(job) == {"finished": TASKS - 1, "failed": 1}
+    assert ids_in(served, job, "failed") == [555]
 
 
 def test_they_run_one_by_one_where_no_memory_can_be_shared(served):

@@ -40,7 +40,12 @@ class SprintTest : public testing::Test {
     pb::ToWorker::Assign assign;
     assign.set_job(raw(job));
     assign.set_is_ahead(true);
-    for (std::uint32_t id = first; id <= last; ++id) assign.add_tasks()->set_id(id);
+    for (std::uint32_t id = first; id <= last; ++id) {
+      pb::ToWorker::Assign::Task& each = *assign.add_tasks();
+      each.set_id(id);
+      each.set_entry(std::string(id % 3, 'e'));
+      each.set_instance(id == rerun ? 1 : 0);
+    }
     pool.enqueue(now.instant, assign, std::make_shared<const pb::TaskSpec>(spec));
   }
 
@@ -87,6 +92,7 @@ class SprintTest : public testing::Test {
 
   Now now{{}, from_unix_ns(1)};
   pb::TaskSpec spec;
+  std::optional<std::uint32_t> rerun;
   TaskPool pool{now.instant, config(), std::nullopt};
 };
 
@@ -128,8 +134,20 @@ TEST_F(SprintTest, IsNotForTasksThatTheWorkerMustAttendTo) {
       "1");
 }
 
+TEST_F(SprintTest, IsNotForTasksOnProbation) {
+  rerun = 6;
+  EXPECT_EQ(start_after(), "12345");
+  rerun = 1;
+  EXPECT_EQ(start_after(), "1");
+  rerun.reset();
+  spec.set_crash_limit(1);
+  EXPECT_EQ(start_after(), "1");
+}
+
 TEST_F(SprintTest, LaunchesEachFollowerAsItWouldBeLaunchedAlone) {
-  spec.add_args("%{TASK_ID}");
+  spec.add_args("%{TASK_ID}%{ENTRY}");
+  spec.mutable_out()->set_kind(pb::Sink::FILE);
+  spec.mutable_out()->set_path("%{TASK_ID}.out");
   spec.set_expand_args(true);
   spec.set_pin(pb::TaskSpec::TASKSET);
   spec.set_cwd("in-%{TASK_ID}");

@@ -36,6 +36,7 @@ core::WorkerExit drive(io::EventLoop& loop, const host::ServerDir& dir,
                       node::dial_options_for(worker.config(), networking.recovery)};
   while (true) {
     core::WorkerEffects effects = node::step_worker(io::now(), uplink, worker);
+    if (effects.sends_first) transport.act();
     const Deadline again_at = carry_out(effects);
     if (effects.exit) {
       transport.close();

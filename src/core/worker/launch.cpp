@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/check.hpp"
 #include "base/text.hpp"
 #include "core/exec/mpirun.hpp"
 #include "core/files/plan.hpp"
@@ -128,6 +129,7 @@ class LaunchBuilder {
       set_ours("_MEMORY_LIMIT", std::to_string(memory));
     }
     if (spec_.task_dir() || is_multi_node()) add_directory();
+    // Last, so that a follower's can take its place.
     launch_.set_identity_at(static_cast<std::uint32_t>(launch_.env().size()));
     if (is_call()) {
       add_call();
@@ -361,6 +363,7 @@ void describe_follower(pb::Launch::Follower& follower, const Assignment& task,
 }
 
 void turn_into(pb::Launch& launch, const pb::Launch::Follower& follower) {
+  TOWLINE_CHECK(follower.last_args_size() <= launch.args_size());
   std::ranges::copy_backward(follower.last_args(), launch.mutable_args()->end());
   launch.mutable_env()->replace(launch.identity_at(), std::string::npos, follower.identity());
   launch.set_cwd(follower.cwd());

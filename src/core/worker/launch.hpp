@@ -37,6 +37,11 @@ struct Assignment {
   std::string folder;  // Its private one, while it holds resources on a worker with no shared disk.
 
   [[nodiscard]] const pb::TaskSpec& spec() const { return *batch->spec; }
+  // Its last attempt may have brought a worker down, or one crash is enough to fail it. The server
+  // blames only what it knows to be running, so it must hear of this one's start and end at once.
+  [[nodiscard]] bool is_on_probation() const {
+    return attempt.instance > 0 || spec().crash_limit() == 1;
+  }
 };
 
 // An attempt's own are these followed by its name_of().

@@ -6,18 +6,24 @@ namespace towline::core {
 
 void Reporter::add(Instant since, pb::Progress progress) {
   const Attempt attempt = attempt_from(progress.attempt());
+  has_expedited_news_ |= expedited_.contains(attempt);
+  if (progress.has_outcome()) expedited_.erase(attempt);
   unsent_[attempt] = std::move(progress);
   oldest_news_ = earliest({oldest_news_, since});
 }
 
 void Reporter::add_returned(Instant now, const std::vector<Attempt>& attempts) {
-  for (const Attempt& attempt : attempts) unsent_.erase(attempt);  // A start that found no room.
+  for (const Attempt& attempt : attempts) {
+    unsent_.erase(attempt);  // A start that found no room.
+    expedited_.erase(attempt);
+  }
   returned_.insert(returned_.end(), attempts.begin(), attempts.end());
   if (!attempts.empty()) oldest_news_ = oldest_news_.value_or(now);
 }
 
 Deadline Reporter::due_at(bool has_backlog) const {
-  return oldest_news_ && has_backlog ? *oldest_news_ + kLongestWait : oldest_news_;
+  const bool may_wait = has_backlog && !has_expedited_news_;
+  return oldest_news_ && may_wait ? *oldest_news_ + kLongestWait : oldest_news_;
 }
 
 pb::Report Reporter::take_report(bool packs_successes) {
@@ -35,6 +41,7 @@ pb::Report Reporter::take_report(bool packs_successes) {
     write_to(*report.add_returned(), attempt);
   }
   oldest_news_.reset();
+  has_expedited_news_ = false;
   return report;
 }
 

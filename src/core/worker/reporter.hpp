@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "base/ids.hpp"
@@ -16,6 +17,8 @@ class Reporter {
 
   // An attempt's end replaces its start, if that has not been sent yet.
   void add(Instant since, pb::Progress progress);
+  // Neither its start nor its end will wait for other news.
+  void expedite(const Attempt& attempt) { expedited_.insert(attempt); }
   void add_returned(Instant now, const std::vector<Attempt>& attempts);
 
   // News waits a little while the worker has plenty to do: one report then costs the server one
@@ -35,6 +38,8 @@ class Reporter {
   std::map<Attempt, pb::Progress> unsent_;
   std::vector<Attempt> returned_;
   Deadline oldest_news_;
+  std::set<Attempt> expedited_;
+  bool has_expedited_news_ = false;
   std::multimap<std::uint64_t, pb::Progress> unrecorded_;  // By the number of their report.
   std::uint64_t last_number_ = 0;
 };

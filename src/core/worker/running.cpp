@@ -128,6 +128,10 @@ void Worker::start_tasks(Now now) {
                                       : path_below(task.folder, kStreamFolder));
     }
     last_words_.erase(attempt);
+    if (task.is_on_probation()) {
+      reporter_.expedite(attempt);
+      effects_.sends_first = true;
+    }
     reporter_.add(now.instant, make_progress(attempt, now.wall));
   }
   effects_.sprint = pool_.take_sprints();

@@ -27,16 +27,16 @@ bool can_sprint(const Assignment& task, const Allocator& allocator, const Launch
     return is_gpu_resource(allocator.stock(claim.resource).name());
   };
   const bool talks = is_piped(spec.out()) || is_piped(spec.err()) || spec.policy().is_call();
-  const bool has_files = declares_files(spec) || task.keeps_last_output || spec.task_dir() ||
+  const bool has_files = declares_files(spec) || spec.task_dir() ||
                          task.batch->variant.nodes() > 0 || !site.prefixes.folder.empty();
   const bool is_timed = spec.policy().warn_signal() != 0 ||
                         (spec.time_limit() > 0 && span_from(spec.time_limit()) < kCutAfter);
-  return !talks && !has_files && !is_timed && !spec.has_terms() && !spec.has_lease() &&
-         std::ranges::none_of(task.batch->claims, is_gpu);
+  return !task.is_on_probation() && !talks && !has_files && !is_timed && !spec.has_terms() &&
+         !spec.has_lease() && std::ranges::none_of(task.batch->claims, is_gpu);
 }
 
 bool can_follow(const Assignment& next, const Assignment& first) {
-  return next.batch->is_ahead && !next.keeps_last_output && next.attempt.job == first.attempt.job &&
+  return next.batch->is_ahead && !next.is_on_probation() && next.attempt.job == first.attempt.job &&
          next.batch->spec == first.batch->spec &&
          next.batch->variant_number == first.batch->variant_number;
 }
@@ -57,7 +57,7 @@ bool is_lap(const pb::Outcome& outcome, Duration ran_for) {
 }
 
 // It leaves the other slots their share of the queue. And it is no longer than the job's streak,
-// since the launches of those that it does not reach have been made in vain.
+// since the tasks that it does not reach have been prepared in vain.
 std::size_t TaskPool::sprint_length(const Assignment& first) const {
   const Pace* pace = find_in(paces_, first.attempt.job);
   if (pace == nullptr) return 0;

@@ -31,6 +31,7 @@ struct WorkerExit {
 
 struct WorkerEffects {
   std::vector<pb::FromWorker> send;
+  bool sends_first = false;  // They are to be on their way before any task starts.
   // Answer each start with on_exit(), once the whole process tree is gone.
   std::vector<TaskPool::Start> start;
   // Answer each with on_sprint_end(), and then with on_exit() for the task that it ended with.
