@@ -13,10 +13,6 @@ std::string Agents::on_start(Token worker, const Attempt& attempt, bool is_unlea
   return contact;
 }
 
-void Agents::on_exit(Token worker) {
-  if (const auto ended = alive_.extract(worker)) with_ended_agent_.insert(ended.mapped().attempt);
-}
-
 void Agents::on_launch(Token worker, const Attempt& attempt, const pb::Launch& launch) {
   for (const auto& [host, agent] : alive_) {
     if (agent.attempt == attempt) continue;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 
 #include "base/ids.hpp"
@@ -15,14 +14,11 @@ class Agents {
  public:
   // Gives its contact. `is_unleashed` if its worker may run on after the server has given it up.
   std::string on_start(Token worker, const Attempt& attempt, bool is_unleashed);
-  void on_exit(Token worker);
+  void on_exit(Token worker) { alive_.erase(worker); }
   // Of a task, and not of an agent.
   void on_launch(Token worker, const Attempt& attempt, const pb::Launch& launch);
 
   [[nodiscard]] std::size_t alive() const { return alive_.size(); }
-  [[nodiscard]] bool has_one_that_ended(const Attempt& attempt) const {
-    return with_ended_agent_.contains(attempt);
-  }
 
  private:
   struct Agent {
@@ -35,7 +31,6 @@ class Agents {
   void put_to_use(const Attempt& attempt, const std::string& contact);
 
   std::map<Token, Agent> alive_;
-  std::set<Attempt> with_ended_agent_;
   int started_ = 0;
 };
 

@@ -49,7 +49,7 @@ void Process::wake_at(Instant when) {
   timeline.at(when, [this, when] {
     if (wake_at_ != when || !is_alive_) return;
     wake_at_.reset();
-    timeline.now() < frozen_until_ ? wake_at(frozen_until_) : turn();
+    is_frozen() ? wake_at(frozen_until_) : turn();
   });
 }
 

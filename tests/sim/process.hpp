@@ -29,6 +29,7 @@ class Process {
   void kill(bool silently = false);
 
   [[nodiscard]] bool is_alive() const { return is_alive_; }
+  [[nodiscard]] bool is_frozen() const { return timeline.now() < frozen_until_; }
   [[nodiscard]] Now now() const;
 
   Timeline& timeline;

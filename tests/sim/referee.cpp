@@ -201,10 +201,11 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
     require(!earlier.is_alive, "promise 3: {} is alive twice", name);
     // A cancel that a full disk and a crash have undone has stopped the task in vain.
     // A success counts only once its stream is written.
-    const bool may_have_lost_a_node = earlier.has_other_nodes && earlier.outcome &&
-                                      (!core::is_success(*earlier.outcome) || earlier.is_streamed);
+    const bool has_succeeded = earlier.outcome && core::is_success(*earlier.outcome) &&
+                               !earlier.was_stopped && !earlier.is_streamed;
+    const bool may_have_lost_a_node = earlier.has_other_nodes && !has_succeeded;
     require(gone_.contains(earlier.worker) || may_be_stopped(attempt.job) || may_have_lost_a_node ||
-                earlier.was_ended_without_a_node || earlier.is_drained || earlier.may_be_followed,
+                earlier.is_drained || earlier.may_be_followed,
             "promise 2: {} ran again, though its worker lives", name);
   }
   truth.runs[attempt.instance] = {.worker = worker,
@@ -216,22 +217,25 @@ void Referee::on_launch(Token worker, const pb::WorkerConfig& config, const Atte
   ++launches_;
 }
 
-void Referee::on_stop(const Attempt& attempt, bool is_excused) const {
+void Referee::on_stop(const Attempt& attempt, bool is_excused) {
+  check_stop(attempt, is_excused);
+  tasks_.at(attempt.key()).runs.at(attempt.instance).was_stopped = true;
+}
+
+void Referee::check_stop(const Attempt& attempt, bool is_excused) const {
   require(is_excused || may_be_stopped(attempt.job), "promise 2: {}@{} was stopped without cause",
           raw(attempt.job), raw(attempt.task));
 }
 
 void Referee::on_agent_stop(const Attempt& attempt, bool is_excused) const {
   const Run* run = find_in(tasks_.at(attempt.key()).runs, attempt.instance);
-  on_stop(attempt,
-          is_excused || run == nullptr || !run->is_alive || unleashed_.contains(run->worker));
+  check_stop(attempt,
+             is_excused || run == nullptr || !run->is_alive || unleashed_.contains(run->worker));
 }
 
 void Referee::on_exit(const Attempt& attempt, std::optional<pb::Outcome> outcome) {
   Run& run = tasks_.at(attempt.key()).runs.at(attempt.instance);
   run.is_alive = false;
-  // As at its time limit, when it has waited for that node in vain.
-  run.was_ended_without_a_node = !outcome && agents_.has_one_that_ended(attempt);
   if (!run.is_drained) run.outcome = std::move(outcome);
   --alive_;
   if (!unleashed_.contains(run.worker)) --alive_by_job_[attempt.job];

@@ -44,7 +44,7 @@ class Referee {
   void on_launch(Token worker, const pb::WorkerConfig& config, const Attempt& attempt,
                  const pb::Launch& launch);
   void on_no_room(const Attempt& attempt) { tasks_[attempt.key()].assignments_allowed += 2; }
-  void on_stop(const Attempt& attempt, bool is_excused) const;
+  void on_stop(const Attempt& attempt, bool is_excused);
   void on_drained(const Attempt& attempt) {
     if (Run* run = find_in(tasks_.at(attempt.key()).runs, attempt.instance)) run->is_drained = true;
   }
@@ -82,7 +82,7 @@ class Referee {
     bool has_other_nodes = false;
     bool is_streamed = false;
     bool is_drained = false;
-    bool was_ended_without_a_node = false;
+    bool was_stopped = false;
     bool may_be_followed = false;  // Whether it is, is for `policies_` to judge.
     std::optional<pb::Outcome> outcome;
   };
@@ -100,6 +100,7 @@ class Referee {
   void on_submitted(const pb::Fact::Submitted& fact);
   void on_result(const pb::Progress& result);
   void reopen(JobId job, std::optional<WorkerId> only_of);
+  void check_stop(const Attempt& attempt, bool is_excused) const;
   void check_deps(TaskKey key);
   void check_result(TaskKey key);
   void check_recorded(WorkerId worker, std::uint64_t number);

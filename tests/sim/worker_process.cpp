@@ -131,7 +131,8 @@ void WorkerProcess::start_disk_job(const core::disk::Job& job) {
 }
 
 void WorkerProcess::check_tidiness() const {
-  if (is_alive()) sim::check_tidiness(own_files_, worker_.config().input_cache_bytes());
+  if (!is_alive() || is_frozen()) return;
+  sim::check_tidiness(own_files_, worker_.config().input_cache_bytes());
 }
 
 void WorkerProcess::check_stop(const Attempt& attempt) const {
