@@ -126,6 +126,7 @@ class BatchOrdeal final : public FleetOrdeal {
     manager_.longest_wait = any_of<Duration>(random_, {10ms, 3s, 30s});
     manager_.lag = any_of<Duration>(random_, {0s, kTuning.lag / 2});
     manager_.memory = any_of<Duration>(random_, {0s, 5s, 60s});
+    manager_.reuses_ids = random_.one_in(2);
   }
 
   pb::Request make_queue(std::uint32_t nodes, std::uint32_t cap, Duration walltime,

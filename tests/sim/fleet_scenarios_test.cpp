@@ -127,6 +127,16 @@ TEST_F(FleetScenario, AForgottenJobProvesNoDeath) {
   EXPECT_EQ(cluster.open_allocations(), 0U);
 }
 
+TEST_F(FleetScenario, AStrangerThatGetsAJobsIdIsNeitherTrackedNorCanceled) {
+  manager.memory = 0s;
+  manager.reuses_ids = true;
+  start_long_task();
+  manager.evict(Standing::preempted, false);
+  cluster.server().ask(about_queue(1, pb::FleetRequest::REMOVE));
+  cluster.run_until([&] { return cluster.open_allocations() == 0; }, 5min);
+  EXPECT_TRUE(cluster.timeline.probes.contains("job's id given to a stranger"));
+}
+
 TEST_F(FleetScenario, AManagerThatIsDownProvesNothing) {
   start_long_task();
   manager.down_until = Instant::max();

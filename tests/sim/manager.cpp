@@ -12,6 +12,25 @@ using core::Standing;
 constexpr Duration kKillWait = 3s;
 constexpr Duration kWatchInterval = 500ms;
 
+// A user's arguments replace the mark of some jobs, and a site's wrapper the script of others.
+core::BatchJob as_listed(int id, const Manager::Job& job, Standing standing) {
+  return {.id = std::to_string(id),
+          .standing = standing,
+          .detail = "as it stands",
+          .name = job.name,
+          .mark = id % 3 == 2 ? "the user's" : core::mark_of(job.allocation),
+          .script = id % 3 == 0 ? "/site/wrapper" : core::script_path(job.allocation)};
+}
+
+// Half of them are another server's. PBS may write an id with its host.
+core::BatchJob stranger_with(int id) {
+  return {.id = fmt::format("{}.head", id),
+          .standing = Standing::running,
+          .name = "other",
+          .mark = id % 2 == 0 ? core::mark_of(pb::Allocation{}) : "",
+          .script = "/elsewhere/job.sh"};
+}
+
 }  // namespace
 
 Manager::Manager(Timeline& timeline, const Referee& referee,
@@ -62,7 +81,7 @@ core::ProviderAnswer Manager::launch(const core::ProviderCall& call) {
       "queue {} is over its limits, with {} nodes and {} waiting", call.queue.id(), nodes, waiting);
 
   const int id = static_cast<int>(jobs_.size()) + 1;
-  jobs_[id] = {allocation, Duration{limits.idle_timeout()}};
+  jobs_[id] = {allocation, core::job_name(call.queue, allocation), Duration{limits.idle_timeout()}};
   timeline_.trace("the manager takes job {} of queue {}, for {} nodes", id, allocation.queue(),
                   allocation.nodes());
   enqueue(id);
@@ -72,39 +91,57 @@ core::ProviderAnswer Manager::launch(const core::ProviderCall& call) {
 
 // One list may lack every job.
 core::ProviderAnswer Manager::list(const core::ProviderCall& call) {
-  core::ProviderAnswer answer;
   if (omits_next && !std::exchange(has_omitted_, true)) {
     timeline_.probe("jobs omitted from a list");
-    return answer;
+    return {};
   }
-  const Instant as_of = timeline_.now() - timeline_.random.between(0s, lag);
-  for (const pb::Allocation& asked : call.allocations) {
-    for (const auto& [id, job] : jobs_) {
-      const auto next = job.history.upper_bound(as_of);
-      if (job.allocation.token() != asked.token() || next == job.history.begin()) continue;
-      const auto& [since, standing] = *std::prev(next);
-      if (standing >= Standing::completed && since + memory <= as_of) {
-        timeline_.probe("job forgotten");
-        continue;
-      }
-      if (asked.id().empty()) timeline_.probe("job found by its token");
-      answer.sightings.push_back({asked.number(), std::to_string(id), standing, "as it stands"});
-    }
+  const auto shown = show(call, timeline_.now() - timeline_.random.between(0s, lag));
+  core::ProviderAnswer answer{core::Lineup{call, shown}.sightings()};
+  for (const core::Sighting& seen : answer.sightings) {
+    const auto asked = std::ranges::find(call.allocations, seen.number, &pb::Allocation::number);
+    require(jobs_.at(std::stoi(seen.id)).allocation.token() == asked->token(),
+            "job {} was taken for another allocation's", seen.id);
+    if (asked->id().empty()) timeline_.probe("job found by its token");
   }
   return answer;
 }
 
+std::vector<core::BatchJob> Manager::show(const core::ProviderCall& call, Instant as_of) {
+  std::vector<core::BatchJob> shown;
+  for (const auto& [id, job] : jobs_) {
+    const auto next = job.history.upper_bound(as_of);
+    if (next == job.history.begin()) continue;
+    if (!has_forgotten(job, as_of)) {
+      shown.push_back(as_listed(id, job, std::prev(next)->second));
+    } else if (std::ranges::count(call.allocations, job.allocation.token(),
+                                  &pb::Allocation::token) > 0) {
+      timeline_.probe(reuses_ids ? "job's id given to a stranger" : "job forgotten");
+      if (reuses_ids) shown.push_back(stranger_with(id));
+    }
+  }
+  return shown;
+}
+
+bool Manager::has_forgotten(const Job& job, Instant as_of) const {
+  return job.is_over() && job.history.rbegin()->first + memory <= as_of;
+}
+
 core::ProviderAnswer Manager::cancel(const core::ProviderCall& call) {
+  const auto shown = show(call, timeline_.now());
+  const core::Lineup lineup{call, shown};
   core::ProviderAnswer answer;
   for (const pb::Allocation& allocation : call.allocations) {
+    answer.sightings.push_back({allocation.number(), allocation.id(), Standing::canceled});
+    if (lineup.has_stranger_with_id_of(allocation)) continue;
     const int id = std::stoi(allocation.id());
+    require(!reuses_ids || !has_forgotten(jobs_.at(id), timeline_.now()),
+            "a stranger's job, {}, was canceled", id);
     const bool is_surplus =
         allocation.remark() == "it was no longer needed" && !call.queue.is_removed();
     if (is_surplus) timeline_.probe("surplus canceled");
     require(!is_surplus || std::ranges::none_of(jobs_.at(id).workers, &WorkerProcess::has_tasks),
             "promise 2: job {} was canceled as surplus while it ran a task", id);
     if (timeline_.now() >= ignores_cancels_until) end(id, Standing::canceled, true);
-    answer.sightings.push_back({allocation.number(), allocation.id(), Standing::canceled});
   }
   return answer;
 }

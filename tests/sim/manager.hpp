@@ -8,7 +8,7 @@
 #include <map>
 #include <vector>
 
-#include "core/fleet/provider.hpp"
+#include "core/fleet/batch/recognition.hpp"
 #include "core/fleet/tuning.hpp"
 #include "sim/worker_process.hpp"
 
@@ -27,6 +27,7 @@ class Manager {
     [[nodiscard]] bool is_over() const { return standing() >= core::Standing::completed; }
 
     pb::Allocation allocation;
+    std::string name;
     Duration idle_timeout{};
     std::multimap<Instant, core::Standing> history;
     std::vector<WorkerProcess*> workers;
@@ -56,12 +57,15 @@ class Manager {
   Instant ignores_cancels_until;
   Instant broken_until;  // Its nodes start no worker.
   bool omits_next = false;
+  bool reuses_ids = false;  // Of the jobs that it has forgotten, for those of strangers.
   std::uint64_t calls = 0;
 
  private:
   core::ProviderAnswer launch(const core::ProviderCall& call);
   core::ProviderAnswer list(const core::ProviderCall& call);
   core::ProviderAnswer cancel(const core::ProviderCall& call);
+  std::vector<core::BatchJob> show(const core::ProviderCall& call, Instant as_of);
+  [[nodiscard]] bool has_forgotten(const Job& job, Instant as_of) const;
   void enqueue(int id);
   void start(int id);
   void watch(int id, Instant ends_at);

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <map>
 
-#include "host/batch/script.hpp"
+#include "core/fleet/batch/recognition.hpp"
 #include "io/files.hpp"
 
 namespace towline::host {
@@ -17,7 +17,7 @@ constexpr std::size_t kFailuresKept = 20;
 
 Result<> write_script(const pb::Allocation& allocation, const std::string& script) {
   TRY(io::make_private_directory(allocation.directory()));
-  return io::replace_file(script_path(allocation), script, 0700);
+  return io::replace_file(core::script_path(allocation), script, 0700);
 }
 
 void mark_submitted(const pb::Allocation& allocation, const std::string& id) {

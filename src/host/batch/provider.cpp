@@ -1,9 +1,8 @@
 #include "host/batch/provider.hpp"
 
 #include <algorithm>
-#include <map>
 
-#include "core/fleet/spec.hpp"
+#include "core/fleet/batch/recognition.hpp"
 #include "host/batch/folders.hpp"
 #include "host/batch/pbs.hpp"
 #include "host/batch/slurm.hpp"
@@ -13,6 +12,7 @@ namespace {
 
 using core::ProviderAnswer;
 using core::ProviderCall;
+using core::script_path;
 
 constexpr Duration kParseTimeout = 10s;
 
@@ -35,7 +35,7 @@ ProviderAnswer submit_script(const BatchSystem& system, const ProviderCall& call
     }
   }
   Tool submitter = system.submitter(script_path(allocation));
-  submitter.variable = fmt::format("{}={}", kMarkVariable, mark_of(allocation));
+  submitter.variable = fmt::format("{}={}", kMarkVariable, core::mark_of(allocation));
   const Result<ToolRun> ran = run(submitter);
   if (!ran) return failure(ran.error().message, true);
   if (!ran->has_succeeded()) return failure(ran->account, !has_lost_touch(*ran));
@@ -43,24 +43,6 @@ ProviderAnswer submit_script(const BatchSystem& system, const ProviderCall& call
   if (!id) return failure("no job id came back: " + ran->account, false);
   mark_submitted(allocation, *id);
   return {{{allocation.number(), *id, core::Standing::waiting}}};
-}
-
-// The user's arguments can replace the mark, and a site's wrapper the script, but seldom both.
-const BatchJob* find_by_token(const std::vector<BatchJob>& jobs, const pb::Allocation& allocation) {
-  const auto marked = std::ranges::find(jobs, mark_of(allocation), &BatchJob::mark);
-  if (marked != jobs.end()) return &*marked;
-  const auto found = std::ranges::find_if(jobs, [&](const BatchJob& job) {
-    return job.script == script_path(allocation) && !job.mark.starts_with("towline-") &&
-           job.standing < core::Standing::completed;
-  });
-  return found != jobs.end() ? &*found : nullptr;
-}
-
-// A manager that has lost its state gives out the same ids again, and we must not cancel those.
-bool is_stranger(const BatchJob& job, const pb::Queue& queue, const pb::Allocation& allocation) {
-  if (job.mark.starts_with("towline-")) return job.mark != mark_of(allocation);
-  return !job.script.empty() && job.script != script_path(allocation) && !job.name.empty() &&
-         job.name != job_name(queue, allocation);
 }
 
 Listing ask_about(const BatchSystem& system, const ProviderCall& call) {
@@ -73,26 +55,20 @@ Listing ask_about(const BatchSystem& system, const ProviderCall& call) {
 
 ProviderAnswer list_jobs(const BatchSystem& system, const ProviderCall& call) {
   const Listing listing = ask_about(system, call);
-  std::map<std::string_view, const BatchJob*> by_id;
-  for (const BatchJob& job : listing.jobs) by_id[core::bare_id(job.id)] = &job;
-
-  ProviderAnswer answer{.error = listing.error};
-  for (const pb::Allocation& allocation : call.allocations) {
-    const BatchJob* job = allocation.id().empty() ? find_by_token(listing.jobs, allocation)
-                                                  : by_id[core::bare_id(allocation.id())];
-    if (job == nullptr || is_stranger(*job, call.queue, allocation)) continue;
-    if (allocation.id().empty()) mark_submitted(allocation, job->id);
-    answer.sightings.push_back({allocation.number(), job->id, job->standing, job->detail});
+  ProviderAnswer answer{core::Lineup{call, listing.jobs}.sightings(), listing.error};
+  for (const core::Sighting& seen : answer.sightings) {
+    const auto asked = std::ranges::find(call.allocations, seen.number, &pb::Allocation::number);
+    if (asked->id().empty()) mark_submitted(*asked, seen.id);
   }
   return answer;
 }
 
 ProviderAnswer cancel_jobs(const BatchSystem& system, const ProviderCall& call) {
   const Listing listing = call.queue.is_trial() ? Listing{} : ask_about(system, call);
+  const core::Lineup lineup{call, listing.jobs};
   ProviderAnswer answer;
   for (const pb::Allocation& allocation : call.allocations) {
-    const auto listed = std::ranges::find(listing.jobs, allocation.id(), &BatchJob::id);
-    if (listed != listing.jobs.end() && is_stranger(*listed, call.queue, allocation)) {
+    if (lineup.has_stranger_with_id_of(allocation)) {
       answer.sightings.push_back({allocation.number(), allocation.id(), core::Standing::canceled});
       continue;
     }

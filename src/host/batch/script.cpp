@@ -4,6 +4,7 @@
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
+#include "core/fleet/batch/recognition.hpp"
 #include "core/fleet/spec.hpp"
 
 namespace towline::host {
@@ -47,7 +48,7 @@ std::string clock_time(Duration span) {
 
 // Ours come first, so that the user's own take their place.
 std::vector<std::string> directives(const pb::Queue& queue, const pb::Allocation& allocation) {
-  const std::string name = for_directive(job_name(queue, allocation));
+  const std::string name = for_directive(core::job_name(queue, allocation));
   const std::string out = log_path(queue, allocation, "stdout");
   const std::string err = log_path(queue, allocation, "stderr");
   const std::string walltime = clock_time(Duration{queue.spec().limits().walltime()});
@@ -58,10 +59,10 @@ std::vector<std::string> directives(const pb::Queue& queue, const pb::Allocation
                                   "-o " + out,
                                   "-e " + err,
                                   "-l walltime=" + walltime,
-                                  fmt::format("-v {}={}", kMarkVariable, mark_of(allocation))}
+                                  fmt::format("-v {}={}", kMarkVariable, core::mark_of(allocation))}
                     : std::vector{"--nodes=" + nodes,   "--job-name=" + name,
                                   "--output=" + out,    "--error=" + err,
-                                  "--time=" + walltime, "--comment=" + mark_of(allocation)};
+                                  "--time=" + walltime, "--comment=" + core::mark_of(allocation)};
   if (!queue.spec().manager_args().empty()) {
     lines.push_back(fmt::format("{}", fmt::join(queue.spec().manager_args(), " ")));
   }
@@ -131,25 +132,6 @@ std::vector<std::string> worker_args(const pb::QueueSpec& spec) {
   words.emplace_back("--time-limit");
   words.push_back(for_shell(format_duration(core::worker_life(spec.limits()))));
   return words;
-}
-
-std::string job_name(const pb::Queue& queue, const pb::Allocation& allocation) {
-  std::string name = queue.spec().name();
-  if (name.empty()) name = fmt::format("hq-{}", queue.is_trial() ? 0 : queue.id());
-  const auto is_refused_by_pbs = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) == 0 &&
-           !std::string_view{"+-_."}.contains(letter);
-  };
-  if (is_pbs(queue)) std::ranges::replace_if(name, is_refused_by_pbs, '_');
-  return fmt::format("{}-{}", name, allocation.number());
-}
-
-std::string script_path(const pb::Allocation& allocation) {
-  return allocation.directory() + "/hq-submit.sh";
-}
-
-std::string mark_of(const pb::Allocation& allocation) {
-  return fmt::format("towline-{:016x}", allocation.token());
 }
 
 }  // namespace towline::host

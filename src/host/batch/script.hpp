@@ -28,10 +28,7 @@ std::string with_users_commands(const pb::QueueSpec& spec,
                                 const std::optional<std::string>& log_filter,
                                 const std::string& worker_start);
 
-// What the job can be told by.
-std::string job_name(const pb::Queue& queue, const pb::Allocation& allocation);
-std::string script_path(const pb::Allocation& allocation);
-std::string mark_of(const pb::Allocation& allocation);
+// Where a job carries its mark under PBS.
 inline constexpr const char* kMarkVariable = "TOWLINE_ALLOCATION";
 
 }  // namespace towline::host

@@ -6,20 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "core/fleet/provider.hpp"
+#include "core/fleet/batch/recognition.hpp"
 #include "host/process/tool.hpp"
 
 namespace towline::host {
 
-// Whatever the manager does not show is empty.
-struct BatchJob {
-  std::string id;
-  core::Standing standing = core::Standing::unknown;
-  std::string detail;
-  std::string name;
-  std::string mark;
-  std::string script;
-};
+using core::BatchJob;
 
 struct Listing {
   std::vector<BatchJob> jobs;
