@@ -54,6 +54,11 @@ FaultKind kind_of(const CloudFault& fault) {
   return fault.status >= kServerError ? FaultKind::unknown : FaultKind::refusal;
 }
 
+bool call_for_a_repeat(std::span<const CloudFault> faults) {
+  const auto has = [&](FaultKind kind) { return std::ranges::count(faults, kind, kind_of) > 0; };
+  return !has(FaultKind::repeated) && (has(FaultKind::unknown) || has(FaultKind::transient));
+}
+
 bool may_be_about_one_id(const CloudFault& fault) {
   return kind_of(fault) == FaultKind::bad_id || fault.code == "UnauthorizedOperation";
 }

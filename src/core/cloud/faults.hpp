@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "core/cloud/api.hpp"
@@ -20,6 +21,8 @@ enum class FaultKind : std::uint8_t {
 
 FaultKind kind_of(const CloudFault& fault);
 
+// Whether a launch that gave only these is to be sent again as it was.
+bool call_for_a_repeat(std::span<const CloudFault> faults);
 // A policy that looks at an instance's tags also refuses an id that has none, being unknown.
 bool may_be_about_one_id(const CloudFault& fault);
 std::string describe(const CloudFault& fault);

@@ -55,10 +55,10 @@ void Pool::on_order_failed(Now now, const std::vector<CloudFault>& faults) {
   if (has(FaultKind::unknown) || has(FaultKind::repeated)) {
     pursuit_.in_doubt_since = now.instant;
     pursuit_.searches = 0;
-    pursuit_.may_repeat = !has(FaultKind::repeated);
+    pursuit_.may_repeat = call_for_a_repeat(faults);
     return look_soon(now.instant);
   }
-  if (has(FaultKind::transient)) return;
+  if (call_for_a_repeat(faults)) return;
 
   const Instant until = now.instant + tuning_.capacity_hold();
   if (has(FaultKind::quota)) on_quota(now, *find(FaultKind::quota));

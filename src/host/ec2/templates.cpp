@@ -74,12 +74,8 @@ void excuse_if_too_early(core::CloudFault& fault, std::uint32_t draft) {
 
 // Whether the pool will send the same order again.
 bool is_unsettled(const CloudResult<core::CloudAnswer>& answer) {
-  const auto is_worth_a_repeat = [](const core::CloudFault& fault) {
-    const core::FaultKind kind = core::kind_of(fault);
-    return kind == core::FaultKind::unknown || kind == core::FaultKind::transient;
-  };
-  if (!answer) return is_worth_a_repeat(answer.error());
-  return answer->instances.empty() && std::ranges::any_of(answer->faults, is_worth_a_repeat);
+  if (!answer) return core::call_for_a_repeat({&answer.error(), 1});
+  return answer->instances.empty() && core::call_for_a_repeat(answer->faults);
 }
 
 }  // namespace
