@@ -8,6 +8,7 @@
 #include "app/worker/work.hpp"
 #include "host/manager.hpp"
 #include "io/log.hpp"
+#include "io/system.hpp"
 
 namespace towline::app {
 namespace {
@@ -206,9 +207,11 @@ class WorkerWait : public Command {
 
   Result<> run(Context& context) override {
     while (true) {
+      const Instant began = io::instant();
       const auto workers = TRY(context.client().list_workers(select_all(), Client::kPatient));
       if (std::ranges::count_if(workers, is_connected) >= count_) return {};
-      context.client().pause(kPollInterval);
+      // Listing thousands takes the server's time from those that are registering.
+      context.client().pause(std::clamp<Duration>(4 * (io::instant() - began), kPollInterval, 1s));
     }
   }
 
