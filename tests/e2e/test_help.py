@@ -89,6 +89,11 @@ def test_the_usage_line_names_the_program(cluster):
     )
 
 
+def test_a_missing_argument_is_explained(cluster):
+    error = cluster.run("job", "cat", "1", status=2).stderr
+    assert "CHANNEL is required\n  CHANNEL: stdout or stderr\n" in error
+
+
 @pytest.mark.parametrize("command", ["", "job", "job list"])
 def test_unexpected_words_come_in_order(cluster, command):
     error = cluster.run(*command.split(), "one", "--two", "three", status=2).stderr

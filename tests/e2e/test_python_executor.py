@@ -224,7 +224,8 @@ def test_retries(staffed, executor):
         ({"mem": "2"}, "no unit"),
         ({"time_limit": "1h"}, "time_limit is"),
         ({"gpus": 0.5}, "gpus is"),
-        ({"mem": 100}, "from 1 MiB"),
+        ({"mem": 100}, "^mem must be from 1 MiB"),
+        ({"retry_mem_factor": 2}, "^retry_mem_factor needs a mem"),
         ({"cwd": "typo"}, "not a directory"),
     ],
 )

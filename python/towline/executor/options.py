@@ -55,6 +55,16 @@ class Options:
         return dataclasses.replace(self, **changes)
 
     def make_task(self, python: AnyPath) -> _native.Task:
+        try:
+            return self._make_task(python)
+        except ValueError as error:
+            message = str(error)
+            for field in dataclasses.fields(self):  # The checks are those of the flags.
+                message = message.replace("--" + field.name.replace("_", "-"), field.name)
+            error.args = (message,)
+            raise
+
+    def _make_task(self, python: AnyPath) -> _native.Task:
         min_time = timedelta(seconds=check_seconds("time_request", self.time_request))
         request = ResourceRequest(cpus=self.cpus, resources=self.resources, min_time=min_time)
         delay = round(check_seconds("retry_delay", self.retry_delay) * 1000)

@@ -134,6 +134,10 @@ void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
   }
 }
 
+std::string ask_for(const Parameter& missing) {
+  return fmt::format("{0} is required\n  {0}: {1}", missing.name, missing.help);
+}
+
 Result<> accept_all(const std::vector<Binding>& bindings) {
   for (const auto& [parameter, option] : bindings) {
     if (option->count() > 1 && !parameter->is_repeatable) {
@@ -147,7 +151,7 @@ Result<> accept_all(const std::vector<Binding>& bindings) {
   }
   for (const auto& [parameter, option] : bindings) {
     if (parameter->is_waived && option->count() == 0 && !parameter->is_waived()) {
-      return fail("{} is required", parameter->name);
+      return fail("{}", ask_for(*parameter));
     }
   }
   return {};
@@ -173,6 +177,11 @@ std::string describe(const CLI::ParseError& error, const CLI::App& root, const C
     text = fmt::format("not expected here: {}", fmt::join(root.remaining(true), " "));
     if (command != nullptr && command->syntax.trailing != nullptr) {
       text += fmt::format("\n{} come after `--`.", command->syntax.program_name);
+    }
+  }
+  if (command != nullptr) {
+    for (const Parameter& parameter : command->syntax.parameters) {
+      if (text == CLI::RequiredError{parameter.name}.what()) return ask_for(parameter);
     }
   }
   std::string names;
