@@ -105,6 +105,21 @@ class WorkerTest : public testing::Test {
   WorkerEffects effects;
 };
 
+TEST_F(WorkerTest, ReportsATaskOnProbationBeforeAnyOtherStarts) {
+  pb::TaskSpec fragile = on_cpus(4);
+  fragile.set_crash_limit(1);
+  assign(1, fragile);
+  for (std::uint32_t id = 2; id < 12; ++id) assign(id, on_cpus(4), true);
+  EXPECT_EQ(settle(), "start 1");
+  EXPECT_TRUE(effects.sends_first);
+  end(1);
+  EXPECT_EQ(settle(), "start 2, finish 1");
+  EXPECT_TRUE(effects.sends_first);
+  end(2);
+  EXPECT_EQ(settle(), "start 3");
+  EXPECT_FALSE(effects.sends_first);
+}
+
 TEST_F(WorkerTest, StartsByPriorityThenNeedThenArrival) {
   pb::TaskSpec urgent = on_cpus(1);
   urgent.set_priority(1);

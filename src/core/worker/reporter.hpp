@@ -19,6 +19,7 @@ class Reporter {
   void add(Instant since, pb::Progress progress);
   // Neither its start nor its end will wait for other news.
   void expedite(const Attempt& attempt) { expedited_.insert(attempt); }
+  [[nodiscard]] bool has_expedited_news() const { return has_expedited_news_; }
   void add_returned(Instant now, const std::vector<Attempt>& attempts);
 
   // News waits a little while the worker has plenty to do: one report then costs the server one

@@ -128,10 +128,7 @@ void Worker::start_tasks(Now now) {
                                       : path_below(task.folder, kStreamFolder));
     }
     last_words_.erase(attempt);
-    if (task.is_on_probation()) {
-      reporter_.expedite(attempt);
-      effects_.sends_first = true;
-    }
+    if (task.is_on_probation()) reporter_.expedite(attempt);
     reporter_.add(now.instant, make_progress(attempt, now.wall));
   }
   effects_.sprint = pool_.take_sprints();

@@ -259,6 +259,7 @@ void Worker::send_news(Instant now) {
   const bool is_reporting = is_due(reporter_.due_at(pool_.has_backlog()), now);
   courier_->send_news(now, is_reporting || leaving_, effects_.send);
   if (is_reporting) {
+    effects_.sends_first = reporter_.has_expedited_news();
     *effects_.send.emplace_back().mutable_report() = reporter_.take_report(packs_successes_);
   }
   // Last, so that the server forgets a refusal which these explain.
