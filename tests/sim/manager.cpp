@@ -113,6 +113,7 @@ std::vector<core::BatchJob> Manager::show(const core::ProviderCall& call, Instan
     if (next == job.history.begin()) continue;
     if (!has_forgotten(job, as_of)) {
       shown.push_back(as_listed(id, job, std::prev(next)->second));
+      if (reuses_ids && id % 4 == 0) shown.push_back(stranger_with(id));  // Of another PBS server.
     } else if (std::ranges::count(call.allocations, job.allocation.token(),
                                   &pb::Allocation::token) > 0) {
       timeline_.probe(reuses_ids ? "job's id given to a stranger" : "job forgotten");

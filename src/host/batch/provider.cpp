@@ -63,6 +63,7 @@ ProviderAnswer list_jobs(const BatchSystem& system, const ProviderCall& call) {
   return answer;
 }
 
+// It goes ahead if the list fails: a leaked allocation is far likelier than a reused id.
 ProviderAnswer cancel_jobs(const BatchSystem& system, const ProviderCall& call) {
   const Listing listing = call.queue.is_trial() ? Listing{} : ask_about(system, call);
   const core::Lineup lineup{call, listing.jobs};

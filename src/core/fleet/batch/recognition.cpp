@@ -38,7 +38,7 @@ std::string script_path(const pb::Allocation& allocation) {
 
 Lineup::Lineup(const ProviderCall& call, std::span<const BatchJob> jobs)
     : call_(call), jobs_(jobs) {
-  for (const BatchJob& job : jobs) by_id_[bare_id(job.id)] = &job;
+  for (const BatchJob& job : jobs) by_id_.emplace(bare_id(job.id), &job);
 }
 
 std::vector<Sighting> Lineup::sightings() const {
@@ -57,9 +57,13 @@ bool Lineup::has_stranger_with_id_of(const pb::Allocation& allocation) const {
   return job != nullptr && is_stranger(*job, allocation);
 }
 
+// Two PBS servers can each have a job with that number, and then ours is meant.
 const BatchJob* Lineup::find_by_id(const pb::Allocation& allocation) const {
-  const auto found = by_id_.find(bare_id(allocation.id()));
-  return found != by_id_.end() ? found->second : nullptr;
+  const BatchJob* found = nullptr;
+  for (auto [each, end] = by_id_.equal_range(bare_id(allocation.id())); each != end; ++each) {
+    if (found == nullptr || is_stranger(*found, allocation)) found = each->second;
+  }
+  return found;
 }
 
 // The user's arguments can replace the mark, and a site's wrapper the script, but seldom both.

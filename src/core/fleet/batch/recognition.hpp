@@ -34,9 +34,9 @@ class Lineup {
  public:
   Lineup(const ProviderCall& call, std::span<const BatchJob> jobs);
 
-  // Of those of the call's allocations that are among the jobs.
+  // One for each of the call's allocations that is among the jobs.
   [[nodiscard]] std::vector<Sighting> sightings() const;
-  // Then its own job is gone, and the id must not be canceled.
+  // If so, the allocation's own job is gone, and the id must not be canceled.
   [[nodiscard]] bool has_stranger_with_id_of(const pb::Allocation& allocation) const;
 
  private:
@@ -46,7 +46,7 @@ class Lineup {
 
   const ProviderCall& call_;
   std::span<const BatchJob> jobs_;
-  std::map<std::string_view, const BatchJob*> by_id_;
+  std::multimap<std::string_view, const BatchJob*> by_id_;
 };
 
 }  // namespace towline::core
