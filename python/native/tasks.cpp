@@ -60,7 +60,11 @@ pb::TaskSpec make_task(const std::vector<nb::bytes>& args, core::Variants reques
   if (gpus > 0) terms.count = gpus;
   terms.apply_to(task);
   app::PolicyFlags flags;
-  for (const auto& [key, value] : policy) checked(flags.set_key(key, value));
+  for (const auto& [key, value] : policy) {
+    if (const Result<> set = flags.set_key(key, value); !set) {
+      throw std::invalid_argument{fmt::format("{}: {}", key, set.error().message)};
+    }
+  }
   flags.apply_to(task);
   checked(core::validate(task));
   return task;

@@ -92,6 +92,7 @@ def test_the_usage_line_names_the_program(cluster):
 def test_a_missing_argument_is_explained(cluster):
     error = cluster.run("job", "cat", "1", status=2).stderr
     assert "CHANNEL is required\n  CHANNEL: stdout or stderr\n" in error
+    assert "--array needs a value\n  --array: " in cluster.run("submit", "--array", status=2).stderr
 
 
 @pytest.mark.parametrize("command", ["", "job", "job list"])

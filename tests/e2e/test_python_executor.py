@@ -221,7 +221,8 @@ def test_retries(staffed, executor):
     ("options", "remedy"),
     [
         ({"cpus": "many"}, "many"),
-        ({"mem": "2"}, "no unit"),
+        ({"mem": "2"}, "^mem: .*no unit"),
+        ({"mem": "--memory"}, "'--memory'"),
         ({"time_limit": "1h"}, "time_limit is"),
         ({"gpus": 0.5}, "gpus is"),
         ({"mem": 100}, "^mem must be from 1 MiB"),

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, TypedDict
@@ -60,7 +61,7 @@ class Options:
         except ValueError as error:
             message = str(error)
             for field in dataclasses.fields(self):  # The checks are those of the flags.
-                message = message.replace("--" + field.name.replace("_", "-"), field.name)
+                message = re.sub(rf"--{field.name.replace('_', '-')}(?![\w-])", field.name, message)
             error.args = (message,)
             raise
 

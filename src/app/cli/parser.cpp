@@ -134,8 +134,8 @@ void bind(CLI::App& app, const Syntax& syntax, std::vector<Binding>& bindings) {
   }
 }
 
-std::string ask_for(const Parameter& missing) {
-  return fmt::format("{0} is required\n  {0}: {1}", missing.name, missing.help);
+std::string ask_for(const Parameter& missing, std::string_view lack = "is required") {
+  return fmt::format("{0} {1}\n  {0}: {2}", missing.name, lack, missing.help);
 }
 
 Result<> accept_all(const std::vector<Binding>& bindings) {
@@ -182,6 +182,10 @@ std::string describe(const CLI::ParseError& error, const CLI::App& root, const C
   if (command != nullptr) {
     for (const Parameter& parameter : command->syntax.parameters) {
       if (text == CLI::RequiredError{parameter.name}.what()) return ask_for(parameter);
+      if (text ==
+          CLI::ArgumentMismatch::TypedAtLeast(parameter.name, 1, parameter.value_name).what()) {
+        return ask_for(parameter, "needs a value");
+      }
     }
   }
   std::string names;

@@ -107,7 +107,8 @@ void QueueFlags::declare(Syntax& syntax) {
   limits.set_idle_timeout(kDefaultIdleTimeout.count());
   add_option(
       syntax, "MANAGER", "pbs|slurm|ec2", parse_provider,
-      [this](pb::WorkerConfig::Manager manager) { spec_.set_manager(manager); }, "Where to submit")
+      [this](pb::WorkerConfig::Manager manager) { spec_.set_manager(manager); },
+      "Where to submit: slurm, pbs or ec2")
       .is_required = true;
   declare_limits(syntax, limits, true);
   syntax
