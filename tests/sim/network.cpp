@@ -224,6 +224,13 @@ void Network::stall_one(Duration span) {
   }
 }
 
+bool Network::is_backing_off() const {
+  return std::ranges::any_of(sockets_, [this](const auto& entry) {
+    const End& end = (*entry.second.first)[entry.second.second];
+    return end.lane && !end.incoming.empty() && end.incoming.front().due < timeline.now();
+  });
+}
+
 void Network::fail_rail(Machine& machine, Duration span) {
   Attachment& rail = machine.rails[timeline.random.below(machine.rails.size())];
   const Instant until = timeline.now() + span;

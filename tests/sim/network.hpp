@@ -28,6 +28,8 @@ class Network {
   void reset_one();
   // One direction of one connection delivers nothing for a while.
   void stall_one(Duration span);
+  // Whether a connection still holds bytes back, as it can for a while after its fault.
+  [[nodiscard]] bool is_backing_off() const;
   // One of its rails is cut, or silently loses one direction or both.
   void fail_rail(Machine& machine, Duration span);
   // One of its rails gets a new address.

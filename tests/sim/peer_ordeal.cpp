@@ -99,9 +99,10 @@ class PeerOrdeal {
     PeerProcess& victim = any_peer();
     const PeerProcess& mourner = &victim == &dialer_ ? acceptor_ : dialer_;
     const bool silently = random_.one_in(4);
+    const bool may_be_unheard = silently || network_.is_backing_off();
     victim.kill(silently);
     run_until([&] { return mourner.last_event.has_value(); },
-              timeline_.now() + (silently ? kLostAfter + 10s : 3s));
+              timeline_.now() + (may_be_unheard ? kLostAfter + 10s : 3s));
     require(mourner.last_event && mourner.last_event->kind == Kind::lost, "a death went unnoticed");
     timeline_.probe("death noticed");
   }
