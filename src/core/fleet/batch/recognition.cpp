@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "core/fleet/spec.hpp"
 
@@ -13,8 +12,9 @@ namespace {
 constexpr std::string_view kMarkPrefix = "towline-";
 
 bool is_refused_by_pbs(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) == 0 &&
-         !std::string_view{"+-_."}.contains(letter);
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-_.";
+  return !kAllowed.contains(letter);
 }
 
 }  // namespace
