@@ -156,6 +156,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is a full disk like any other.
   std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, every sbatch would seem to succeed.
   io::raise_open_file_limit();
+  io::return_freed_memory();
   io::Fd metrics_listener = TRY(listen_for_metrics(settings.metrics));
   io::EventLoop loop;
   host::JournalFile journal{loop};
