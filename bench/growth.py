@@ -1,8 +1,10 @@
 """What ten times as much costs."""
 
 import functools
+import itertools
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -70,12 +72,23 @@ LOADS: list[tuple[str, Callable[[Testbed, int], None], int]] = [
 ]
 
 
+def claim_page_cache(directory: Path, megabytes: int) -> None:
+    """A virtual machine hands idle memory back to its host, and is slow to touch it again.
+
+    Only the larger run would need such memory, and `dd` too takes 60 times as long then.
+    """
+    with tempfile.TemporaryFile(dir=directory) as file:
+        file.writelines(itertools.repeat(bytes(1_000_000), megabytes))
+
+
 def cost(program: Path, load: Callable[[Testbed, int], None], size: int) -> tuple[float, float]:
     with testbed(program) as bed:
         if load is graph:
             write_graph(bed.directory / "graph.toml", size)
         if load in (printed, streamed):
             bed.add_worker(2)
+        if load is streamed:
+            claim_page_cache(bed.directory, size * 3 // 2)
         seconds = seconds_for(lambda: load(bed, size))
         return seconds, bed.peak_bytes()
 
