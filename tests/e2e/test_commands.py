@@ -190,6 +190,12 @@ def test_job_cat(busy):
     assert "error" in busy.json("job", "cat", "1", "stdout", status=1)
 
 
+@pytest.mark.parametrize("command", [("job", "cat", "2", "stdout"), ("task", "list", "2")])
+def test_a_task_that_the_job_lacks_is_named(busy, command):
+    assert "There is no task 77" in busy.run(*command, "--tasks=2,77").stderr
+    assert busy.run(*command, "--tasks=2,4", "--task-status=failed").stderr == ""
+
+
 def test_cancel_and_forget(busy):
     assert " ERROR " in busy.run("job", "cancel", "1").stderr
     assert "limit of 200" in busy.run("job", "cancel", "3", "--reason", "x" * 201, status=1).stderr

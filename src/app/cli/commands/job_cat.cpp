@@ -41,6 +41,7 @@ class Cat : public Command {
     }
     if (follows_) return follow(context);
     const auto reports = TRY(find_reports(context, jobs_, filter_));
+    TRY(log_missing_tasks(context, reports, filter_.ids));
     for (const JobReport& job : reports) TRY(print(context.console, job));
     return {};
   }

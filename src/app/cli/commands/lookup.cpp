@@ -145,6 +145,14 @@ Result<IdSet> task_ids_of(const JobReport& job) {
   return ids;
 }
 
+Result<> log_missing_tasks(Context& context, const std::vector<JobReport>& jobs,
+                           const std::optional<IdSet>& selected) {
+  if (!selected || jobs.size() != 1) return {};
+  const JobReport in_any_state = report_on(context.client(), jobs.front().info, {.ids = selected});
+  log_missing("task", select_ids(*selected), TRY(task_ids_of(in_any_state)));
+  return {};
+}
+
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector,
                                                  IfMissing if_missing) {
   auto workers = TRY(context.client().list_workers(selector));

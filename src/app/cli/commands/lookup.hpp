@@ -36,6 +36,9 @@ Result<Hostnames> find_hostnames(Context& context);
 
 // Logs those of the `selected` that are not among the `found`, which ascend.
 void log_missing(std::string_view noun, const pb::Selector& selected, const IdSet& found);
+// Logs the tasks that a single job lacks. Several jobs are not expected to have the same ids.
+Result<> log_missing_tasks(Context& context, const std::vector<JobReport>& jobs,
+                           const std::optional<IdSet>& selected);
 
 inline bool is_under_way(const pb::JobInfo& job) {
   return job.is_open() || core::unfinished(job.counts()) > 0;

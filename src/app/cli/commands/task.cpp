@@ -16,6 +16,7 @@ class TaskList : public Command {
 
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, jobs_, filter_));
+    TRY(log_missing_tasks(context, reports, filter_.ids));
     return context.view.task_list(reports, TRY(find_hostnames(context)), verbose_);
   }
 
@@ -35,9 +36,7 @@ class ShowTasks : public Command {
 
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, job_, {.ids = tasks_}));
-    for (const JobReport& job : reports) {
-      log_missing("task", select_ids(tasks_), TRY(task_ids_of(job)));
-    }
+    TRY(log_missing_tasks(context, reports, tasks_));
     return context.view.task_info(reports, TRY(find_hostnames(context)), verbose_);
   }
 
