@@ -114,7 +114,8 @@ def test_open_jobs_cancels_and_aborts(staffed):
 
 
 def test_a_multi_node_task_and_a_lost_worker(served):
-    workers = [served.start_worker("--overview-interval=50ms") for _ in range(2)]
+    flags = ("--overview-interval=50ms", "--detect-resources=none")
+    workers = [served.start_worker(*flags) for _ in range(2)]
     served.wait(served.submit("--nodes=2", "true"))
     eventually(lambda: "worker-overview" in types_of(replay(served)))
     workers[1].kill()

@@ -11,9 +11,8 @@ import time
 
 import pytest
 from lab.cluster import PROGRAM, children_of, eventually, is_alive, parse_list
-from lab.gpus import GIB, Gpus, zone_where
+from lab.gpus import GIB, NOT_GRANTED, Gpus, enqueue, states, zone_where
 
-NOT_GRANTED = 75
 SHOW = ("printenv", "CUDA_VISIBLE_DEVICES")
 
 
@@ -36,10 +35,6 @@ def box(cluster, gpus):
     return open_box(cluster)
 
 
-def states(cluster):
-    return [card["state"] for card in cluster.json("gpu", "status")]
-
-
 def leases(cluster):
     return {each["id"]: each["state"] for each in cluster.json("lease", "list")}
 
@@ -51,12 +46,6 @@ def hold(cluster, *flags, script="true", **options):
     holder = cluster.spawn("lease", "run", *flags, "sh", "-c", script, **options)
     holder.child = int(cluster.await_lines(name, 1)[0])
     return holder
-
-
-def enqueue(cluster, *args, **options):
-    waiter = cluster.spawn("lease", "run", *args, **options)
-    eventually(lambda: " waits: " in waiter.log.read_text())
-    return waiter
 
 
 def test_it_needs_no_server_and_acts_as_its_command(cluster, gpus):

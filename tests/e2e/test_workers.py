@@ -7,7 +7,8 @@ import signal
 import time
 
 import pytest
-from lab.cluster import eventually, parse_record
+from lab.cluster import PROGRAM, eventually, parse_record
+from lab.gpus import Gpus
 from lab.tools import fake_tool
 
 # Two NUMA nodes of two cores, whose second threads are numbered after all the first.
@@ -83,7 +84,8 @@ def test_detection_keeps_to_the_cgroup_and_counts_the_drivers_gpus(served, own_n
     mount -t tmpfs none /proc/driver && cd /proc/driver && mkdir -p nvidia/gpus/a nvidia/gpus/b
     exec "$0" "$@"
     """
-    config = start(served, prefix=[*own_namespaces, "sh", "-c", script], env=TWO_SOCKETS)
+    no_cards = Gpus(served.base / "gpus", PROGRAM, count=0).env  # Or NVML would show real ones.
+    config = start(served, prefix=[*own_namespaces, "sh", "-c", script], env=TWO_SOCKETS | no_cards)
     resources = by_name(config["resources"])
     assert resources["cpus"] == {"kind": "list", "values": ["0", "1", "4"]}
     assert resources["mem"]["size"] == 100 * 10_000

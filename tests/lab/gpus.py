@@ -1,16 +1,20 @@
-"""Cards for the fake NVML, whose source says what the files mean."""
+"""What tests of leases stand on."""
 
 import time
 from pathlib import Path
 
+from lab.cluster import eventually
+
 GIB = 1 << 30
+NOT_GRANTED = 75
 
 
 class Gpus:
-    """Workers with `env` find the cards."""
+    """Cards for the fake NVML, whose source explains the files. Workers with `env` find them."""
 
     def __init__(self, directory: Path, program: Path, count: int = 2) -> None:
         self.dir = directory
+        directory.mkdir(parents=True, exist_ok=True)
         driver = program.resolve().parents[1] / "tests/fake_driver"
         assert (driver / "libnvidia-ml.so.1").exists(), "build the target nvidia-ml"
         self.env = {"FAKE_GPUS": str(directory), "LD_LIBRARY_PATH": str(driver)}
@@ -28,6 +32,16 @@ class Gpus:
 
     def fail(self, card: int, code: int) -> None:
         (self.dir / str(card) / "error").write_text(str(code))
+
+
+def states(cluster):
+    return [card["state"] for card in cluster.json("gpu", "status")]
+
+
+def enqueue(cluster, *args, **options):
+    waiter = cluster.spawn("lease", "run", *args, **options)
+    eventually(lambda: " waits: " in waiter.log.read_text())
+    return waiter
 
 
 def zone_where(clock: str, seconds: float) -> dict[str, str]:
