@@ -3,6 +3,8 @@
 import contextlib
 import fcntl
 import os
+import resource
+import select
 import signal
 import socket
 import ssl
@@ -154,6 +156,25 @@ def test_strangers_harm_no_other_connection(cluster):
                     pass
     assert cluster.worker_states() == ["running", "running"]
     assert "Still trying" not in worker.log.read_text()
+
+
+def test_a_crowd_does_not_undo_a_handshake_that_has_shown_the_key(served):
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    access = served.access()
+    address = ("127.0.0.1", access["worker"]["port"])
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        access["worker"]["port"] = decoy.getsockname()[1]
+        served.spawn("worker", "start", env=served.other_dir("decoy", access))
+        with decoy.accept()[0] as worker:
+            hello = worker.recv(4096)
+    with contextlib.ExitStack() as stack:
+        slow = stack.enter_context(socket.create_connection(address, 30))
+        slow.sendall(hello)
+        assert slow.recv(4096)
+        crowd = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(1100)]
+        assert crowd[0].recv(1) == b""
+        assert select.select([slow], [], [], 0)[0] == []
 
 
 def test_a_cut_off_worker_shows_as_reconnecting_and_keeps_its_task(served, relay_to):

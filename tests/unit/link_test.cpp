@@ -328,6 +328,8 @@ std::expected<std::string, Fault> handshake(const Credential& offered, const Cre
     if (acceptor.decrypt(std::exchange(wire, {}), plain) && acceptor.is_established()) {
       acceptor.encrypt("hello");
     }
+    EXPECT_EQ(acceptor.has_seen_key(),
+              offered.identity == accepted.identity && offered.key == accepted.key);
     acceptor.take_for_wire(wire);
     EXPECT_FALSE(wire.contains("hello"));
   }

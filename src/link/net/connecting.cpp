@@ -90,6 +90,7 @@ void Transport::on_acceptable(const Port& port) {
     if ((is_out_of_files && !unproven_.empty()) || unproven_.size() > kMostHandshakes) {
       remove(*unproven_.begin());
     }
+    if (strangers_.size() > kMostStrangers) remove(*strangers_.begin());
     if (!socket) return;
     const Path path{io::local_ip(socket), io::remote_ip(socket)};
     if (!may_use(path)) continue;
@@ -100,6 +101,7 @@ void Transport::on_acceptable(const Port& port) {
     connection.path = path;
     connection.is_favoured = port.role == favoured_;
     unproven_.insert(id);
+    strangers_.insert(id);
     expiries_.set(id, io::instant() + kHandshakeTimeout);
     if (port.side_door) {
       connection.connecting = std::move(socket);

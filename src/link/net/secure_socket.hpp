@@ -32,6 +32,7 @@ class SecureSocket {
   void finish();
   void hurry() { watch_.hurry(); }
 
+  [[nodiscard]] bool has_seen_key() const { return tls_->has_seen_key(); }
   [[nodiscard]] bool is_established() const { return tls_->is_established(); }
   [[nodiscard]] bool has_room() const { return unsent_.empty() && !has_failed_; }
   // How much is worth writing at once. Encrypting is slower, and must not make a turn long.

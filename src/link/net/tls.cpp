@@ -124,7 +124,7 @@ std::expected<void, Fault> Tls::decrypt(std::string_view wire, std::string& plai
   ERR_clear_error();
   if (!wire.empty()) BIO_write(SSL_get_rbio(ssl_), wire.data(), static_cast<int>(wire.size()));
   int result = is_established_ ? 1 : SSL_do_handshake(ssl_);
-  if (result == 1 && SSL_session_reused(ssl_) != 1) {
+  if (result == 1 && !has_seen_key()) {
     return std::unexpected(Fault{Fault::Kind::wrong_key, "it does not hold the key"});
   }
   if (result == 1 && !is_established_) on_established(plain);
@@ -138,6 +138,8 @@ std::expected<void, Fault> Tls::decrypt(std::string_view wire, std::string& plai
   if (SSL_get_error(ssl_, result) == SSL_ERROR_WANT_READ) return {};
   return std::unexpected(explain_failure());
 }
+
+bool Tls::has_seen_key() const { return SSL_session_reused(ssl_) == 1; }
 
 void Tls::on_established(std::string& plain) {
   const unsigned char* chosen = nullptr;

@@ -38,6 +38,8 @@ class Tls {
   void encrypt(std::string_view plain);
   void take_for_wire(std::string& wire);
 
+  // The peer's first message was made with the key. That is no proof yet, since it can be replayed.
+  [[nodiscard]] bool has_seen_key() const;
   [[nodiscard]] bool is_established() const { return is_established_; }
   // The handshake has ended, and with it this filter's work.
   [[nodiscard]] bool is_plain() const { return is_plain_; }

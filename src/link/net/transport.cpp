@@ -108,6 +108,7 @@ void Transport::on_ready(ConnectionId id) {
   const bool was_established = connection.socket->is_established();
   const auto plain = connection.socket->read(buffer_);
   if (!plain) return fail(id, plain.error());
+  if (!was_established && connection.socket->has_seen_key()) strangers_.erase(id);
   if (!connection.socket->is_established()) return;
 
   const Instant now = io::instant();
@@ -152,6 +153,7 @@ void Transport::fail(ConnectionId id, const Fault& fault) {
 void Transport::remove(ConnectionId id) {
   if (const auto lane = connections_.at(id).lane) by_lane_.erase(*lane);
   unproven_.erase(id);
+  strangers_.erase(id);
   expiries_.erase(id);
   connections_.erase(id);
 }

@@ -15,9 +15,11 @@
 
 namespace towline::link {
 
-// What a peer without a key can cost. Past the count, the oldest handshake makes way.
+// What a peer without a key can cost. Past either count, the oldest makes way. Those that have
+// shown a key get more room, or a crowd of workers would keep undoing each other's handshakes.
 inline constexpr Duration kHandshakeTimeout = 10s;
-inline constexpr std::size_t kMostHandshakes = 1024;
+inline constexpr std::size_t kMostStrangers = 1024;
+inline constexpr std::size_t kMostHandshakes = 8192;
 
 struct TransportOptions {
   Locator locate;  // For links that are dialed without their peer's whereabouts.
@@ -115,8 +117,9 @@ class Transport {
   ConnectionId latest_read_{};
   std::map<ConnectionId, Connection> connections_;
   std::map<LaneId, ConnectionId> by_lane_;
-  std::set<ConnectionId> unproven_;  // Oldest first.
-  Agenda<ConnectionId> expiries_;    // Of those that have no lane.
+  std::set<ConnectionId> unproven_;   // Oldest first.
+  std::set<ConnectionId> strangers_;  // Those of them that have shown no key.
+  Agenda<ConnectionId> expiries_;     // Of those that have no lane.
   ReadBuffer buffer_;
 };
 
