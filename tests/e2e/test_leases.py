@@ -11,7 +11,8 @@ import time
 
 import pytest
 from lab.cluster import PROGRAM, children_of, eventually, is_alive, parse_list
-from lab.gpus import GIB, NOT_GRANTED, Gpus, enqueue, states, zone_where
+from lab.gpus import GIB, Gpus, zone_where
+from lab.leases import NOT_GRANTED, enqueue, states
 
 SHOW = ("printenv", "CUDA_VISIBLE_DEVICES")
 

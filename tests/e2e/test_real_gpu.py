@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 from lab import cuda_user
 from lab.cluster import eventually, is_alive
-from lab.gpus import GIB, NOT_GRANTED, enqueue, states
+from lab.gpus import GIB
+from lab.leases import NOT_GRANTED, enqueue, states
 
 pytestmark = pytest.mark.real_gpu
 

@@ -1,16 +1,13 @@
-"""What tests of leases stand on."""
+"""Cards for the fake NVML, whose source says what the files mean."""
 
 import time
 from pathlib import Path
 
-from lab.cluster import eventually
-
 GIB = 1 << 30
-NOT_GRANTED = 75
 
 
 class Gpus:
-    """Cards for the fake NVML, whose source explains the files. Workers with `env` find them."""
+    """Workers with `env` find the cards."""
 
     def __init__(self, directory: Path, program: Path, count: int = 2) -> None:
         self.dir = directory
@@ -32,16 +29,6 @@ class Gpus:
 
     def fail(self, card: int, code: int) -> None:
         (self.dir / str(card) / "error").write_text(str(code))
-
-
-def states(cluster):
-    return [card["state"] for card in cluster.json("gpu", "status")]
-
-
-def enqueue(cluster, *args, **options):
-    waiter = cluster.spawn("lease", "run", *args, **options)
-    eventually(lambda: " waits: " in waiter.log.read_text())
-    return waiter
 
 
 def zone_where(clock: str, seconds: float) -> dict[str, str]:
