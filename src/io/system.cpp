@@ -1,6 +1,5 @@
 #include "io/system.hpp"
 
-#include <malloc.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -68,11 +67,6 @@ void raise_open_file_limit() {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1U << 18U));
   ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-void return_freed_memory() {
-  ::mallopt(M_TRIM_THRESHOLD, 128 << 10);
-  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);  // Chunks of files and of output stay in the heap.
 }
 
 }  // namespace towline::io

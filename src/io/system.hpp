@@ -29,8 +29,5 @@ std::optional<std::string> environment_variable(const std::string& name);
 std::optional<std::size_t> terminal_columns(int fd);
 
 void raise_open_file_limit();
-// For a process that runs for weeks. Otherwise, once glibc has freed one large block, each thread
-// keeps up to twice that much free memory for good.
-void return_freed_memory();
 
 }  // namespace towline::io

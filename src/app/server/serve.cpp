@@ -17,6 +17,7 @@
 #include "host/files/porters.hpp"
 #include "host/machine.hpp"
 #include "host/process/detached.hpp"
+#include "io/heap.hpp"
 #include "io/log.hpp"
 #include "io/system.hpp"
 #include "link/net/transport.hpp"
@@ -120,7 +121,7 @@ Result<io::Fd> listen_for_metrics(const std::optional<WebAddress>& address) {
 core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server,
                                 host::JournalFile& journal, Caretaker& caretaker, Chores& chores,
                                 Providers& providers, host::Porters& porters, Herald& herald,
-                                Porch& porch, Gauges& gauges) {
+                                Porch& porch, Gauges& gauges, io::HeapTrimmer& heap) {
   while (true) {
     core::ServerEffects effects = node::step_server(io::now(), transport.endpoint(), server);
     for (const Note& note : effects.notes) io::log(note);
@@ -144,7 +145,7 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
     herald.advertise(transport.endpoint().advertised());
     const Deadline next_round = caretaker.make_round(io::now());
     transport.wait(earliest({server.next_deadline(), next_round, porch.sweep(io::instant()),
-                             gauges.sweep(io::instant())}));
+                             gauges.sweep(io::instant()), heap.sweep(io::instant())}));
   }
 }
 
@@ -156,7 +157,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is a full disk like any other.
   std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, every sbatch would seem to succeed.
   io::raise_open_file_limit();
-  io::return_freed_memory();
+  io::HeapTrimmer heap;
   io::Fd metrics_listener = TRY(listen_for_metrics(settings.metrics));
   io::EventLoop loop;
   host::JournalFile journal{loop};
@@ -207,7 +208,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   Herald herald{loop, started.run.access_file(), started.access()};
   Gauges gauges{loop, server, transport.endpoint(), std::move(metrics_listener)};
   const core::Shutdown how = serve_until_exit(transport, server, journal, caretaker, chores,
-                                              providers, porters, herald, porch, gauges);
+                                              providers, porters, herald, porch, gauges, heap);
   const Result<> ended = how == core::Shutdown::stop ? dir.end_run(started.run) : Result<>{};
   transport.close();
   return ended ? Result<core::Shutdown>{how} : std::unexpected(ended.error());

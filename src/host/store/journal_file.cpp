@@ -1,7 +1,6 @@
 #include "host/store/journal_file.hpp"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,6 +11,7 @@
 #include "core/journal/records.hpp"
 #include "host/store/journal_reader.hpp"
 #include "io/files.hpp"
+#include "io/heap.hpp"
 #include "io/log.hpp"
 
 namespace towline::host {
@@ -189,8 +189,9 @@ void JournalFile::compact() {
   const Keep keep = pruning_.empty() ? Keep::all : Keep::live;
   const std::uint64_t covered = synced_bytes_;
   const auto draft = [path = path_, covered, keep] {
+    io::trim_heap();  // A job that was just forgotten is about to be replayed.
     Result<> drafted = draft_from_file(path, covered, keep);
-    ::malloc_trim(0);  // Or the allocator would keep the second state, and the holes of busy times.
+    io::trim_heap();
     return drafted;
   };
   compactor_.run(draft, [this, covered](const Result<>& drafted) {

@@ -1,0 +1,35 @@
+#include "io/heap.hpp"
+
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "io/system.hpp"
+
+namespace towline::io {
+namespace {
+
+constexpr Duration kShortestPause = 2s;
+constexpr Duration kLongestPause = 60s;
+constexpr int kPausePerTrim = 1000;  // A large heap with many holes takes long.
+
+}  // namespace
+
+void trim_heap() { ::malloc_trim(0); }
+
+// Otherwise, once glibc has freed one large block, each thread keeps up to twice that much.
+HeapTrimmer::HeapTrimmer() : pause_(kShortestPause) {
+  ::mallopt(M_TRIM_THRESHOLD, 128 << 10);
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);  // Chunks of files and of output stay in the heap.
+}
+
+Deadline HeapTrimmer::sweep(Instant now) {
+  if (!due_at_) due_at_ = now + pause_;
+  if (now < *due_at_) return due_at_;
+  trim_heap();
+  pause_ = std::clamp(kPausePerTrim * (instant() - now), kShortestPause, kLongestPause);
+  due_at_.reset();
+  return {};
+}
+
+}  // namespace towline::io
