@@ -46,4 +46,6 @@ std::vector<core::Lap> LapBoard::cut() {
   return {page_->laps.begin(), page_->laps.begin() + count};
 }
 
+void LapBoard::wipe() { page_->count = 0; }
+
 }  // namespace towline::host

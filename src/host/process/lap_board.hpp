@@ -19,7 +19,9 @@ class LapBoard {
 
   // False if the sprint has been cut. The task is then its last, and no lap.
   [[nodiscard]] bool add(const core::Lap& lap);
+  // It stays cut until wipe(), which is for between two sprints.
   std::vector<core::Lap> cut();
+  void wipe();
 
  private:
   struct Page;

@@ -103,14 +103,16 @@ class Shepherd {
 
   // Gives the outcome of the task that it ends with. With no room for the board, that is the first.
   pb::Outcome sprint(pb::Launch& launch, std::span<const io::Fd> fds) {
-    if (fds.size() < (launch.has_stdin() ? 2 : 1)) return run(launch, fds);
-    Result<LapBoard> board = LapBoard::map(fds.back());
+    if (fds.size() > (launch.has_stdin() ? 1 : 0)) {
+      if (Result<LapBoard> board = LapBoard::map(fds.back())) board_ = *std::move(board);
+    }
     Instant began = io::instant();
     pb::Outcome outcome = run(launch, fds);
     for (const pb::Launch::Follower& next : launch.followers()) {
       const Instant now = io::instant();
       const core::Lap lap{now - began, outcome.usage().cpu_seconds(), outcome.usage().peak_kib()};
-      if (!board || is_stopping_ || !core::is_lap(outcome, lap.ran_for) || !board->add(lap)) break;
+      const bool may_go_on = board_ && !is_stopping_ && core::is_lap(outcome, lap.ran_for);
+      if (!may_go_on || !board_->add(lap)) break;
       began = now;
       core::turn_into(launch, next);
       outcome = run(launch, fds);
@@ -175,11 +177,10 @@ class Shepherd {
   }
 
   bool receive(pb::Launch& launch, std::vector<io::Fd>& fds) {
+    // A read that waited would also be woken, in vain, when the worker takes the last outcome.
     pollfd worker{worker_.get(), POLLIN, 0};
-    if (interpreter_.is_up() &&
-        ::poll(&worker, 1, static_cast<int>(kIdleInterpreterLife / 1ms)) == 0) {
-      end_interpreter();
-    }
+    const int patience = interpreter_.is_up() ? static_cast<int>(kIdleInterpreterLife / 1ms) : -1;
+    if (::poll(&worker, 1, patience) == 0) end_interpreter();
     received_.clear();
     std::array<char, 16384> buffer;
     while (!parse_frame(received_, launch)) {
@@ -205,6 +206,7 @@ class Shepherd {
   const io::Fd& worker_;
   const io::Fd& orders_;
   Interpreter interpreter_;
+  std::optional<LapBoard> board_;
   std::string received_;
   Duration cpu_time_{};  // Of all its tasks so far.
   std::atomic<bool> is_stopping_ = false;

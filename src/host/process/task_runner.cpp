@@ -42,22 +42,24 @@ void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch, const I
 
 void TaskRunner::start(const core::SprintStart& sprint, const Input& input) {
   const Attempt first = sprint.attempts.front();
-  if (try_start(sprint, input)) return log_that(first, "starts a sprint");
-  // The first task alone needs less. The worker must hear of that before it can end.
-  pb::Launch alone = sprint.launch;
-  alone.clear_followers();
-  loop_.mailbox()->post([this, first, alone = std::move(alone), input] {
-    listener_.on_sprint_end(first, {});
-    start(first, alone, input);
-  });
+  log_that(first, "starts a sprint");
+  if (const Result<> started = try_start(first, sprint.launch, input); !started) {
+    return loop_.mailbox()->post([this, first, error = started.error()] {
+      listener_.on_sprint_end(first, {});
+      listener_.on_exit(first, core::make_outcome(pb::Outcome::NO_ROOM, 0, error.message));
+    });
+  }
+  busy_.at(first)->sprint = sprint.attempts;
 }
 
-Result<> TaskRunner::try_start(const core::SprintStart& sprint, const Input& input) {
-  const Attempt& first = sprint.attempts.front();
-  io::Fd file = TRY(LapBoard::make_file());
-  LapBoard board = TRY(LapBoard::map(file));
-  TRY(try_start(first, sprint.launch, input, std::move(file)));
-  busy_.at(first)->sprint = {sprint.attempts, std::move(board)};
+// A shepherd keeps its board, since making one takes as long as all else that a sprint needs.
+Result<> TaskRunner::prepare_board(Shepherd& shepherd, std::vector<io::Fd>& theirs) {
+  if (!shepherd.board) {
+    io::Fd file = TRY(LapBoard::make_file());
+    shepherd.board = TRY(LapBoard::map(file));
+    theirs.push_back(std::move(file));
+  }
+  shepherd.board->wipe();
   return {};
 }
 
@@ -68,21 +70,22 @@ void TaskRunner::cut(const Attempt& first) {
 }
 
 void TaskRunner::end_sprint(Shepherd& shepherd) {
-  if (!shepherd.sprint) return;
-  Sprint sprint = std::exchange(shepherd.sprint, std::nullopt).value();
-  const std::vector<core::Lap> laps = sprint.board.cut();
+  const std::vector<Attempt> sprint = std::exchange(shepherd.sprint, {});
+  if (sprint.empty()) return;
+  const auto laps = shepherd.board ? shepherd.board->cut() : std::vector<core::Lap>{};
+  if (laps.empty()) shepherd.board.reset();  // The shepherd may have had no room for it.
   for (std::size_t lap = 0; lap < laps.size(); ++lap) {
-    log_that(sprint.attempts.at(lap), "has ended");
-    log_that(sprint.attempts.at(lap + 1), "starts");
+    log_that(sprint.at(lap), "has ended");
+    log_that(sprint.at(lap + 1), "starts");
   }
-  auto entry = busy_.extract(sprint.attempts.front());
-  shepherd.attempt = entry.key() = sprint.attempts.at(laps.size());
+  auto entry = busy_.extract(sprint.front());
+  shepherd.attempt = entry.key() = sprint.at(laps.size());
   busy_.insert(std::move(entry));
-  listener_.on_sprint_end(sprint.attempts.front(), laps);
+  listener_.on_sprint_end(sprint.front(), laps);
 }
 
-Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input,
-                               io::Fd board) {
+Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
+                               const Input& input) {
   std::list<Pipe> pipes;
   std::vector<io::Fd> theirs;
   for (const auto kind : {pb::Piece::OUT, pb::Piece::ERR}) {
@@ -98,8 +101,9 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
   }
   std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
   if (input) theirs.push_back(TRY(file_with(input)));
-  if (board) theirs.push_back(std::move(board));
   std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd(launch.call().interpreter()));
+  // Without a board, a sprint ends with its first task.
+  if (!launch.followers().empty()) std::ignore = prepare_board(*shepherd, theirs);
   shepherd->interpreter = launch.call().interpreter();
   shepherd->attempt = attempt;
   shepherd->pipes = std::move(pipes);

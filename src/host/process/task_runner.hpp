@@ -49,17 +49,13 @@ class TaskRunner {
     std::optional<io::Watch> watch;  // None after the end of the stream.
   };
 
-  struct Sprint {
-    std::vector<Attempt> attempts;
-    LapBoard board;
-  };
-
   struct Shepherd {
     io::Fd socket;
     io::Fd orders;
     std::optional<io::Watch> watch;
     std::optional<Attempt> attempt;  // During a sprint, its first.
-    std::optional<Sprint> sprint;
+    std::vector<Attempt> sprint;
+    std::optional<LapBoard> board;
     std::list<Pipe> pipes;
     std::string task_dir;
     std::string unsent;
@@ -68,9 +64,8 @@ class TaskRunner {
     bool is_dismissed = false;
   };
 
-  Result<> try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input,
-                     io::Fd board = {});
-  Result<> try_start(const core::SprintStart& sprint, const Input& input);
+  Result<> try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input);
+  static Result<> prepare_board(Shepherd& shepherd, std::vector<io::Fd>& theirs);
   void end_sprint(Shepherd& shepherd);
   Result<io::Fd> file_with(const Input& input);
   Result<std::unique_ptr<Shepherd>> take_shepherd(std::uint64_t interpreter);
