@@ -98,8 +98,9 @@ class SprintTest : public testing::Test {
 
 TEST_F(SprintTest, TakesAsManyAsFitItsTime) {
   EXPECT_EQ(start_after(1ms), "123456789");
-  EXPECT_EQ(start_after(4ms), "12345");
-  EXPECT_EQ(start_after(6ms), "1");
+  EXPECT_EQ(start_after(6ms), "1234");
+  EXPECT_EQ(start_after(19ms), "12");
+  EXPECT_EQ(start_after(20ms), "1");
 }
 
 TEST_F(SprintTest, IsNoLongerThanTheStreakOfQuickSuccesses) {
@@ -107,7 +108,7 @@ TEST_F(SprintTest, IsNoLongerThanTheStreakOfQuickSuccesses) {
   run_alone(1, 1ms, make_outcome(pb::Outcome::EXITED, 1));
   run_alone(5, 1ms);
   EXPECT_EQ(start_nine(), "12345");
-  EXPECT_EQ(start_after(1ms, 3), "1");
+  EXPECT_EQ(start_after(1ms, 1), "1");
 }
 
 TEST_F(SprintTest, ComesAfterASlowFirstTaskToo) {
@@ -232,6 +233,13 @@ TEST_F(SprintTest, HoldsUpAWorkerThatLeaves) {
   end_sprint(7);
   EXPECT_EQ(ids_of(pool.take_stops()), "8");
   EXPECT_EQ(ids_of(pool.take_returned()), "9");
+}
+
+TEST_F(SprintTest, ItsFollowersStillCountAsBacklog) {
+  EXPECT_EQ(start_after(), "123456789");
+  EXPECT_TRUE(pool.has_backlog());
+  end_sprint(4);
+  EXPECT_FALSE(pool.has_backlog());
 }
 
 TEST_F(SprintTest, MakesWayForAHigherPriority) {

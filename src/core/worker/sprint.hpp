@@ -17,7 +17,7 @@ namespace towline::core {
 
 inline constexpr std::size_t kMostInSprint = 64;
 // So short that a worker under a manager would not doubt its end.
-inline constexpr Duration kLongestLap = 10ms;
+inline constexpr Duration kLongestLap = 20ms;
 
 struct SprintStart {
   std::vector<Attempt> attempts;

@@ -100,7 +100,10 @@ class TaskPool {
   }
   [[nodiscard]] bool is_running_any() const { return busy_slots() > 0; }
   // Whether enough is queued that the server need not be asked for more at once.
-  [[nodiscard]] bool has_backlog() const { return queue_.size() > 4 * busy_slots(); }
+  [[nodiscard]] bool has_backlog() const {
+    const std::size_t followers = first_of_.size() - sprints_.size();
+    return queue_.size() + followers > 4 * busy_slots();
+  }
 
  private:
   struct Queued {

@@ -12,10 +12,10 @@
 namespace towline::core {
 namespace {
 
-constexpr Duration kPlannedLength = 20ms;
+constexpr Duration kLastStartAfter = 20ms;  // As planned. Most sprints then need no cut.
 // Until the cut, the worker does not know which task runs, so it can neither report nor time it.
 constexpr Duration kCutAfter = Reporter::kLongestWait;
-constexpr std::size_t kFewestInSprint = 4;
+constexpr std::size_t kFewestInSprint = 2;
 constexpr std::size_t kMostPaces = 1024;
 constexpr std::size_t kMostBytes = limits::kMiB;
 
@@ -62,7 +62,7 @@ std::size_t TaskPool::sprint_length(const Assignment& first) const {
   const Pace* pace = find_in(paces_, first.attempt.job);
   if (pace == nullptr) return 0;
   const auto in_time =
-      static_cast<std::size_t>(kPlannedLength / std::max<Duration>(pace->lap, 1us));
+      1 + static_cast<std::size_t>(kLastStartAfter / std::max<Duration>(pace->lap, 1us));
   const Amount cpus = std::max<Amount>(cpus_claimed(*first.batch), 1);
   const auto free_slots = static_cast<std::size_t>(allocator_.find(kCpus)->free() / cpus);
   const std::size_t share = queue_.size() / (busy_slots() + 1 + free_slots);
