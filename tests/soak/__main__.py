@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from lab.hosts import Lab
@@ -59,8 +59,8 @@ def look_after(mischief, users):
 
 
 def torment(site, mischief, users, seconds):
-    """Gives the memory in the last two quarters, in which the server is not killed."""
-    samples = {(name, quarter): [] for name in ("the server", "a worker") for quarter in (2, 3)}
+    """Gives readings for each quarter. The server is not killed in the last two."""
+    samples = defaultdict(list)
     start = next_fault = time.monotonic()
     while (quarter := int(4 * (time.monotonic() - start) / seconds)) < 4:
         look_after(mischief, users)
@@ -69,9 +69,22 @@ def torment(site, mischief, users, seconds):
         next_fault += mischief.dice.uniform(0, 2 * FAULT_INTERVAL)
         mischief.strike(spares_server=quarter >= 2)
         for name, process in (("the server", site.server), ("a worker", site.workers[VETERAN])):
-            if quarter >= 2 and process.poll() is None:
+            if process.poll() is None:
                 samples[name, quarter].append(site.megabytes_of(process))
+        samples["workers", quarter].append(site.workers_started)
     return samples
+
+
+def check_memory(samples, minutes):
+    def last_two(name):
+        return [statistics.median(samples[name, quarter]) for quarter in (2, 3)]
+
+    before, after = last_two("workers")
+    print(f"From the third quarter to the last, {after - before:.0f} workers were started")
+    for name, joined in (("the server", after - before), ("a worker", 0)):
+        earlier, later = last_two(name)
+        print(f"Memory of {name} in those: {earlier:.2f} and {later:.2f} MB")
+        check_flat(name, earlier, later, minutes, joined)
 
 
 def wind_down(site, mischief, users):
@@ -108,10 +121,7 @@ def soak(base, seconds, seed):
         parts = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
         print(f"{counts.total()} {noun}: {parts}")
     require(mischief.counts.total() >= seconds * LEAST_FAULTS_PER_SECOND, "too few faults struck")
-    for name in ("the server", "a worker"):
-        earlier, later = (statistics.median(samples[name, quarter]) for quarter in (2, 3))
-        print(f"Memory of {name} in the last two quarters: {earlier:.1f} and {later:.1f} MB")
-        check_flat(name, earlier, later)
+    check_memory(samples, seconds / 60)
 
 
 def main():

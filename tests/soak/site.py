@@ -41,6 +41,7 @@ class Site:
         self.numbers = itertools.count(1)
         self.killed = set()
         self.workers = {}
+        self.workers_started = 0
         self.is_closed = False
         self.start_server()
         self.persist("server", "wait")
@@ -63,6 +64,7 @@ class Site:
         if post == IMPATIENT:
             self.killed.add(name)
         self.workers[post] = worker
+        self.workers_started += 1
 
     def run(self, *args, **options):
         return self.cluster.run(*args, status=None, timeout=5 * LONGEST_OUTAGE, **options)
