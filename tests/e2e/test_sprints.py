@@ -113,3 +113,14 @@ def test_they_run_one_by_one_where_no_memory_can_be_shared(served):
     resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, 0))
     assert served.wait(served.submit_script(NOTE, ARRAY)) == {"finished": TASKS}
     assert sorted(ran(served)) == ALL
+
+
+def test_none_runs_unseen_once_the_shared_memory_is_gone(served):
+    worker = served.start_worker(cpus=1)
+    assert served.wait(served.submit_script("true", ARRAY)) == {"finished": TASKS}
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, 0))
+    # A sprint that begins with a failure makes the worker drop its board.
+    script = f"{NOTE}; [ $HQ_TASK_ID -gt 300 ] || [ $((HQ_TASK_ID % 3)) != 0 ]"
+    job = served.submit_script(script, ARRAY)
+    assert served.wait(job) == {"finished": TASKS - 100, "failed": 100}
+    assert sorted(ran(served)) == ALL

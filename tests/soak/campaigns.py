@@ -54,9 +54,10 @@ def array(site, ledger, dice):
 def sprints(site, ledger, dice):
     """Its tasks only take notes, since the witness is too slow for a sprint."""
     time.sleep(dice.uniform(0, 4))  # Or the others would seldom get a cpu.
-    ids = range(dice.randint(300, 1500))
+    count, nap = dice.choice([(dice.randint(300, 1500), ":"), (300, "sleep 0.00$(($$ % 10))")])
+    ids = range(count)
     note = f'$HQ_TASK_ID $HQ_INSTANCE_ID $SOAK_WORKER" >>{ledger}/log'
-    command = ("--priority=1", *SILENT, "sh", "-c", f'echo "start {note}; echo "end {note}')
+    command = ("--priority=1", *SILENT, "sh", "-c", f'echo "start {note}; {nap}; echo "end {note}')
     return len(run_job(site, ledger, ids, submit(ledger, ids, *command))[1])
 
 

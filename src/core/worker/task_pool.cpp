@@ -20,6 +20,7 @@ constexpr Duration kRest = 1s;
 // an end is no failure, so it is doubted for this long, in case the worker is next.
 constexpr Duration kDoubt = 500ms;
 constexpr int kRunTimePerDoubt = 20;
+static_assert(kLongestLap <= kRunTimePerDoubt * 1ms, "a lap cannot be doubted");
 
 // A multi-node task can fail in any way because another of its nodes heard first.
 bool is_doubtful(const Assignment& task, const pb::Outcome& outcome) {

@@ -12,7 +12,7 @@
 namespace towline::core {
 namespace {
 
-constexpr Duration kLastStartAfter = 20ms;  // As planned. Most sprints then need no cut.
+constexpr Duration kLastStartAfter = 20ms;  // At the pace so far.
 // Until the cut, the worker does not know which task runs, so it can neither report nor time it.
 constexpr Duration kCutAfter = Reporter::kLongestWait;
 constexpr std::size_t kFewestInSprint = 2;

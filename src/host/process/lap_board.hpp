@@ -19,7 +19,8 @@ class LapBoard {
 
   // False if the sprint has been cut. The task is then its last, and no lap.
   [[nodiscard]] bool add(const core::Lap& lap);
-  // It stays cut until wipe(), which is for between two sprints.
+  // It must stay cut until its next sprint is sent. A worker may drop a board that the shepherd
+  // still has, and laps that were noted on that one would run again.
   std::vector<core::Lap> cut();
   void wipe();
 

@@ -101,7 +101,7 @@ class Shepherd {
     }
   }
 
-  // Gives the outcome of the task that it ends with. With no room for the board, that is the first.
+  // Gives the outcome of the task that it ends with. Without a wiped board, that is the first.
   pb::Outcome sprint(pb::Launch& launch, std::span<const io::Fd> fds) {
     if (fds.size() > (launch.has_stdin() ? 1 : 0)) {
       if (Result<LapBoard> board = LapBoard::map(fds.back())) board_ = *std::move(board);
