@@ -6,7 +6,7 @@ from pathlib import Path
 
 from report import Row, at_most, seconds_for
 from scale import GRAPH_TASKS, write_graph
-from testbed import Testbed, cpu_seconds_of, resident_bytes_of, testbed
+from testbed import Testbed, cpu_seconds_of, peak_bytes_of, resident_bytes_of, testbed
 
 ARRAY_TASKS = 10_000_000
 DISPATCH_WORKERS = 32
@@ -22,8 +22,17 @@ def microseconds_per_task(bed: Testbed, tasks: int) -> float:
     return 1e6 * seconds / tasks
 
 
+def swell_of_forgetting(bed: Testbed) -> float:
+    """The compaction that follows replays the job, so its memory must be given back first."""
+    bed.run("submit", "true")  # A later job keeps the heap from shrinking by itself.
+    before = resident_bytes_of(bed.server)
+    bed.run("job", "forget", "1")
+    bed.run("journal", "prune")
+    return peak_bytes_of(bed.server) / before
+
+
 def array_dispatch(program: Path, rounds: int) -> Iterator[Row]:
-    costs, sizes, restarts = [], [], []
+    costs, sizes, restarts, swells = [], [], [], []
     for _ in range(rounds):
         with testbed(program) as bed:
             bed.run("submit", f"--array=1-{ARRAY_TASKS}", "true")
@@ -34,9 +43,11 @@ def array_dispatch(program: Path, rounds: int) -> Iterator[Row]:
             bed.crash_server()
             restarts.append(seconds_for(bed.start_server))
             bed.require_success()
+            swells.append(swell_of_forgetting(bed))
     yield at_most("Server cpu for a task of an array, µs", costs, 2)
     yield at_most("Server memory for a finished one, bytes", sizes, 64, ".0f")
     yield at_most("Answering after a crash with 10 million of them, s", restarts, 3, ".1f")
+    yield at_most("Peak memory during `job forget` of those, as a ratio to before", swells, 2)
 
 
 def graph_dispatch(program: Path, rounds: int) -> Iterator[Row]:

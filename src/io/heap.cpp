@@ -23,7 +23,8 @@ HeapTrimmer::HeapTrimmer() : pause_(kShortestPause) {
   ::mallopt(M_MMAP_THRESHOLD, 1 << 20);  // Chunks of files and of output stay in the heap.
 }
 
-Deadline HeapTrimmer::sweep(Instant now) {
+Deadline HeapTrimmer::sweep() {
+  const Instant now = instant();
   if (!due_at_) due_at_ = now + pause_;
   if (now < *due_at_) return due_at_;
   trim_heap();

@@ -12,10 +12,11 @@ void trim_heap();
 
 class HeapTrimmer {
  public:
+  // It sets glibc's thresholds for the whole process.
   HeapTrimmer();
 
   // Call it after each step of work, and at the time that it gives.
-  Deadline sweep(Instant now);
+  Deadline sweep();
 
  private:
   Duration pause_;

@@ -145,7 +145,7 @@ core::Shutdown serve_until_exit(link::Transport& transport, core::Server& server
     herald.advertise(transport.endpoint().advertised());
     const Deadline next_round = caretaker.make_round(io::now());
     transport.wait(earliest({server.next_deadline(), next_round, porch.sweep(io::instant()),
-                             gauges.sweep(io::instant()), heap.sweep(io::instant())}));
+                             gauges.sweep(io::instant()), heap.sweep()}));
   }
 }
 
