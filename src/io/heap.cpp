@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "io/system.hpp"
 
@@ -12,6 +13,13 @@ namespace {
 constexpr Duration kShortestPause = 2s;
 constexpr Duration kLongestPause = 60s;
 constexpr int kPausePerTrim = 1000;  // A large heap with many holes takes long.
+
+// Not the clock, which also counts the turns of others on a busy machine.
+Duration cpu_time_of_thread() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return (time.tv_sec * 1s) + (time.tv_nsec * 1ns);
+}
 
 }  // namespace
 
@@ -27,8 +35,10 @@ Deadline HeapTrimmer::sweep() {
   const Instant now = instant();
   if (!due_at_) due_at_ = now + pause_;
   if (now < *due_at_) return due_at_;
+  const Duration before = cpu_time_of_thread();
   trim_heap();
-  pause_ = std::clamp(kPausePerTrim * (instant() - now), kShortestPause, kLongestPause);
+  pause_ =
+      std::clamp(kPausePerTrim * (cpu_time_of_thread() - before), kShortestPause, kLongestPause);
   due_at_.reset();
   return {};
 }
