@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import random
 import shutil
-import statistics
 import sys
 import tempfile
 import threading
@@ -76,15 +75,20 @@ def torment(site, mischief, users, seconds):
 
 
 def check_memory(samples, minutes):
-    def last_two(name):
-        return [statistics.median(samples[name, quarter]) for quarter in (2, 3)]
+    """By the lowest tenth of the readings. A leak lifts those too, and files under way do not."""
 
-    before, after = last_two("workers")
+    def last_two(name, tenths):
+        return [
+            sorted(each)[len(each) * tenths // 10] for each in (samples[name, 2], samples[name, 3])
+        ]
+
+    before, after = last_two("workers", 5)
     print(f"From the third quarter to the last, {after - before:.0f} workers were started")
     for name, joined in (("the server", after - before), ("a worker", 0)):
-        earlier, later = last_two(name)
-        print(f"Memory of {name} in those: {earlier:.2f} and {later:.2f} MB")
-        check_flat(name, earlier, later, minutes, joined)
+        lows, medians = last_two(name, 1), last_two(name, 5)
+        figures = "{:.2f} and {:.2f} MB at its lows, {:.2f} and {:.2f} in the median"
+        print(f"Memory of {name} in those:", figures.format(*lows, *medians))
+        check_flat(name, *lows, minutes, joined)
 
 
 def wind_down(site, mischief, users):
