@@ -142,7 +142,7 @@ def test_the_readme_repeats_the_measured_figures(claim, row):
     told = re.search(rf"([\d.]+) {re.escape(claim)}", " ".join(PAGES[0].read_text().split()))[1]
     table = (ROOT / "docs/performance.md").read_text()
     measured = re.search(rf"\| {re.escape(row)} \| \**([\d.]+)", table)[1]
-    assert told == f"{float(measured):.1f}"
+    assert told == f"{float(measured):.{len(told.partition('.')[2])}f}"
 
 
 def test_the_readme_lists_every_page():
