@@ -33,6 +33,9 @@ foreach(layer core host app)
 endforeach()
 
 add_executable(towline app/main.cpp)
+if(TOWLINE_BUILT_IN)
+  towline_build_in_libraries(towline)
+endif()
 target_link_libraries(towline PRIVATE towline_app)
 # Where an EC2 instance puts the libraries that it fetches. A RUNPATH would not reach their own.
 # It goes through a file, since versions of CMake differ in how they escape the dollar sign.

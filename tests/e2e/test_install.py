@@ -46,6 +46,16 @@ def test_the_program_is_installed_under_both_names(install):
     assert "$ORIGIN/towline-libs" in output_of(tool("readelf"), "-d", prefix / "bin/towline")
 
 
+def test_a_program_that_holds_the_cxx_runtime_loads_no_second_one():
+    commands = BUILD / "compile_commands.json"
+    if not commands.exists() or "built_in" not in commands.read_text():
+        pytest.skip("this build keeps the C++ libraries shared")
+    loaded = output_of(tool("ldd"), PROGRAM)
+    assert "libstdc++" not in loaded
+    assert "libgcc_s" not in loaded
+    assert "libcrypto" in loaded
+
+
 def test_the_manual_and_the_completions_are_installed(install):
     prefix = install("program")
     page = prefix / "share/doc/towline/docs/mpi.md"

@@ -1,0 +1,3 @@
+// What libtomlplusplus holds, of which distributions ship no archive.
+#define TOML_IMPLEMENTATION
+#include <toml++/toml.h>
