@@ -45,6 +45,7 @@ void Transport::locate(LinkId link) {
     lookups_.erase(link);
     endpoint_.on_located(io::instant(), link, std::move(peer));
   });
+  prepare_tls();  // While the lookup's thread is at work.
 }
 
 void Transport::connect(LaneId lane, const std::shared_ptr<const Action::Destination>& to) {

@@ -89,6 +89,11 @@ struct TlsCallbacks {
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
     return context;
   }
+
+  static SSL_CTX* context() {
+    static SSL_CTX* const made = make_context();
+    return made;
+  }
 };
 
 void load_only_what_tls_needs() {
@@ -97,9 +102,9 @@ void load_only_what_tls_needs() {
                       nullptr);
 }
 
-Tls::Tls(Plain plain) : plain_(plain) {
-  static SSL_CTX* const context = TlsCallbacks::make_context();
-  ssl_ = SSL_new(context);
+void prepare_tls() { TlsCallbacks::context(); }
+
+Tls::Tls(Plain plain) : plain_(plain), ssl_(SSL_new(TlsCallbacks::context())) {
   TOWLINE_CHECK(ssl_ != nullptr);
   SSL_set_app_data(ssl_, this);
   SSL_set_bio(ssl_, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));

@@ -23,6 +23,9 @@ enum class Plain : bool { refused, allowed };
 // holds for the whole process, so it is not for a library to call.
 void load_only_what_tls_needs();
 
+// Does what the first handshake would have to do, which takes longer than that handshake itself.
+void prepare_tls();
+
 class Tls {
  public:
   Tls(Credential ours, Plain plain);     // To dial.
