@@ -49,6 +49,7 @@ def test_the_program_is_installed_under_both_names(install):
 def test_a_program_that_holds_the_cxx_runtime_loads_no_second_one():
     commands = BUILD / "compile_commands.json"
     if not commands.exists() or "built_in" not in commands.read_text():
+        assert not os.environ.get("CI"), "CI's system has all the archives"
         pytest.skip("this build keeps the C++ libraries shared")
     loaded = output_of(tool("ldd"), PROGRAM)
     assert "libstdc++" not in loaded

@@ -129,6 +129,10 @@ def test_a_file_from_windows(served, encoding):
         ('name = "a\\tb"\n' + TASK, ", line 1: `name`: a job's name cannot contain a tab"),
         (TASK + "dep = [1]", ", line 3: `dep`: there is no such key"),
         (TASK + "id = ", ", line 3: this is not valid TOML"),
+        # These fail assertions of toml++, if those are on.
+        ("[[[task]]]", ", line 1: this is not valid TOML"),
+        ('command = ["true",}]', ", line 1: this is not valid TOML"),
+        ("a = 1979-05-27T:", ", line 1: this is not valid TOML"),
         (TASK + "id = -1", ", line 3: `id`: it must be a whole number"),
         (TASK + "[[task]]", ", line 3: `task`: it needs a command"),
         ('[[task]]\ncommand = "true"', ", line 2: `command`: it must be a list"),
