@@ -156,6 +156,7 @@ void State::note_leaving(WorkerRecord& worker) {
     const auto [job, cpus] = worker.load.shares().back();
     note_change(worker, job, worker.gone_at, {.change = -static_cast<std::int64_t>(cpus)});
   }
+  worker.load.busy.shrink();  // The record stays for as long as the run.
   for (const pb::Card& card : worker.config.cards()) {
     chronicle_.tenures.set({worker.config.hostname(), card.name()}, worker.id, {}, worker.gone_at);
   }

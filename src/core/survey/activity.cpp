@@ -88,6 +88,11 @@ void Activity::add(WallTime time, const Event& event) {
   while (whole_.size() > most_bins_ && doublings_ < kMostDoublings) widen();
 }
 
+void Activity::shrink() {
+  whole_.shrink_to_fit();
+  recent_.shrink_to_fit();
+}
+
 void Activity::add_to(Bins& bins, Duration width, WallTime time, const Event& event) {
   const auto time_into = [&](const Bin& bin) {
     return time.time_since_epoch() - (bin.index * width);
@@ -177,6 +182,7 @@ void Activity::restore(const pb::Activity& saved) {
   const auto bins_of = [](const auto& list, std::uint32_t doublings) {
     const std::int64_t last = kEndOfTime.time_since_epoch() / width_after(doublings);
     Bins bins;
+    bins.reserve(static_cast<std::size_t>(list.size()));
     for (const pb::Activity::Bin& bin : list) {
       if (bin.index() <= (bins.empty() ? -1 : bins.back().index) || bin.index() > last) continue;
       bins.push_back({bin.index(), bin.change(), bin.moment(), bin.finished(), bin.failed(),
