@@ -26,7 +26,7 @@ pb::Outcome make_outcome(pb::Outcome::Kind kind, int code, std::string message) 
   pb::Outcome outcome;
   outcome.set_kind(kind);
   outcome.set_code(code);
-  outcome.set_message(std::move(message));
+  if (!message.empty()) outcome.set_message(std::move(message));  // Even an empty one allocates.
   return outcome;
 }
 

@@ -83,6 +83,7 @@ std::optional<TaskPool::Queue::iterator> TaskPool::start_sprint(Now now, Queue::
   if (!leading) return std::nullopt;
 
   SprintStart start{{leader.attempt}, *std::move(leading)};
+  start.attempts.reserve(length);
   for (std::size_t bytes = 0; end != queue_.end() && start.attempts.size() < length; ++end) {
     const Assignment& task = end->second.task;
     if (bytes > kMostBytes || !can_follow(task, leader)) break;
@@ -94,6 +95,7 @@ std::optional<TaskPool::Queue::iterator> TaskPool::start_sprint(Now now, Queue::
 
   sprint_cuts_.set(leader.attempt, now.instant + kCutAfter);
   Sprint& sprint = sprints_[leader.attempt] = {.grants = std::move(grants), .began = now};
+  sprint.tasks.reserve(start.attempts.size());
   for (auto each = first; each != end; ++each) sprint.tasks.push_back(std::move(each->second));
   for (const Attempt& attempt : start.attempts) first_of_[attempt] = start.attempts.front();
   sprint_starts_.push_back(std::move(start));
@@ -106,6 +108,7 @@ std::vector<pb::Progress> TaskPool::on_sprint_end(Instant now, const Attempt& fi
   sprint_cuts_.erase(first);
   for (const Queued& each : sprint.tasks) first_of_.erase(each.task.attempt);
   std::vector<pb::Progress> news;
+  news.reserve(laps.size() + 1);
   Now clock = sprint.began;
   for (const Lap& lap : laps) {
     news.push_back(result_of(sprint.tasks.at(news.size()).task.attempt, clock.wall, lap));
