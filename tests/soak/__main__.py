@@ -15,7 +15,7 @@ from lab.hosts import Lab
 
 from soak.campaigns import CAMPAIGNS
 from soak.checker import Violation, check_flat, require
-from soak.faults import Mischief
+from soak.faults import DEADLY_FAULTS, Mischief
 from soak.site import VETERAN, Site
 
 FAULT_INTERVAL = 1.5
@@ -111,11 +111,11 @@ def wind_down(site, mischief, users):
         time.sleep(0.2)
 
 
-def soak(base, seconds, seed):
+def soak(base, seconds, seed, left_out):
     with Lab(hosts=4, rails=2) as lab, contextlib.closing(Site(base, lab)) as site:
         dice = random.Random(seed)
         users = [User(site, campaign, dice.random()) for campaign in CAMPAIGNS]
-        mischief = Mischief(site, dice)
+        mischief = Mischief(site, dice, left_out)
         samples = torment(site, mischief, users, seconds)
         wind_down(site, mischief, users)
     tasks = Counter()
@@ -132,13 +132,14 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
+    parser.add_argument("--no-kills", action="store_true", help="so that no records are added")
     args = parser.parse_args()
     if args.minutes < 1:
         parser.error("--minutes must be 1 or more")
     base = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Seed {args.seed}, in {base}", flush=True)
     try:
-        soak(base, 60 * args.minutes, args.seed)
+        soak(base, 60 * args.minutes, args.seed, DEADLY_FAULTS if args.no_kills else ())
     except Violation as violation:
         sys.exit(f"A promise is broken: {violation}\nThe logs and ledgers are kept.")
     shutil.rmtree(base)

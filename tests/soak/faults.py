@@ -14,6 +14,7 @@ from soak.site import IMPATIENT, IMPATIENT_HOST, PATIENCE, POSTS, VETERAN
 
 LONGEST_FAULT = 3
 LONG_FAULT = "worker given up"
+DEADLY_FAULTS = ("server killed", "worker killed", LONG_FAULT)
 
 
 def has_joined(worker):
@@ -79,8 +80,8 @@ def give_up_worker(site, is_frozen):
 
 
 class Mischief:
-    def __init__(self, site, dice):
-        self.site, self.dice = site, dice
+    def __init__(self, site, dice, left_out):
+        self.site, self.dice, self.left_out = site, dice, left_out
         self.counts = Counter()
         self.in_force = {}  # By what they have hit: when to undo them, and how.
         self.deck, self.deals = [], 0
@@ -104,6 +105,7 @@ class Mischief:
         if not self.deck:
             # The long one holds up every job, so only each third deck has it.
             kinds = [kind for kind in faults if kind != LONG_FAULT or self.deals % 3 == 0]
+            kinds = [kind for kind in kinds if kind not in self.left_out]
             self.deck, self.deals = dice.sample(kinds, len(kinds)), self.deals + 1
         return self.deck[-1], *faults[self.deck[-1]]
 
