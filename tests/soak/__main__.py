@@ -20,6 +20,7 @@ from soak.site import VETERAN, Site
 
 FAULT_INTERVAL = 1.5
 LEAST_FAULTS_PER_SECOND = 500 / 1800
+LONG_SOAK_SECONDS = 1200
 HEALING_SECONDS = 120
 STOPPING_SECONDS = 20
 
@@ -59,6 +60,8 @@ def look_after(mischief, users):
 
 def torment(site, mischief, users, seconds):
     """Gives readings for each quarter. The server is not killed in the last two."""
+    # A long soak is judged so finely that the server must also have warmed up before those.
+    quarters_with_kills = 1 if seconds >= LONG_SOAK_SECONDS else 2
     samples = defaultdict(list)
     start = next_fault = time.monotonic()
     while (quarter := int(4 * (time.monotonic() - start) / seconds)) < 4:
@@ -66,7 +69,7 @@ def torment(site, mischief, users, seconds):
         if time.monotonic() < next_fault:
             continue
         next_fault += mischief.dice.uniform(0, 2 * FAULT_INTERVAL)
-        mischief.strike(spares_server=quarter >= 2)
+        mischief.strike(spares_server=quarter >= quarters_with_kills)
         for name, process in (("the server", site.server), ("a worker", site.workers[VETERAN])):
             if process.poll() is None:
                 samples[name, quarter].append(site.megabytes_of(process))

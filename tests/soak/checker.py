@@ -79,6 +79,6 @@ def check_job(log, ids, results, killed, deps=None):
 
 def check_flat(name, earlier, later, minutes, joined=0):
     """In megabytes. A short soak compares a process with its own warming up."""
-    noise = min(3, max(0.5, 10 / minutes))
+    noise = min(3, max(0.3, 10 / minutes))
     limit = earlier + noise + joined * MEGABYTES_PER_WORKER
     require(later <= limit, f"{name} has grown from {earlier:.1f} to {later:.1f} MB")
