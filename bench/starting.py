@@ -62,10 +62,13 @@ def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:
     parallel = ("parallel", "--plain", "--ungroup", f"-j{slots}", "/bin/true")
     with testbed(program) as bed, contextlib.ExitStack() as stack:
         bed.add_worker(slots)
+        ours = timed(bed, "submit", "--wait", array, *SILENT, "/bin/true")
+        bare_loop = tool(program.with_name("bench_spawn"), "/bin/true", tasks, slots)
+        # These two differ by less than the machine drifts in a round with all the others.
+        duel = race({OURS: ours, "the bare loop": bare_loop}, 4 * rounds)
         contenders = {
-            OURS: timed(bed, "submit", "--wait", array, *SILENT, "/bin/true"),
+            OURS: ours,
             "`towline run`": timed(bed, "run", array, "/bin/true"),
-            "the bare loop": tool(program.with_name("bench_spawn"), "/bin/true", tasks, slots),
             "`xargs`": tool("xargs", f"-P{slots}", "-n1", "/bin/true", lines=tasks),
             HQ: hyperqueue(program, "array", slots, tasks, "/bin/true"),
             "GNU parallel": tool(*parallel, lines=fewer["GNU parallel"]),
@@ -75,8 +78,10 @@ def spawn_rate(program: Path, rounds: int) -> Iterator[Row]:
         seconds = race(contenders, rounds)
         bed.require_success()
     rates = {name: [fewer.get(name, tasks) / one for one in each] for name, each in seconds.items()}
-    yield from beside("`/bin/true`", "tasks per second", rates, ".0f")
-    targets = {"the bare loop": 0.9, "`xargs`": 1, HQ: 1.5, "GNU parallel": 8}
+    limit = {"the bare loop": [tasks / one for one in duel["the bare loop"]]}
+    yield from beside("`/bin/true`", "tasks per second", rates | limit, ".0f")
+    yield lead("`/bin/true`", "the bare loop", ratios(duel["the bare loop"], duel[OURS]), 0.9)
+    targets = {"`xargs`": 1, HQ: 1.5, "GNU parallel": 8}
     for peer in list(rates)[2:]:
         yield lead("`/bin/true`", peer, ratios(rates[OURS], rates[peer]), targets.get(peer))
     by_run = ratios(rates["`towline run`"], rates["`xargs`"])
