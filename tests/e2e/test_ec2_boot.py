@@ -69,7 +69,7 @@ def fetch(cluster, path, body=None):
 def test_a_bare_image_fetches_the_program_works_and_ends(cloud, ec2):
     linked = subprocess.run(["ldd", PROGRAM], capture_output=True, text=True, check=True).stdout
     lacked = re.findall(r"lib(?:protobuf|hwloc|udev|fmt|toml|pugi|stdc)\S* => (\S+)", linked)
-    assert len(lacked) >= 6
+    assert any("hwloc" in path for path in lacked)  # The C++ ones may be built in.
     ec2.hidden += [PROGRAM.parent, *lacked]
     ec2.add_version("prepared", user_data=f"#!/bin/sh\necho template >>{cloud.work}/steps")
     odd = 'it\'s "$HOME" `id` \\'
