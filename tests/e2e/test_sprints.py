@@ -39,6 +39,28 @@ def test_each_task_has_its_own_variables_files_stdin_and_times(sprinting):
     assert all(task["started_at"] != task["finished_at"] for task in tasks)
 
 
+def test_one_sprint_takes_more_than_its_board_holds(sprinting):
+    assert sprinting.wait(sprinting.submit_script("true", "--array=1-5000")) == {"finished": 5000}
+    between = sprinting.worker.log.read_text().split("starts a sprint")
+    assert max(each.count("has ended") for each in between) > 256
+
+
+def test_entries_of_any_size_arrive_whole(sprinting):
+    sizes = [40_000 if task % 100 == 0 else task * 7 % 3000 // 500 * 500 for task in ALL]
+    (sprinting.work / "lines").write_text("".join("x" * size + "y\n" for size in sizes))
+    script = "echo $HQ_TASK_ID ${#HQ_ENTRY} ${#TOWLINE_ENTRY} >> ran"
+    assert sprinting.wait(sprinting.submit_script(script, "--each-line=lines")) == {
+        "finished": TASKS
+    }
+    expected = [f"{task} {size + 1} {size + 1}" for task, size in enumerate(sizes)]
+    assert sorted(sprinting.lines("ran")) == sorted(expected)
+
+
+def test_each_task_leads_a_session(sprinting):
+    script = 'read -r pid _ _ _ _ session _ < /proc/$$/stat; [ "$session" = "$pid" ]'
+    assert sprinting.wait(sprinting.submit_script(script, ARRAY)) == {"finished": TASKS}
+
+
 @pytest.mark.parametrize(
     "mishap", ["exit 3", "kill -KILL $PPID; exec sleep 1000", "exec sleep 1000"]
 )

@@ -88,8 +88,8 @@ void WorkerProcess::step() {
   id_ = effects.registered.value_or(id_);
   if (effects.watchdog) arm_watchdog(*effects.watchdog);
   for (const auto& [attempt, launch] : effects.start) start(attempt, launch);
-  for (const core::SprintStart& sprint : effects.sprint) start(sprint);
-  for (const Attempt& first : effects.cut) cut(first);
+  carry_out(effects.sprints);
+  for (const core::SprintId sprint : effects.cut) cut(sprint);
   for (const Attempt& attempt : effects.stop) {
     if (!tasks_.contains(attempt)) continue;
     check_stop(attempt);

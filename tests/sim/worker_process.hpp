@@ -1,6 +1,7 @@
 // A worker with its keeper and its tasks.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -54,8 +55,10 @@ class WorkerProcess : public Process {
   };
 
   struct Sprint {
-    core::SprintStart start;
-    std::vector<core::Lap> laps;
+    Attempt running;
+    pb::Launch launch;
+    std::deque<std::pair<Attempt, std::string>> followers;
+    std::vector<core::Lap> laps;  // Since the last look.
   };
 
   // The keeper, once the worker is dead.
@@ -82,9 +85,10 @@ class WorkerProcess : public Process {
   void arm_watchdog(Instant deadline);
 
   // worker_sprints.cpp.
-  void start(const core::SprintStart& sprint);
-  void cut(const Attempt& first);
-  void end_sprint(const Attempt& first);
+  void carry_out(const core::SprintOrders& orders);
+  void line_up(const core::SprintLineup& lineup);
+  void cut(core::SprintId id);
+  void end_sprint(core::SprintId id);
   // To the next task of its sprint, or else to telling the worker.
   void go_on_from(const Attempt& ended, const pb::Outcome& outcome, Duration ran_for);
 
@@ -96,7 +100,7 @@ class WorkerProcess : public Process {
   node::Uplink uplink_;
   WorkerId id_{};
   std::map<Attempt, Task> tasks_;
-  std::map<Attempt, Sprint> sprints_;
+  std::map<core::SprintId, Sprint> sprints_;
   Tree own_files_;
   std::string agent_;  // Its contact, while it lives.
   Instant watchdog_ = Instant::max();

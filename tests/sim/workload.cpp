@@ -104,8 +104,9 @@ Submission random_submission(Random& random, std::uint32_t number) {
   const auto longest = any_of<Duration>(random, {2ms, 100ms, 2s, 60s});
   const bool is_for_sprints = longest < 1s && random.one_in(6);
   const std::uint32_t size = is_for_sprints ? 400 : up_to(random, longest > 1s ? 12 : 80);
+  // With no task too slow for a lap, sprints last until a fault meets them.
+  if (is_for_sprints) return {array_job(size, random.one_in(2) ? longest : 19ms)};
   Submission submission{array_job(size, longest)};
-  if (is_for_sprints) return submission;
   *submission.spec.mutable_task() = random_task(random, longest);
   if (random.one_in(3)) {
     submission.spec.set_is_graph(true);

@@ -133,10 +133,12 @@ class Hands {
         runner_.start(attempt, launch, input_of(attempt, launch));
       }
     }
-    for (const core::SprintStart& sprint : effects.sprint) {
-      runner_.start(sprint, input_of(sprint.attempts.front(), sprint.launch));
+    for (const core::SprintStart& sprint : effects.sprints.starts) {
+      runner_.start(sprint, input_of(sprint.first, sprint.launch));
     }
-    for (const Attempt& first : effects.cut) runner_.cut(first);
+    for (const core::SprintLineup& lineup : effects.sprints.lineups) runner_.line_up(lineup);
+    if (effects.sprints.looks) runner_.look_at_sprints();
+    for (const core::SprintId sprint : effects.cut) runner_.cut(sprint);
     const core::AgentEffects& agent = effects.agent;
     if (agent.start) agents_.start(agent.attempt, *agent.start, nullptr);
     if (agent.stop) agents_.stop(agent.attempt);
@@ -168,8 +170,12 @@ class Hands {
     worker_.on_exit(io::instant(), attempt, std::move(outcome));
   }
 
-  void on_sprint_end(const Attempt& first, const std::vector<core::Lap>& laps) {
-    worker_.on_sprint_end(io::instant(), first, laps);
+  void on_laps(core::SprintId sprint, const std::vector<core::Lap>& laps) {
+    worker_.on_laps(io::now(), sprint, laps);
+  }
+
+  void on_sprint_end(core::SprintId sprint, const std::vector<core::Lap>& laps) {
+    worker_.on_sprint_end(io::now(), sprint, laps);
   }
 
   void poll_cards() {
@@ -188,6 +194,7 @@ class Hands {
                            keeper_,
                            {.on_output = std::bind_front(&core::Worker::on_output, &worker_),
                             .on_exit = std::bind_front(&Hands::on_exit, this),
+                            .on_laps = std::bind_front(&Hands::on_laps, this),
                             .on_sprint_end = std::bind_front(&Hands::on_sprint_end, this)}};
   host::TaskRunner agents_{loop_, keeper_, listener_for(worker_.guest())};
   host::StreamWriter streams_{loop_, [this](const std::string& directory, const Result<>& written) {

@@ -4,14 +4,20 @@
 
 namespace towline::core {
 
+void append(pb::Successes& successes, const Success& success) {
+  successes.add_jobs(raw(success.attempt.job));
+  successes.add_tasks(raw(success.attempt.task));
+  successes.add_instances(success.attempt.instance);
+  successes.add_started_at(to_unix_ns(success.started_at));
+  successes.add_ran_for(success.ran_for.count());
+  successes.add_cpu_seconds(success.cpu_seconds);
+  successes.add_peak_kib(success.peak_kib);
+}
+
 void append(pb::Successes& successes, const pb::Progress& success) {
-  successes.add_jobs(success.attempt().job());
-  successes.add_tasks(success.attempt().task());
-  successes.add_instances(success.attempt().instance());
-  successes.add_started_at(success.started_at());
-  successes.add_ran_for(success.ran_for());
-  successes.add_cpu_seconds(success.usage().cpu_seconds());
-  successes.add_peak_kib(success.usage().peak_kib());
+  append(successes,
+         {attempt_from(success.attempt()), from_unix_ns(success.started_at()),
+          Duration{success.ran_for()}, success.usage().cpu_seconds(), success.usage().peak_kib()});
 }
 
 int count_of(const pb::Successes& successes) {

@@ -14,6 +14,15 @@ inline bool is_plain_success(const pb::Progress& progress) {
          !outcome.hit_bystander();
 }
 
+struct Success {
+  Attempt attempt;
+  WallTime started_at;
+  Duration ran_for{};
+  float cpu_seconds = 0;
+  std::uint32_t peak_kib = 0;
+};
+
+void append(pb::Successes& successes, const Success& success);
 void append(pb::Successes& successes, const pb::Progress& success);
 
 // How many are whole. Only damage makes columns of different lengths.

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/check.hpp"
 #include "base/text.hpp"
 #include "core/exec/mpirun.hpp"
 #include "core/files/plan.hpp"
@@ -20,7 +19,6 @@ namespace towline::core {
 namespace {
 
 constexpr std::size_t kUsualEnvBytes = 1000;
-constexpr std::size_t kUsualIdentityBytes = 400;
 
 void set_in(std::string& env, std::string_view name, std::string_view value) {
   env.append(name).append(1, '=').append(value).append(1, '\0');
@@ -36,18 +34,6 @@ void set_in(pb::Launch& launch, std::string_view name, std::string_view value) {
 
 void set_ours_in(pb::Launch& launch, std::string_view suffix, std::string_view value) {
   set_ours_in(*launch.mutable_env(), suffix, value);
-}
-
-// The variables in which the tasks of an array differ.
-void add_identity(std::string& env, const Assignment& task, const LaunchSite& site) {
-  set_ours_in(env, "_TASK_ID", std::to_string(raw(task.attempt.task)));
-  set_ours_in(env, "_INSTANCE_ID", std::to_string(task.attempt.instance));
-  set_ours_in(env, "_ACCESS_KEY", site.prefixes.access_key + name_of(task.attempt));
-  if (task.entry) set_ours_in(env, "_ENTRY", *task.entry);
-}
-
-std::string filled_in(const std::string& arg, const TaskText& text, const Assignment& task) {
-  return task.spec().expand_args() ? text.argument(arg, task.entry ? &*task.entry : nullptr) : arg;
 }
 
 // What a task and an agent both have on their node.
@@ -319,6 +305,17 @@ class LaunchBuilder {
 
 }  // namespace
 
+void add_identity(std::string& env, const Assignment& task, const LaunchSite& site) {
+  set_ours_in(env, "_TASK_ID", std::to_string(raw(task.attempt.task)));
+  set_ours_in(env, "_INSTANCE_ID", std::to_string(task.attempt.instance));
+  set_ours_in(env, "_ACCESS_KEY", site.prefixes.access_key + name_of(task.attempt));
+  if (task.entry) set_ours_in(env, "_ENTRY", *task.entry);
+}
+
+std::string filled_in(const std::string& arg, const TaskText& text, const Assignment& task) {
+  return task.spec().expand_args() ? text.argument(arg, task.entry ? &*task.entry : nullptr) : arg;
+}
+
 std::string name_of(const Attempt& attempt) {
   return fmt::format("{}-{}-{}", raw(attempt.job), raw(attempt.task), attempt.instance);
 }
@@ -347,28 +344,6 @@ Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocato
                                const Grants& grants, const LaunchSite& site) {
   if (task.spec().has_lease()) return make_lease_launch(task, site);
   return LaunchBuilder{task, allocator, grants, site}.build();
-}
-
-void describe_follower(pb::Launch::Follower& follower, const Assignment& task,
-                       const LaunchSite& site) {
-  const pb::TaskSpec& spec = task.spec();
-  const TaskText text{spec, task.attempt, site.server_uid};
-  follower.mutable_identity()->reserve(kUsualIdentityBytes);
-  add_identity(*follower.mutable_identity(), task, site);
-  follower.set_cwd(text.cwd());
-  if (spec.out().kind() == pb::Sink::FILE) follower.set_out_path(text.sink(spec.out()).path());
-  if (spec.err().kind() == pb::Sink::FILE) follower.set_err_path(text.sink(spec.err()).path());
-  if (!spec.expand_args()) return;
-  for (const std::string& arg : spec.args()) follower.add_last_args(filled_in(arg, text, task));
-}
-
-void turn_into(pb::Launch& launch, const pb::Launch::Follower& follower) {
-  TOWLINE_CHECK(follower.last_args_size() <= launch.args_size());
-  std::ranges::copy_backward(follower.last_args(), launch.mutable_args()->end());
-  launch.mutable_env()->replace(launch.identity_at(), std::string::npos, follower.identity());
-  launch.set_cwd(follower.cwd());
-  launch.mutable_out()->set_path(follower.out_path());
-  launch.mutable_err()->set_path(follower.err_path());
 }
 
 // Commands bring their caller's environment, and take from this one only what is of the node.

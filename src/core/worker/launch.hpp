@@ -16,6 +16,8 @@
 
 namespace towline::core {
 
+class TaskText;
+
 // What tasks that were assigned together have in common.
 struct Batch {
   std::shared_ptr<const pb::TaskSpec> spec;
@@ -84,10 +86,10 @@ inline bool is_piped(const pb::Sink& sink) {
 
 Result<pb::Launch> make_launch(const Assignment& task, const Allocator& allocator,
                                const Grants& grants, const LaunchSite& site);
-// Only for a task that may be in a sprint. The first's launch can be turned into each follower's.
-void describe_follower(pb::Launch::Follower& follower, const Assignment& task,
-                       const LaunchSite& site);
-void turn_into(pb::Launch& launch, const pb::Launch::Follower& follower);
 pb::Launch make_agent_launch(const pb::ToWorker::Host& host, const LaunchSite& site);
+
+// What differs between the tasks of an array: some variables, and perhaps the arguments.
+void add_identity(std::string& env, const Assignment& task, const LaunchSite& site);
+std::string filled_in(const std::string& arg, const TaskText& text, const Assignment& task);
 
 }  // namespace towline::core

@@ -11,12 +11,15 @@
 
 namespace towline::core {
 
+pb::Progress make_progress(const Attempt& attempt, WallTime started_at);
+
 class Reporter {
  public:
   static constexpr Duration kLongestWait = 25ms;
 
   // An attempt's end replaces its start, if that has not been sent yet.
   void add(Instant since, pb::Progress progress);
+  void add(Instant since, const pb::Successes& successes);
   // Neither its start nor its end will wait for other news.
   void expedite(const Attempt& attempt) { expedited_.insert(attempt); }
   [[nodiscard]] bool has_expedited_news() const { return has_expedited_news_; }
@@ -36,12 +39,13 @@ class Reporter {
   [[nodiscard]] std::vector<Attempt> results_held() const;
 
  private:
-  std::map<Attempt, pb::Progress> unsent_;
+  pb::Successes unsent_successes_;
+  std::map<Attempt, pb::Progress> unsent_;  // All else.
   std::vector<Attempt> returned_;
   Deadline oldest_news_;
   std::set<Attempt> expedited_;
   bool has_expedited_news_ = false;
-  std::multimap<std::uint64_t, pb::Progress> unrecorded_;  // By the number of their report.
+  std::map<std::uint64_t, pb::Report> unrecorded_;  // The results in each report, by its number.
   std::uint64_t last_number_ = 0;
 };
 

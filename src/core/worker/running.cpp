@@ -19,6 +19,12 @@ std::shared_ptr<const pb::TaskSpec> spec_inheriting(const std::string& own_bytes
   return std::make_shared<const pb::TaskSpec>(inherit(std::move(own), graph));
 }
 
+void tell(Reporter& reporter, Instant since, SprintNews news) {
+  if (!news.start) return;
+  reporter.add(since, news.laps);
+  reporter.add(since, *std::move(news.start));
+}
+
 }  // namespace
 
 void Worker::on_assign(Instant now, const pb::ToWorker::Assign& assign) {
@@ -66,12 +72,16 @@ void Worker::on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome) {
   pool_.on_exit(now, attempt, std::move(outcome));
 }
 
-void Worker::on_sprint_end(Instant now, const Attempt& first, const std::vector<Lap>& laps) {
-  for (pb::Progress& news : pool_.on_sprint_end(now, first, laps)) {
-    // A task that brings its worker down is blamed only if its start was reported in time.
-    const Instant since = news.has_outcome() ? now : pool_.start_of(attempt_from(news.attempt()));
-    reporter_.add(since, std::move(news));
-  }
+// The look has waited in the report's place.
+void Worker::on_laps(Now now, SprintId sprint, const std::vector<Lap>& laps) {
+  tell(reporter_, now.instant - Reporter::kLongestWait, pool_.on_laps(now, sprint, laps));
+}
+
+// Its news is no later than if the sprint had gone on.
+void Worker::on_sprint_end(Now now, SprintId sprint, const std::vector<Lap>& laps) {
+  const Instant due_at = pool_.last_look_at_sprints() + kLongestUnseen;
+  tell(reporter_, std::min(now.instant, due_at - Reporter::kLongestWait),
+       pool_.on_sprint_end(now, sprint, laps));
 }
 
 void Worker::on_written(Instant now, const std::string& directory, const Result<>& written) {
@@ -131,13 +141,16 @@ void Worker::start_tasks(Now now) {
     if (task.is_on_probation()) reporter_.expedite(attempt);
     reporter_.add(now.instant, make_progress(attempt, now.wall));
   }
-  effects_.sprint = pool_.take_sprints();
-  for (const auto& [attempts, launch] : effects_.sprint) {
-    const std::shared_ptr<const pb::TaskSpec>& spec = pool_.task_of(attempts.front()).batch->spec;
-    if (launch.has_stdin()) effects_.inputs[attempts.front()] = {spec, &spec->input()};
-    for (const Attempt& attempt : attempts) last_words_.erase(attempt);
-    // It stands for the sprint, so that the server sees the slot as running.
-    reporter_.add(now.instant, make_progress(attempts.front(), now.wall));
+  effects_.sprints = pool_.take_sprint_orders();
+  for (const auto& [first, launch, lineup] : effects_.sprints.starts) {
+    const std::shared_ptr<const pb::TaskSpec>& spec = pool_.task_of(first).batch->spec;
+    if (launch.has_stdin()) effects_.inputs[first] = {spec, &spec->input()};
+    last_words_.erase(first);
+    for (const Attempt& attempt : lineup.attempts) last_words_.erase(attempt);
+    reporter_.add(now.instant, make_progress(first, now.wall));
+  }
+  for (const SprintLineup& lineup : effects_.sprints.lineups) {
+    for (const Attempt& attempt : lineup.attempts) last_words_.erase(attempt);
   }
 }
 

@@ -1,12 +1,13 @@
 // A sprint is a row of very short tasks that one shepherd runs back to back on the same resources,
 // with no word to the worker in between. That word would cost a third as much as `/bin/true`.
 //
-// It ends with the first task that does not succeed quickly, with the last, or when the worker cuts
-// it. Those before that task are its laps. The task itself is then like any other, and those after
-// it have not started and will not.
+// The worker looks now and then how far it has come, and lines up more. It ends with the first task
+// that does not succeed quickly, with the last, or when the worker cuts it. Those before that task
+// are its laps. The task itself is then like any other, and those after it will not start.
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "base/ids.hpp"
@@ -15,13 +16,35 @@
 
 namespace towline::core {
 
-inline constexpr std::size_t kMostInSprint = 64;
+enum class SprintId : std::uint64_t {};
+
+// Of the tasks that the worker does not know to have ended, and of their followers.
+inline constexpr std::size_t kMostInSprint = 256;
+inline constexpr std::size_t kMostSprintBytes = 65536;
 // So short that a worker under a manager would not doubt its end.
 inline constexpr Duration kLongestLap = 20ms;
+// Between two looks, the worker does not know which task runs, and can neither report nor time it.
+inline constexpr Duration kLongestUnseen = 50ms;
+
+// Tasks for the end of a sprint's row.
+struct SprintLineup {
+  SprintId sprint{};
+  std::vector<Attempt> attempts;
+  std::string followers;  // One for each; see follower.hpp.
+};
 
 struct SprintStart {
-  std::vector<Attempt> attempts;
-  pb::Launch launch;  // Of the first, with the others as its `followers`.
+  Attempt first;
+  pb::Launch launch;
+  SprintLineup lineup;
+};
+
+// To be carried out in this order. A sprint that has ended meanwhile is passed over.
+struct SprintOrders {
+  // Answer each with on_sprint_end(), and then with on_exit() for the task that it ended with.
+  std::vector<SprintStart> starts;
+  std::vector<SprintLineup> lineups;
+  bool looks = false;  // Answer with on_laps() for every sprint.
 };
 
 struct Lap {

@@ -72,7 +72,7 @@ void TaskPool::signal(const Attempt& attempt, std::uint32_t signal) {
   if (running != nullptr && !running->outcome && !running->to_begin) {
     signals_.push_back({attempt, signal});
   }
-  if (Sprint* sprint = cut_sprint_with(attempt)) sprint->signals.push_back({attempt, signal});
+  if (auto* sprint = sprints_.cut_with(attempt)) sprint->signals.emplace_back(attempt, signal);
 }
 
 void TaskPool::end_by(Instant when) {

@@ -7,6 +7,7 @@
 #include "core/model/messages.hpp"
 #include "core/model/policy.hpp"
 #include "core/model/resources.hpp"
+#include "core/worker/reporter.hpp"
 
 namespace towline::core {
 namespace {
@@ -33,13 +34,6 @@ bool is_doubtful(const Assignment& task, const pb::Outcome& outcome) {
 }
 
 }  // namespace
-
-pb::Progress make_progress(const Attempt& attempt, WallTime started_at) {
-  pb::Progress progress;
-  write_to(*progress.mutable_attempt(), attempt);
-  progress.set_started_at(to_unix_ns(started_at));
-  return progress;
-}
 
 TaskPool::TaskPool(Instant now, const pb::WorkerConfig& config, Deadline ends_at)
     : allocator_(hardware_of(config)),
@@ -72,10 +66,9 @@ void TaskPool::enqueue(Instant now, const pb::ToWorker::Assign& assign,
       returned_.push_back(attempt);
     }
   }
-  for (const auto& [first, sprint] : sprints_) {
-    const std::int32_t priority = sprint.tasks.front().task.spec().priority();
-    if (batch && batch->spec->priority() > priority) cut(first);
-  }
+  sprints_.cut_if([&](const Sprints::Sprint& sprint) {
+    return batch && batch->spec->priority() > sprint.leader().spec().priority();
+  });
 }
 
 Amount TaskPool::cpus_claimed(const Batch& batch) const {
@@ -85,11 +78,11 @@ Amount TaskPool::cpus_claimed(const Batch& batch) const {
   return 0;
 }
 
-void TaskPool::enqueue(Instant now, Queued queued, Place place) {
+void TaskPool::enqueue(Instant now, QueuedTask queued, Place place) {
   const Assignment& task = queued.task;
   const Amount cpus = cpus_claimed(*task.batch);
   fewest_cpus_ = queue_.empty() ? cpus : std::min(fewest_cpus_, cpus);
-  const Rank rank{task.spec().priority(), !task.batch->is_ahead};
+  const QueueRank rank{task.spec().priority(), !task.batch->is_ahead};
   const auto at = place == Place::front ? queue_.lower_bound(rank) : queue_.upper_bound(rank);
   queue_.emplace_hint(at, rank, std::move(queued));
   if (!sweep_at_) sweep_at_ = now + kLongestInQueue;
@@ -126,6 +119,7 @@ std::vector<TaskPool::Start> TaskPool::start_tasks(Now now, const LaunchSite& si
     }
     next = queue_.erase(next);
   }
+  feed_sprints(now.instant, site, held_back);
   return starts;
 }
 
@@ -209,11 +203,7 @@ std::optional<pb::Progress> TaskPool::take_result(Instant now) {
   if (!attempt) return std::nullopt;
   const Running ended = release(now, *attempt);
   resting_until_.reset();  // It has made room.
-  if (is_lap(ended.outcome.value(), ended.ran_for)) {
-    note_lap(attempt->job, ended.ran_for);
-  } else {
-    paces_.erase(attempt->job);
-  }
+  sprints_.on_result(attempt->job, ended.outcome.value(), ended.ran_for);
   pb::Progress result = make_progress(*attempt, ended.started.wall);
   result.set_ran_for(ended.ran_for.count());
   *result.mutable_outcome() = outcome_of(ended);
@@ -241,7 +231,7 @@ void TaskPool::return_if(const Predicate& predicate) {
 
 void TaskPool::stop(Instant now, const std::set<Attempt>& attempts) {
   for (const Attempt& attempt : attempts) {
-    if (Sprint* sprint = cut_sprint_with(attempt)) sprint->stopped.insert(attempt);
+    if (Sprints::Sprint* sprint = sprints_.cut_with(attempt)) sprint->stopped.insert(attempt);
     Running* running = find_in(running_, attempt);
     if (running == nullptr) continue;
     if (running->task.spec().has_lease() || running->to_begin) {
@@ -250,16 +240,15 @@ void TaskPool::stop(Instant now, const std::set<Attempt>& attempts) {
       stop(now, *running, pb::Outcome::STOPPED);
     }
   }
-  return_if([&](const Queued& queued) { return attempts.contains(queued.task.attempt); });
+  return_if([&](const QueuedTask& queued) { return attempts.contains(queued.task.attempt); });
 }
 
 void TaskPool::clear_queue(JobId job) {
-  for (auto& [first, sprint] : sprints_) {
-    if (job != JobId{} && first.job != job) continue;
-    sprint.gives_back = true;
-    cut(first);
-  }
-  return_if([&](const Queued& queued) { return job == JobId{} || queued.task.attempt.job == job; });
+  sprints_.cut_if([&](Sprints::Sprint& sprint) {
+    return sprint.gives_back |= job == JobId{} || sprint.leader().attempt.job == job;
+  });
+  return_if(
+      [&](const QueuedTask& queued) { return job == JobId{} || queued.task.attempt.job == job; });
 }
 
 void TaskPool::fail(Instant now, const Attempt& attempt, pb::Outcome::Kind why) {
@@ -276,42 +265,40 @@ void TaskPool::stop_running(Instant now, bool only_relayed) {
     }
   }
   if (only_relayed) return;
-  for (const auto& [attempt, first] : first_of_) cut_sprint_with(attempt)->stopped.insert(attempt);
+  for (const Attempt& attempt : sprints_.attempts())
+    sprints_.cut_with(attempt)->stopped.insert(attempt);
 }
 
 Deadline TaskPool::next_deadline() const {
   return earliest({time_limits_.next(), certain_at_.next(), sweep_at_, resting_until_,
-                   window_looks_.next(), grace_ends_.next(), warnings_.next(), sprint_cuts_.next(),
-                   ledger_.next_deadline()});
+                   window_looks_.next(), grace_ends_.next(), warnings_.next(),
+                   sprints_.next_deadline(), ledger_.next_deadline()});
 }
 
 void TaskPool::on_deadline(Now now) {
   enforce_terms(now);
   enforce_endings(now.instant);
-  while (const auto first = sprint_cuts_.take_due(now.instant)) cuts_.push_back(*first);
+  sprints_.on_deadline(now.instant);
   if (is_due(resting_until_, now.instant)) resting_until_.reset();
   if (!is_due(sweep_at_, now.instant)) return;
-  return_if([&](const Queued& queued) { return now.instant - queued.since >= kLongestInQueue; });
+  return_if(
+      [&](const QueuedTask& queued) { return now.instant - queued.since >= kLongestInQueue; });
   sweep_at_ = queue_.empty() ? Deadline{} : now.instant + kSweepInterval;
 }
 
 bool TaskPool::is_running(const Attempt& attempt) const {
-  return running_.contains(attempt) || first_of_.contains(attempt);
+  return running_.contains(attempt) || sprints_.has(attempt);
 }
 
 const Assignment& TaskPool::task_of(const Attempt& attempt) const {
-  const Attempt* first = find_in(first_of_, attempt);
-  if (first == nullptr) return running_.at(attempt).task;
-  const auto is_it = [&](const Queued& each) { return each.task.attempt == attempt; };
-  return std::ranges::find_if(sprints_.at(*first).tasks, is_it)->task;
+  return sprints_.has(attempt) ? sprints_.task_of(attempt) : running_.at(attempt).task;
 }
 
 std::vector<Attempt> TaskPool::attempts() const {
-  std::vector<Attempt> attempts;
-  attempts.reserve(queue_.size() + running_.size());
+  std::vector<Attempt> attempts = sprints_.attempts();
+  attempts.reserve(attempts.size() + queue_.size() + running_.size());
   for (const auto& [rank, queued] : queue_) attempts.push_back(queued.task.attempt);
   for (const auto& [attempt, task] : running_) attempts.push_back(attempt);
-  for (const auto& [attempt, first] : first_of_) attempts.push_back(attempt);
   return attempts;
 }
 
@@ -321,8 +308,8 @@ std::vector<pb::Progress> TaskPool::starts() const {
   for (const auto& [attempt, task] : running_) {
     if (!task.to_begin) starts.push_back(make_progress(attempt, task.started.wall));
   }
-  for (const auto& [first, sprint] : sprints_) {
-    starts.push_back(make_progress(first, sprint.began.wall));
+  for (const auto& [id, sprint] : sprints_.all()) {
+    starts.push_back(make_progress(sprint.leader().attempt, sprint.started.wall));
   }
   return starts;
 }

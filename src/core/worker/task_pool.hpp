@@ -10,7 +10,7 @@
 #include "base/signals.hpp"
 #include "core/cards/ledger.hpp"
 #include "core/worker/launch.hpp"
-#include "core/worker/sprint.hpp"
+#include "core/worker/sprints.hpp"
 #include "worker.pb.h"
 
 namespace towline::core {
@@ -49,9 +49,10 @@ class TaskPool {
   void fail_to_begin(Now now, const Attempt& attempt, const Error& why);
   // The attempt's whole process tree is gone. If the machine had no room for it, it queues again.
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
-  // Gives the results of the laps, and the start of the task after them.
-  std::vector<pb::Progress> on_sprint_end(Instant now, const Attempt& first,
-                                          const std::vector<Lap>& laps);
+  SprintNews on_laps(Now now, SprintId id, const std::vector<Lap>& laps) {
+    return sprints_.on_laps(now, id, laps);
+  }
+  SprintNews on_sprint_end(Now now, SprintId id, const std::vector<Lap>& laps);
   // The next result that is certain. Only now are its resources free.
   std::optional<pb::Progress> take_result(Instant now);
 
@@ -77,8 +78,8 @@ class TaskPool {
   void on_deadline(Now now);
   [[nodiscard]] Deadline next_deadline() const;
 
-  std::vector<SprintStart> take_sprints() { return std::exchange(sprint_starts_, {}); }
-  std::vector<Attempt> take_cuts() { return std::exchange(cuts_, {}); }
+  SprintOrders take_sprint_orders() { return sprints_.take_orders(); }
+  std::vector<SprintId> take_cuts() { return sprints_.take_cuts(); }
   // The running attempts that must now be signalled.
   std::vector<Attempt> take_stops() { return std::exchange(stops_, {}); }
   std::vector<DrainOrder> take_drain_orders() { return std::exchange(drain_orders_, {}); }
@@ -95,22 +96,15 @@ class TaskPool {
   // Any task of a sprint may be.
   [[nodiscard]] bool is_running(const Attempt& attempt) const;
   [[nodiscard]] const Assignment& task_of(const Attempt& attempt) const;
-  [[nodiscard]] Instant start_of(const Attempt& running) const {
-    return running_.at(running).started.instant;
-  }
+  [[nodiscard]] Instant last_look_at_sprints() const { return sprints_.looked_at(); }
   [[nodiscard]] bool is_running_any() const { return busy_slots() > 0; }
   // Whether enough is queued that the server need not be asked for more at once.
   [[nodiscard]] bool has_backlog() const {
-    const std::size_t followers = first_of_.size() - sprints_.size();
+    const std::size_t followers = sprints_.tasks() - sprints_.all().size();
     return queue_.size() + followers > 4 * busy_slots();
   }
 
  private:
-  struct Queued {
-    Assignment task;
-    Instant since;
-  };
-
   struct Running {
     Assignment task;
     Grants grants;
@@ -124,28 +118,10 @@ class TaskPool {
     bool was_warned = false;
   };
 
-  // Whatever is to happen to its tasks cuts it, and is done when it has ended.
-  struct Sprint {
-    std::vector<Queued> tasks;
-    Grants grants;
-    Now began;
-    std::set<Attempt> stopped;
-    std::vector<SignalOrder> signals;
-    bool gives_back = false;
-  };
-
-  // Of a job whose last tasks were all fit to be laps.
-  struct Pace {
-    Duration lap;
-    std::size_t streak = 0;
-  };
-
-  using Rank = std::pair<std::int32_t, bool>;  // The priority, and whether it is not ahead of need.
-  using Queue = std::multimap<Rank, Queued, std::greater<>>;  // Of one rank, in order of arrival.
   enum class Place : std::uint8_t { back, front };
 
-  void enqueue(Instant now, Queued queued, Place place = Place::back);
-  [[nodiscard]] std::size_t busy_slots() const { return running_.size() + sprints_.size(); }
+  void enqueue(Instant now, QueuedTask queued, Place place = Place::back);
+  [[nodiscard]] std::size_t busy_slots() const { return running_.size() + sprints_.all().size(); }
   [[nodiscard]] Amount cpus_claimed(const Batch& batch) const;
   [[nodiscard]] bool has_time_for(Instant now, const Batch& batch) const;
   std::optional<Start> start(Now now, Assignment task, Grants grants, const LaunchSite& site);
@@ -164,14 +140,12 @@ class TaskPool {
   [[nodiscard]] pb::Outcome outcome_of(const Running& ended) const;
 
   // task_sprints.cpp.
-  [[nodiscard]] std::size_t sprint_length(const Assignment& first) const;
+  // Of the tasks that are queued or in sprints.
+  [[nodiscard]] std::size_t share_among(std::size_t slots) const;
   // If there is one to start, it takes the grants, and gives where the queue goes on.
-  std::optional<Queue::iterator> start_sprint(Now now, Queue::iterator first, Grants& grants,
-                                              const LaunchSite& site);
-  void note_lap(JobId job, Duration ran_for);
-  void cut(const Attempt& first);
-  // Null if it is in none.
-  Sprint* cut_sprint_with(const Attempt& attempt);
+  std::optional<TaskQueue::iterator> start_sprint(Now now, TaskQueue::iterator first,
+                                                  Grants& grants, const LaunchSite& site);
+  void feed_sprints(Instant now, const LaunchSite& site, const std::set<JobId>& held_back);
 
   // task_terms.cpp: cards and windows.
   [[nodiscard]] bool take_cards(const pb::ToWorker::Assign& assign, Batch& batch) const;
@@ -183,15 +157,10 @@ class TaskPool {
   Ledger ledger_;
   Deadline ends_at_;
   bool is_under_manager_;
-  Queue queue_;
+  TaskQueue queue_;
   Amount fewest_cpus_ = 0;  // No queued task asks for less.
   std::map<Attempt, Running> running_;
-  std::map<Attempt, Sprint> sprints_;    // By their first tasks.
-  std::map<Attempt, Attempt> first_of_;  // For each of their tasks.
-  std::map<JobId, Pace> paces_;
-  Agenda<Attempt> sprint_cuts_;
-  std::vector<SprintStart> sprint_starts_;
-  std::vector<Attempt> cuts_;
+  Sprints sprints_;
   Agenda<Attempt> time_limits_;
   Agenda<Attempt> certain_at_;
   Agenda<Attempt> window_looks_;
@@ -209,7 +178,5 @@ class TaskPool {
   std::vector<Attempt> withdrawn_;
   std::uint64_t folders_ = 0;
 };
-
-pb::Progress make_progress(const Attempt& attempt, WallTime started_at);
 
 }  // namespace towline::core

@@ -34,9 +34,8 @@ struct WorkerEffects {
   bool sends_first = false;  // They are to be on their way before any task starts.
   // Answer each start with on_exit(), once the whole process tree is gone.
   std::vector<TaskPool::Start> start;
-  // Answer each with on_sprint_end(), and then with on_exit() for the task that it ended with.
-  std::vector<SprintStart> sprint;
-  std::vector<Attempt> cut;  // Sprints, by their first tasks. They may have ended meanwhile.
+  SprintOrders sprints;
+  std::vector<SprintId> cut;  // They may have ended meanwhile.
   // What those of the starts and sprints that have any read on stdin. Tasks with one spec share one
   // string.
   std::map<Attempt, std::shared_ptr<const std::string>> inputs;
@@ -72,7 +71,8 @@ class Worker {
   // False if reading the attempt's output should pause until `resume_output` names it.
   bool on_output(const Attempt& attempt, pb::Piece::Kind kind, std::string data);
   void on_exit(Instant now, const Attempt& attempt, pb::Outcome outcome);
-  void on_sprint_end(Instant now, const Attempt& first, const std::vector<Lap>& laps);
+  void on_laps(Now now, SprintId sprint, const std::vector<Lap>& laps);
+  void on_sprint_end(Now now, SprintId sprint, const std::vector<Lap>& laps);
   void on_written(Instant now, const std::string& directory, const Result<>& written);
   void on_disk_done(Instant now, std::uint64_t number, disk::Answer answer) {
     courier_->on_disk_done(now, number, std::move(answer));

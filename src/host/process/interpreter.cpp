@@ -25,7 +25,8 @@ pb::Outcome Interpreter::call(pb::Launch& launch, std::span<const io::Fd> fds, i
   if (!is_up()) {
     Result<io::FdPair> ends = io::make_socket_pair(SOCK_SEQPACKET);
     if (!ends) return no_room(EMFILE);
-    const auto started = start_task_process(launch, fds, cgroup_door, ends->theirs.get());
+    const auto started =
+        start_task_process(launch, environment_of(launch), fds, cgroup_door, ends->theirs.get());
     if (!started) return started.error();
     socket_ = std::move(ends->ours);
     ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kLookForDeathEvery,

@@ -3,8 +3,7 @@
 // Its stdin is a socket of whole messages:
 //
 //   a call      the working directory, NUL and the entry, with three descriptors: stdout, stderr
-//   and
-//               a file with the task's input
+//               and a file with the task's input
 //   an answer   the exit code and the peak memory in KiB as 32-bit numbers, the cpu seconds as a
 //               32-bit float, and the error's text. It has closed the descriptors by then
 //
@@ -22,7 +21,7 @@ namespace towline::host {
 
 class Interpreter {
  public:
-  // Starts the launch's program unless it is up. The arguments are run_task_process()'s.
+  // Starts the launch's program unless it is up. The arguments are as for run_task_process().
   pb::Outcome call(pb::Launch& launch, std::span<const io::Fd> fds, int cgroup_door);
 
   [[nodiscard]] bool is_up() const { return static_cast<bool>(socket_); }

@@ -10,11 +10,11 @@
 #include <csignal>
 #include <thread>
 
-#include "base/bytes.hpp"
+#include "base/frames.hpp"
 #include "base/limits.hpp"
 #include "core/model/lease.hpp"
 #include "core/model/messages.hpp"
-#include "core/worker/launch.hpp"
+#include "core/worker/follower.hpp"
 #include "host/process/declared_files.hpp"
 #include "host/process/interpreter.hpp"
 #include "host/process/lap_board.hpp"
@@ -56,8 +56,8 @@ class Shepherd {
   void serve() {
     pb::Launch launch;
     for (std::vector<io::Fd> fds; receive(launch, fds); fds.clear()) {
-      const pb::Outcome outcome =
-          launch.followers().empty() ? run(launch, fds) : sprint(launch, fds);
+      environment_.clear();
+      const pb::Outcome outcome = launch.begins_sprint() ? sprint(launch, fds) : run(launch, fds);
       std::ignore = io::write_all(worker_.get(), frame_message(outcome));
     }
     end_interpreter();
@@ -108,13 +108,13 @@ class Shepherd {
     }
     Instant began = io::instant();
     pb::Outcome outcome = run(launch, fds);
-    for (const pb::Launch::Follower& next : launch.followers()) {
+    while (board_ && !is_stopping_) {
       const Instant now = io::instant();
       const core::Lap lap{now - began, outcome.usage().cpu_seconds(), outcome.usage().peak_kib()};
-      const bool may_go_on = board_ && !is_stopping_ && core::is_lap(outcome, lap.ran_for);
-      if (!may_go_on || !board_->add(lap)) break;
+      const auto follower = core::is_lap(outcome, lap.ran_for) ? board_->go_on(lap) : std::nullopt;
+      if (!follower) break;
       began = now;
-      core::turn_into(launch, next);
+      if (!core::turn_into(launch, *follower)) environment_.clear();
       outcome = run(launch, fds);
     }
     return outcome;
@@ -155,8 +155,9 @@ class Shepherd {
     std::optional<MemoryWatch> memory;
     if (launch.memory_limit() > 0) memory.emplace(launch.memory_limit(), launch.cgroup());
     const int door = memory ? memory->cgroup_door() : -1;
+    if (!launch.has_call() && environment_.empty()) environment_ = environment_of(launch);
     pb::Outcome outcome = launch.has_call() ? interpreter_.call(launch, fds, door)
-                                            : run_task_process(launch, fds, door);
+                                            : run_task_process(launch, environment_, fds, door);
     if (interpreter_.is_up() && launch.call().interpreter() != 0 && !is_stopping_ &&
         !is_draining_) {
       return outcome;
@@ -207,6 +208,7 @@ class Shepherd {
   const io::Fd& orders_;
   Interpreter interpreter_;
   std::optional<LapBoard> board_;
+  std::vector<char*> environment_;  // It points into the launch, and serves many laps.
   std::string received_;
   Duration cpu_time_{};  // Of all its tasks so far.
   std::atomic<bool> is_stopping_ = false;
@@ -234,15 +236,14 @@ void decline(const io::Fd& worker, int error) {
 
 std::string frame_message(const google::protobuf::MessageLite& message) {
   std::string frame;
-  put(frame, static_cast<std::uint32_t>(message.ByteSizeLong()));
-  std::ignore = message.AppendToString(&frame);
+  put_frame(frame, [&] { std::ignore = message.AppendToString(&frame); });
   return frame;
 }
 
 bool parse_frame(std::string_view bytes, google::protobuf::MessageLite& message) {
-  std::uint32_t size = 0;
-  return take(bytes, size) && bytes.size() == size &&
-         message.ParseFromArray(bytes.data(), static_cast<int>(size));
+  std::string_view contents;
+  return take_frame(bytes, contents) && bytes.empty() &&
+         message.ParseFromArray(contents.data(), static_cast<int>(contents.size()));
 }
 
 }  // namespace towline::host

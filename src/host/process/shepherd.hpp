@@ -5,7 +5,7 @@
 // begin with a 32-bit length:
 //
 //   the worker sends a Launch    the shepherd answers with an Outcome, once the tree is gone
-//   ... with followers           likewise, for the task that ends the sprint
+//   ... that begins a sprint     likewise, for the task that ends the sprint
 //   ... and a last descriptor    that is the lap board, for this sprint and later ones
 //   it shuts down its sending    the task is stopped, gently first; the shepherd then exits
 //   it dies                      the task is killed at once

@@ -29,7 +29,7 @@ using Step = Mishap::Step;
 // allocate nothing.
 struct Recipe {
   std::vector<char*> argv;
-  std::vector<char*> envp;
+  std::span<char* const> envp;
   char* cwd = nullptr;
   std::array<char*, 2> paths{};  // For stdout and stderr, where they go to files.
   std::array<std::string, 2> asides;
@@ -96,7 +96,8 @@ int open_output(char* path) {
     if (fd < 0 && path != nullptr) give_up(recipe, Step::write_to, path);
     if (fd >= 0) ::dup2(fd, STDOUT_FILENO + static_cast<int>(channel));
   }
-  environ = recipe.envp.data();  // So that the program is sought in the task's PATH, not in ours.
+  // So that the program is sought in the task's PATH, not in ours.
+  environ = const_cast<char**>(recipe.envp.data());
   ::execvp(recipe.argv.front(), recipe.argv.data());
   give_up(recipe, Step::run, recipe.argv.front());
 }
@@ -116,12 +117,19 @@ pid_t start(Recipe& recipe) {
 
 }  // namespace
 
-pb::Outcome run_task_process(pb::Launch& launch, std::span<const io::Fd> fds, int cgroup_door) {
-  const auto started = start_task_process(launch, fds, cgroup_door);
+std::vector<char*> environment_of(pb::Launch& launch) {
+  static const std::vector<core::Variable> workers = core::heritable(environ);
+  return core::merge_environment(workers, launch);
+}
+
+pb::Outcome run_task_process(pb::Launch& launch, std::span<char* const> environment,
+                             std::span<const io::Fd> fds, int cgroup_door) {
+  const auto started = start_task_process(launch, environment, fds, cgroup_door);
   return started ? await_task_process(*started) : started.error();
 }
 
 std::expected<pid_t, pb::Outcome> start_task_process(pb::Launch& launch,
+                                                     std::span<char* const> environment,
                                                      std::span<const io::Fd> fds, int cgroup_door,
                                                      int input) {
   Recipe recipe{.cgroup_door = cgroup_door};
@@ -129,8 +137,7 @@ std::expected<pid_t, pb::Outcome> start_task_process(pb::Launch& launch,
   recipe.argv.reserve(launch.args().size() + 1);
   for (std::string& arg : *launch.mutable_args()) recipe.argv.push_back(arg.data());
   recipe.argv.push_back(nullptr);
-  static const std::vector<core::Variable> workers = core::heritable(environ);
-  recipe.envp = core::merge_environment(workers, launch);
+  recipe.envp = environment;
   if (launch.has_umask()) recipe.umask = launch.umask();
   recipe.cwd = launch.mutable_cwd()->data();
   const std::array sinks{launch.mutable_out(), launch.mutable_err()};

@@ -25,11 +25,11 @@ constexpr int kMostReadsAfterExit = 64;
 // With more idle ones than this, the oldest makes way for a task that needs another, or none.
 constexpr std::size_t kInterpretersSpared = 16;
 
-void log_that(const Attempt& attempt, std::string_view what) {
+}  // namespace
+
+void TaskRunner::log_that(const Attempt& attempt, std::string_view what) {
   io::log(Level::debug, "Task {}@{} {}", raw(attempt.job), raw(attempt.task), what);
 }
-
-}  // namespace
 
 void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch, const Input& input) {
   log_that(attempt, "starts");
@@ -40,52 +40,8 @@ void TaskRunner::start(const Attempt& attempt, const pb::Launch& launch, const I
   }
 }
 
-void TaskRunner::start(const core::SprintStart& sprint, const Input& input) {
-  const Attempt first = sprint.attempts.front();
-  log_that(first, "starts a sprint");
-  if (const Result<> started = try_start(first, sprint.launch, input); !started) {
-    return loop_.mailbox()->post([this, first, error = started.error()] {
-      listener_.on_sprint_end(first, {});
-      listener_.on_exit(first, core::make_outcome(pb::Outcome::NO_ROOM, 0, error.message));
-    });
-  }
-  busy_.at(first)->sprint = sprint.attempts;
-}
-
-// A shepherd keeps its board, since making one takes as long as all else that a sprint needs.
-Result<> TaskRunner::prepare_board(Shepherd& shepherd, std::vector<io::Fd>& theirs) {
-  if (!shepherd.board) {
-    io::Fd file = TRY(LapBoard::make_file());
-    shepherd.board = TRY(LapBoard::map(file));
-    theirs.push_back(std::move(file));
-  }
-  shepherd.board->wipe();
-  return {};
-}
-
-void TaskRunner::cut(const Attempt& first) {
-  loop_.mailbox()->post([this, first] {
-    if (const auto* shepherd = find_in(busy_, first)) end_sprint(**shepherd);
-  });
-}
-
-void TaskRunner::end_sprint(Shepherd& shepherd) {
-  const std::vector<Attempt> sprint = std::exchange(shepherd.sprint, {});
-  if (sprint.empty()) return;
-  const auto laps = shepherd.board ? shepherd.board->cut() : std::vector<core::Lap>{};
-  if (laps.empty()) shepherd.board.reset();  // The shepherd may have had no room for it.
-  for (std::size_t lap = 0; lap < laps.size(); ++lap) {
-    log_that(sprint.at(lap), "has ended");
-    log_that(sprint.at(lap + 1), "starts");
-  }
-  auto entry = busy_.extract(sprint.front());
-  shepherd.attempt = entry.key() = sprint.at(laps.size());
-  busy_.insert(std::move(entry));
-  listener_.on_sprint_end(sprint.front(), laps);
-}
-
-Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
-                               const Input& input) {
+Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch, const Input& input,
+                               const core::SprintLineup* lineup) {
   std::list<Pipe> pipes;
   std::vector<io::Fd> theirs;
   for (const auto kind : {pb::Piece::OUT, pb::Piece::ERR}) {
@@ -102,8 +58,7 @@ Result<> TaskRunner::try_start(const Attempt& attempt, const pb::Launch& launch,
   std::erase_if(input_files_, [](const auto& entry) { return entry.first.expired(); });
   if (input) theirs.push_back(TRY(file_with(input)));
   std::unique_ptr<Shepherd> shepherd = TRY(take_shepherd(launch.call().interpreter()));
-  // Without a board, a sprint ends with its first task.
-  if (!launch.followers().empty()) std::ignore = prepare_board(*shepherd, theirs);
+  if (lineup != nullptr) begin_sprint(*shepherd, *lineup, theirs);
   shepherd->interpreter = launch.call().interpreter();
   shepherd->attempt = attempt;
   shepherd->pipes = std::move(pipes);
