@@ -41,7 +41,8 @@ bool turn_into(pb::Launch& launch, std::string_view follower) {
   const auto ends_alike = [](char one, char other) { return (one == '\0') == (other == '\0'); };
   const bool lies_alike =
       std::ranges::equal(std::string_view{env}.substr(launch.identity_at()), identity, ends_alike);
-  env.replace(launch.identity_at(), std::string::npos, identity);
+  if (!lies_alike) env.resize(launch.identity_at() + identity.size());
+  std::ranges::copy(identity, env.begin() + launch.identity_at());
   launch.mutable_cwd()->assign(next_field(follower));
   launch.mutable_out()->mutable_path()->assign(next_field(follower));
   launch.mutable_err()->mutable_path()->assign(next_field(follower));

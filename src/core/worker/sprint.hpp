@@ -18,9 +18,8 @@ namespace towline::core {
 
 enum class SprintId : std::uint64_t {};
 
-// Of the tasks that the worker does not know to have ended, and of their followers.
-inline constexpr std::size_t kMostInSprint = 256;
-inline constexpr std::size_t kMostSprintBytes = 65536;
+inline constexpr std::size_t kMostInSprint = 256;       // Tasks that are not known to have ended.
+inline constexpr std::size_t kMostSprintBytes = 65536;  // In the followers of those.
 // So short that a worker under a manager would not doubt its end.
 inline constexpr Duration kLongestLap = 20ms;
 // Between two looks, the worker does not know which task runs, and can neither report nor time it.

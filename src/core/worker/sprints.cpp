@@ -88,7 +88,8 @@ SprintLineup Sprints::line_up(SprintId id, TaskQueue& queue, TaskQueue::iterator
   SprintLineup lineup{id};
   for (; next != queue.end() && sprint.row.size() < length; next = queue.erase(next)) {
     const Assignment& task = next->second.task;
-    if (!can_follow(task, sprint.leader())) break;
+    const bool is_likely_to_fit = sprint.bytes + sprint.row.back().bytes <= kMostSprintBytes;
+    if (!is_likely_to_fit || !can_follow(task, sprint.leader())) break;
     const std::size_t before = lineup.followers.size();
     append_follower(lineup.followers, task, site);
     const std::size_t bytes = lineup.followers.size() - before;

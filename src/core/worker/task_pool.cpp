@@ -265,8 +265,9 @@ void TaskPool::stop_running(Instant now, bool only_relayed) {
     }
   }
   if (only_relayed) return;
-  for (const Attempt& attempt : sprints_.attempts())
+  for (const Attempt& attempt : sprints_.attempts()) {
     sprints_.cut_with(attempt)->stopped.insert(attempt);
+  }
 }
 
 Deadline TaskPool::next_deadline() const {

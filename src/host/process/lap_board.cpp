@@ -13,6 +13,7 @@ namespace towline::host {
 namespace {
 
 constexpr std::uint64_t kIsCut = std::uint64_t{1} << 63U;
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free, "a lock would not be shared");
 
 }  // namespace
 
@@ -22,7 +23,7 @@ struct LapBoard::Page {
   std::atomic<std::uint64_t> followers;
   std::uint64_t laps_taken;
   std::uint64_t bytes_written;
-  std::uint64_t bytes_read;
+  std::atomic<std::uint64_t> bytes_read;
   std::array<core::Lap, core::kMostInSprint> lap_ring;
   std::array<char, core::kMostSprintBytes> byte_ring;  // The followers.
 };
@@ -61,6 +62,10 @@ void LapBoard::wipe() {
 }
 
 void LapBoard::line_up(const core::SprintLineup& lineup) {
+  TOWLINE_CHECK(page_->followers - page_->laps_taken + lineup.attempts.size() <
+                core::kMostInSprint);
+  TOWLINE_CHECK(page_->bytes_written - page_->bytes_read + lineup.followers.size() <=
+                core::kMostSprintBytes);
   for (std::string_view bytes = lineup.followers; !bytes.empty();) {
     const std::size_t at = page_->bytes_written % core::kMostSprintBytes;
     const std::size_t size = bytes.copy(&page_->byte_ring.at(at), core::kMostSprintBytes - at);

@@ -71,9 +71,11 @@ void TaskRunner::end_sprint(Shepherd& shepherd) {
   if (sprinting_.erase(shepherd.sprint) == 0) return;
   if (shepherd.board) shepherd.board->cut();
   const std::vector<core::Lap> laps = take_laps(shepherd);
+  // The shepherd may have had no room for the board.
+  const bool is_in_doubt =
+      !shepherd.followers.empty() && shepherd.board && !shepherd.board->has_had_laps();
+  if (is_in_doubt) shepherd.board.reset();
   shepherd.followers.clear();
-  // The shepherd may have had no room for it.
-  if (shepherd.board && !shepherd.board->has_had_laps()) shepherd.board.reset();
   listener_.on_sprint_end(shepherd.sprint, laps);
 }
 
