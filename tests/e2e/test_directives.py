@@ -81,6 +81,7 @@ def test_only_whole_lines_of_the_first_32_kib_count(served):
     ("line", "cause"),
     [
         ("--cpus 0", "--cpus: the amount must be above 0"),
+        ("--cpus 1,5", "--cpus: '1,5' is not a request"),
         ("--wait", "--wait is not an option that a directive can give"),
         ("--name", "--name needs a value"),
         ("--name --task-dir", "--name needs a value"),

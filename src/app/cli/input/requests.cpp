@@ -58,7 +58,7 @@ Result<pb::Need> parse_need(std::string_view resource, std::string_view text) {
   std::string_view rest = trim(text);
   if (rest == "all") return core::make_need(resource, 0, pb::Need::ALL);
   const std::string_view number = take(rest, "0123456789_.");
-  if (number.empty()) {
+  if (number.empty() || rest.starts_with(',')) {
     return fail("'{}' is not a request; write it like 4, 0.5, '8 scatter' or all", text);
   }
   Amount amount = TRY(parse_amount(number));
