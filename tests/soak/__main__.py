@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -139,6 +140,7 @@ def main():
     args = parser.parse_args()
     if args.minutes < 1:
         parser.error("--minutes must be 1 or more")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the hosts are taken down.
     base = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Seed {args.seed}, in {base}", flush=True)
     try:
