@@ -220,6 +220,20 @@ def test_a_frozen_worker_is_killed_when_its_lease_has_run_out(cluster):
     assert worker.wait(30) == -signal.SIGKILL
 
 
+def test_a_task_that_ends_in_time_under_a_frozen_worker_has_not_timed_out(served):
+    worker = served.start_worker(cpus=2)
+    script = "echo $$ >> pids; until [ -e go$HQ_TASK_ID ]; do sleep 0.02; done"
+    job = served.submit_script(script, "--array=1-2", "--time-limit=3s")
+    pids = served.await_lines("pids", 2)
+    worker.send_signal(signal.SIGSTOP)
+    (served.work / "go1").touch()
+    eventually(lambda: not all(map(is_alive, pids)))
+    time.sleep(3.2)
+    worker.send_signal(signal.SIGCONT)
+    assert served.wait(job) == {"finished": 1, "failed": 1}
+    assert [task["state"] for task in served.tasks(job)] == ["finished", "failed"]
+
+
 def test_a_worker_told_to_stop_does_so_when_the_server_is_gone(served):
     worker = served.start_worker("--on-server-lost=stop", "--heartbeat=1h")
     served.submit_script(LOG_AND_SLEEP)

@@ -18,12 +18,12 @@ class LongSprints : public testing::Test {
     EXPECT_TRUE(cluster.timeline.probes.contains("sprint fed"));
   }
 
-  std::uint64_t finished(JobId job = kArray) {
+  [[nodiscard]] std::uint64_t finished(JobId job = kArray) const {
     const auto& jobs = cluster.referee.durable().jobs();
     return jobs.contains(job) ? jobs.at(job).count(pb::FINISHED) : 0;
   }
 
-  std::uint64_t launches() const {
+  [[nodiscard]] std::uint64_t launches() const {
     std::uint64_t sum = 0;
     for (std::uint32_t id = 0; id < kTasks; ++id) {
       sum += cluster.referee.launches_of({kArray, TaskId{id}});

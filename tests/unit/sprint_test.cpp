@@ -335,6 +335,18 @@ TEST_F(SprintTest, IsCutWhenATaskTakesLongWhichIsTimedFromItsOwnStart) {
   EXPECT_EQ(ids_of(pool.take_stops()), "6");
 }
 
+TEST_F(SprintTest, AfterAStallItsTaskMayHaveEndedInTime) {
+  spec.set_time_limit(Duration{100ms}.count());
+  start_after();
+  pass(1h);
+  end_sprint(0);
+  pass(0s);
+  pass(999ms);
+  EXPECT_EQ(ids_of(pool.take_stops()), "");
+  pass(2ms);
+  EXPECT_EQ(ids_of(pool.take_stops()), "1");
+}
+
 TEST_F(SprintTest, AStopWaitsToLearnWhichTaskRuns) {
   start_after();
   pool.stop(now.instant, {task(1), task(3), task(5)});

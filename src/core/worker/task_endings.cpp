@@ -12,6 +12,8 @@
 namespace towline::core {
 namespace {
 
+constexpr Duration kLongestListening = 1s;
+
 // Any other gets SIGINT and a second, as in hq.
 bool says_how_to_stop(const pb::TaskSpec& task) {
   return !task.has_lease() && (task.policy().stop_signal() != 0 || task.terms().has_grace());
@@ -90,6 +92,17 @@ void TaskPool::plan_warning(const Running& running) {
   }
 }
 
+// A worker that comes late has not been listening, and the task may have ended in time. So it first
+// listens for as long again.
+void TaskPool::enforce_limit(Instant now, Running& running) {
+  const Duration lateness =
+      now - time_limit_of(running.task.spec(), running.started.instant).value();
+  if (lateness > 0s && !std::exchange(running.was_listened_for, true)) {
+    return time_limits_.set(running.task.attempt, now + std::min(lateness, kLongestListening));
+  }
+  stop(now, running, pb::Outcome::TIMED_OUT);
+}
+
 void TaskPool::enforce_endings(Instant now) {
   while (const auto attempt = warnings_.take_due(now)) {
     Running& running = running_.at(*attempt);
@@ -97,9 +110,7 @@ void TaskPool::enforce_endings(Instant now) {
     running.was_warned = true;
     signal(*attempt, running.task.spec().policy().warn_signal());
   }
-  while (const auto attempt = time_limits_.take_due(now)) {
-    stop(now, running_.at(*attempt), pb::Outcome::TIMED_OUT);
-  }
+  while (const auto attempt = time_limits_.take_due(now)) enforce_limit(now, running_.at(*attempt));
   while (const auto attempt = grace_ends_.take_due(now)) drain_orders_.push_back({*attempt, true});
 }
 

@@ -116,6 +116,7 @@ class TaskPool {
     std::optional<std::string> why_drained;
     Deadline grace_ends_at;
     bool was_warned = false;
+    bool was_listened_for = false;
   };
 
   enum class Place : std::uint8_t { back, front };
@@ -136,6 +137,7 @@ class TaskPool {
   void stop(Instant now, Running& running, pb::Outcome::Kind why);
   void begin_grace(Instant now, Running& running, std::uint32_t usual_signal, std::string why);
   void plan_warning(const Running& running);
+  void enforce_limit(Instant now, Running& running);
   void enforce_endings(Instant now);
   [[nodiscard]] pb::Outcome outcome_of(const Running& ended) const;
 
