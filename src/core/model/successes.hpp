@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "base/time.hpp"
 #include "core/model/messages.hpp"
 
 namespace towline::core {
