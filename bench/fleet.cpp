@@ -57,7 +57,7 @@ class Fleet {
         transport_(loop_, {.locate = app::make_locator(dir, node::kWorkerRole, app::Wake::never)}) {
     while (workers_.size() < size) {
       Worker worker;
-      worker.registration.set_token(random_.nonzero());
+      worker.registration.set_token(random_.nonzero() ^ io::random_number());
       *worker.registration.mutable_config() = random_config(random_, waits);
       dial(std::move(worker));
     }

@@ -11,7 +11,7 @@ from growth import tenfold
 from lanes import lanes
 from leases import leases
 from mpi import mpi
-from overhead import array_dispatch, graph_dispatch, idle, waiting_array
+from overhead import array_dispatch, graph_dispatch, idle, turnover, waiting_array
 from packing import packing
 from recovery import crowd, failover, wrong_key
 from report import Row
@@ -30,6 +30,7 @@ def all_parts(program: Path, most_rounds: int) -> dict[str, Iterator[Row]]:
         "dispatch": array_dispatch(program, three),
         "graph-dispatch": graph_dispatch(program, three),
         "array": waiting_array(program),
+        "turnover": turnover(program),
         "idle": idle(program),
         "failover": failover(program, nine),
         "key": wrong_key(program, nine),

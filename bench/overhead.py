@@ -1,5 +1,6 @@
 """What the server spends on each task and each worker, with workers that run nothing."""
 
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ from testbed import Testbed, cpu_seconds_of, peak_bytes_of, resident_bytes_of, t
 ARRAY_TASKS = 10_000_000
 DISPATCH_WORKERS = 32
 IDLE_SECONDS = 60
+TRIM_SECONDS = 3  # For the server to give back what it has freed.
+WAVES, WAVE_WORKERS, WAVE_SECONDS = 10, 200, 5
 
 
 def microseconds_per_task(bed: Testbed, tasks: int) -> float:
@@ -71,6 +74,28 @@ def waiting_array(program: Path) -> Iterator[Row]:
         bed.run("job", "list")
         added = (resident_bytes_of(bed.server) - before) / 1e6
     yield at_most("Server memory added by 10 million waiting tasks, MB", [added], 10)
+
+
+def bytes_after_wave(bed: Testbed) -> int:
+    job = bed.run("submit", "--array=1-1000000", "--cpus=16", "true").strip()
+    fleet = bed.add_fleet(WAVE_WORKERS, 1)
+    bed.run("worker", "wait", str(WAVE_WORKERS))
+    time.sleep(WAVE_SECONDS)
+    bed.run("job", "cancel", job)
+    bed.run("worker", "stop", "all")
+    fleet.wait()
+    bed.run("job", "forget", job)
+    time.sleep(TRIM_SECONDS)
+    return resident_bytes_of(bed.server)
+
+
+def turnover(program: Path) -> Iterator[Row]:
+    with testbed(program) as bed:
+        sizes = [bytes_after_wave(bed) for _ in range(WAVES)][2:]
+    slope = statistics.linear_regression(range(len(sizes)), sizes).slope
+    yield at_most(
+        "Server memory for a worker that has left, bytes", [slope / WAVE_WORKERS], 1000, ".0f"
+    )
 
 
 def idle(program: Path) -> Iterator[Row]:

@@ -54,8 +54,8 @@ class BadDay : public testing::Test {
   // Those that have ever been.
   std::vector<std::uint32_t> benched() {
     std::vector<std::uint32_t> ids;
-    for (const auto& [id, worker] : cluster.server().state().workers()) {
-      if (worker.bench.times() > 0) ids.push_back(raw(id));
+    for (const core::Stint* worker : cluster.server().state().stints()) {
+      if (worker->bench.times() > 0) ids.push_back(raw(worker->id));
     }
     return ids;
   }

@@ -12,7 +12,7 @@ void Referee::on_durable(pb::Fact fact) {
     graphs_[fact.staged().token()].push_back(task);
   }
   if (const auto* before =
-          fact.has_joined() ? durable_.worker_with(Token{fact.joined().token()}) : nullptr) {
+          fact.has_joined() ? durable_.stint_with(Token{fact.joined().token()}) : nullptr) {
     require(before->departure.has_value(), "one process made two workers");
   }
   for (const std::uint32_t task : fact.assigned().tasks()) {
@@ -130,7 +130,7 @@ void Referee::on_server_sends(const core::Outgoing& outgoing) {
   const auto& message = std::get<pb::ToWorker>(outgoing.message);
   if (message.has_welcome()) {
     const WorkerId worker = workers_by_peer_[outgoing.peer] = WorkerId{message.welcome().worker()};
-    require(durable_.workers().contains(worker),
+    require(durable_.stint_of(worker) != nullptr,
             "promise 1: worker {} was welcomed but is not on disk", raw(worker));
   }
   if (message.has_recorded() && workers_by_peer_.contains(outgoing.peer)) {
@@ -144,7 +144,7 @@ void Referee::on_server_sends(const core::Outgoing& outgoing) {
 }
 
 void Referee::check_recorded(WorkerId worker, std::uint64_t number) {
-  auto& results = unrecorded_[durable_.workers().at(worker).token];
+  auto& results = unrecorded_[durable_.stint_of(worker)->token];
   for (auto [result, end] = results.equal_range(number); result != end; ++result) {
     require(!durable_.find_active(result->second),
             "promise 1: the result of {}@{} was acknowledged but is not on disk",

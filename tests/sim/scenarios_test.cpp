@@ -69,7 +69,7 @@ TEST_F(Scenario, ARegistrationWhoseReplyWasLostMakesOneWorker) {
   cluster.server().kill();
   cluster.start_server();
   cluster.run_until([&] { return worker.id() != WorkerId{}; });
-  EXPECT_EQ(cluster.referee.durable().workers().size(), 1U);
+  EXPECT_EQ(cluster.referee.durable().stints().size(), 1U);
 }
 
 TEST_F(Scenario, AWelcomeThatOutlivedItsLeaseIsAskedForAgain) {

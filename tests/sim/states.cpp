@@ -95,7 +95,7 @@ void require_true_to(const core::State& state, const pb::Panorama& panorama) {
   std::uint64_t running = 0;
   std::uint64_t held = 0;
   for (const auto& [id, worker] : state.workers()) {
-    if (!worker.departure) offered += core::amount_in(worker.stock, core::kCpuResource);
+    offered += core::amount_in(worker.stock, core::kCpuResource);
     running += worker.load.tasks;
     held += worker.held.size();
   }

@@ -78,7 +78,7 @@ void expect_consistent(const State& state) {
     }
   }
   for (const auto& [id, worker] : state.workers()) {
-    EXPECT_TRUE(!worker.departure || worker.held.empty());
+    EXPECT_FALSE(worker.departure);
     for (const auto& [key, holding] : worker.held) {
       active -= state.find_active({key.job, key.task, holding.instance}) ? 1 : 0;
     }

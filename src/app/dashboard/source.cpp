@@ -86,8 +86,8 @@ WallTime latest_time_in(const core::State& state) {
   for (const auto& [id, job] : state.jobs()) {
     latest = std::max({latest, job.submitted_at, job.last_ended_at});
   }
-  for (const auto& [id, worker] : state.workers()) {
-    latest = std::max({latest, worker.joined_at, worker.left_at});
+  for (const core::Stint* worker : state.stints()) {
+    latest = std::max({latest, worker->joined_at, worker->left_at});
   }
   return latest;
 }

@@ -114,7 +114,7 @@ void CloudDesk::on_worker(Now now, WorkerId worker, const pb::Allocation& alloca
 
   // Instances go idle together, which is one sign and not many.
   if (crew.has_worked() || now.instant >= held_until_) judge_yield(now.instant, crew);
-  const WorkerRecord& last = *crew.departed.back();
+  const Stint& last = *crew.departed.back();
   if (last.departure == pb::HEARTBEAT_LOST) {
     return pool_.release(now, number, "its worker stayed out of contact", Pool::Ending::unlucky);
   }

@@ -8,18 +8,17 @@
 namespace towline::core {
 
 bool Crew::has_worked() const {
-  const auto has_started = [](const WorkerRecord* each) {
-    return each->last_started_at != WallTime{};
-  };
+  const auto has_started = [](const Stint* each) { return each->last_started_at != WallTime{}; };
   return std::ranges::any_of(present, has_started) || std::ranges::any_of(departed, has_started);
 }
 
 void Crews::catch_up() {
-  const auto& workers = state_.workers();
-  for (auto each = workers.upper_bound(last_worker_); each != workers.end(); ++each) {
-    const std::string id{bare_id(each->second.config.manager_job())};
-    if (!id.empty()) by_id_[id].push_back(each->first);
-    last_worker_ = each->first;
+  while (last_worker_ < state_.last_worker()) {
+    const Stint* worker = state_.first_stint_from(successor(last_worker_));
+    if (worker == nullptr) return;
+    const std::string id{bare_id(worker->manager_job)};
+    if (!id.empty()) by_id_[id].push_back(worker->id);
+    last_worker_ = worker->id;
   }
 }
 
@@ -28,18 +27,20 @@ Crew Crews::of(const QueueRecord& queue, const pb::Allocation& allocation) const
   const std::vector<WorkerId>* ids = find_in(by_id_, bare_id(allocation.id()));
   if (ids == nullptr) return crew;
   for (const WorkerId id : *ids) {
-    const WorkerRecord& worker = state_.workers().at(id);
+    const Stint& worker = *state_.stint_of(id);
     if (!belongs_to(worker, queue, allocation)) continue;
-    (worker.departure ? crew.departed : crew.present).push_back(&worker);
+    if (worker.departure) {
+      crew.departed.push_back(&worker);
+    } else {
+      crew.present.push_back(&state_.workers().at(id));
+    }
   }
   return crew;
 }
 
-bool belongs_to(const WorkerRecord& worker, const QueueRecord& queue,
-                const pb::Allocation& allocation) {
-  return raw(worker.id) > allocation.after_worker() &&
-         worker.config.manager() == queue.spec().manager() && !allocation.id().empty() &&
-         bare_id(worker.config.manager_job()) == bare_id(allocation.id());
+bool belongs_to(const Stint& worker, const QueueRecord& queue, const pb::Allocation& allocation) {
+  return raw(worker.id) > allocation.after_worker() && worker.manager == queue.spec().manager() &&
+         !allocation.id().empty() && bare_id(worker.manager_job) == bare_id(allocation.id());
 }
 
 }  // namespace towline::core

@@ -11,14 +11,12 @@ namespace towline::core {
 
 struct Crew {
   [[nodiscard]] std::size_t size() const { return present.size() + departed.size(); }
-  [[nodiscard]] const WorkerRecord& any() const {
-    return *(present.empty() ? departed : present).at(0);
-  }
+  [[nodiscard]] const Stint& any() const { return present.empty() ? *departed.at(0) : *present[0]; }
   // Whether any of them has started a task.
   [[nodiscard]] bool has_worked() const;
 
-  std::vector<const WorkerRecord*> present;
-  std::vector<const WorkerRecord*> departed;
+  std::vector<const WorkerRecord*> present;  // Each is valid until that worker leaves.
+  std::vector<const Stint*> departed;
 };
 
 class Crews {
@@ -36,7 +34,6 @@ class Crews {
   WorkerId last_worker_{};
 };
 
-bool belongs_to(const WorkerRecord& worker, const QueueRecord& queue,
-                const pb::Allocation& allocation);
+bool belongs_to(const Stint& worker, const QueueRecord& queue, const pb::Allocation& allocation);
 
 }  // namespace towline::core

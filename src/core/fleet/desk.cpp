@@ -97,9 +97,9 @@ void Desk::answer_trial(const std::optional<std::string>& error) {
   }
 }
 
-void Desk::learn_hardware(Now now, const WorkerRecord& worker) {
+void Desk::learn_hardware(Now now, const Stint& worker) {
   pb::Queue queue = record_.queue;
-  widen(*queue.mutable_seen(), hardware_of(worker.config));
+  widen(*queue.mutable_seen(), hardware_of(office_.state.config_of(worker)));
   update(now, std::move(queue));
 }
 

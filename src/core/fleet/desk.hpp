@@ -87,7 +87,7 @@ class Desk {
   void record_complaint(Now now, std::string error);
   [[nodiscard]] const std::string& last_error() const { return last_error_; }
   void answer_trial(const std::optional<std::string>& error);
-  void learn_hardware(Now now, const WorkerRecord& worker);
+  void learn_hardware(Now now, const Stint& worker);
   void judge_yield(Instant now, const Crew& crew);
   [[nodiscard]] Crew crew_of(const pb::Allocation& allocation) const {
     return office_.crews.of(record_, allocation);

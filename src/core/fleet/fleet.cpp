@@ -116,8 +116,8 @@ std::vector<std::string> Fleet::leftovers() const {
 }
 
 const pb::Allocation* Fleet::allocation_of(WorkerId worker) const {
-  const WorkerRecord& found = state_.workers().at(worker);
-  if (found.config.manager_job().empty()) return nullptr;
+  const Stint& found = *state_.stint_of(worker);
+  if (found.manager_job.empty()) return nullptr;
   for (const auto& [id, record] : state_.queues().all()) {
     for (const auto& [number, allocation] : record.open) {
       if (belongs_to(found, record, allocation)) return &allocation;

@@ -32,10 +32,10 @@ class SnapshotWriter {
     return emit(state.started_at());
   }
 
-  Result<> add(const WorkerRecord& worker) {
+  Result<> add(const Stint& worker) {
     fact_.mutable_joined()->set_worker(raw(worker.id));
     fact_.mutable_joined()->set_token(raw(worker.token));
-    *fact_.mutable_joined()->mutable_config() = worker.config;
+    *fact_.mutable_joined()->mutable_config() = state_.config_of(worker);
     TRY(emit(worker.joined_at));
     if (worker.files.ByteSizeLong() > 0) {
       fact_.mutable_carried()->set_worker(raw(worker.id));
@@ -56,9 +56,10 @@ class SnapshotWriter {
       }
       return emit(worker.left_at);
     }
-    if (!worker.dismissed_as) return {};
-    fact_.mutable_dismissed()->set_is_idle(worker.dismissed_as == pb::IDLE_TIMEOUT);
-    fact_.mutable_dismissed()->set_drains(worker.drains);
+    const WorkerRecord& record = state_.workers().at(worker.id);
+    if (!record.dismissed_as) return {};
+    fact_.mutable_dismissed()->set_is_idle(record.dismissed_as == pb::IDLE_TIMEOUT);
+    fact_.mutable_dismissed()->set_drains(record.drains);
     fact_.mutable_dismissed()->set_worker(raw(worker.id));
     return emit({});
   }
@@ -119,8 +120,8 @@ class SnapshotWriter {
     return emit({});
   }
 
-  Result<> add_load(const WorkerRecord& worker) {
-    pb::Activity busy = worker.load.busy.saved();
+  Result<> add_load(const Stint& worker) {
+    pb::Activity busy = state_.timeline_of(worker).saved();
     if (busy.whole().empty()) return {};
     fact_.mutable_chronicled()->mutable_worker()->set_id(raw(worker.id));
     *fact_.mutable_chronicled()->mutable_worker()->mutable_busy() = std::move(busy);
@@ -241,12 +242,12 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
 
   SnapshotWriter writer{state, write};
   TRY(writer.add_identity(state));
-  std::vector<const WorkerRecord*> workers;
-  for (const auto& [id, worker] : state.workers()) {
-    const bool is_needed = !worker.departure || mentioned.contains(id) || raw(id) > before_crews;
-    if (keep == Keep::all || is_needed) workers.push_back(&worker);
-  }
-  for (const WorkerRecord* worker : workers) TRY(writer.add(*worker));
+  std::vector<const Stint*> workers = state.stints();
+  std::erase_if(workers, [&](const Stint* each) {
+    return keep != Keep::all && each->departure && !mentioned.contains(each->id) &&
+           raw(each->id) <= before_crews;
+  });
+  for (const Stint* worker : workers) TRY(writer.add(*worker));
   for (const auto& [id, record] : state.queues().all()) TRY(writer.add(record, keep));
   for (const auto& [card, cordon] : state.cordons()) TRY(writer.add(cordon));
   for (const auto& [id, job] : state.jobs()) {
@@ -256,7 +257,7 @@ Result<> write_snapshot(const State& state, const std::function<Result<>(std::st
   }
   for (const auto& [id, worker] : state.workers()) TRY(writer.add_guest(worker));
   for (const auto& [token, draft] : state.drafts()) TRY(writer.add_parts(draft, token));
-  for (const WorkerRecord* worker : workers) TRY(writer.add_load(*worker));
+  for (const Stint* worker : workers) TRY(writer.add_load(*worker));
   TRY(writer.add(state.chronicle()));
   return writer.flush();
 }

@@ -13,19 +13,18 @@ namespace {
 constexpr std::size_t kChronicledNameBytes = 64;
 constexpr std::size_t kChronicledErrorBytes = 300;
 
-std::int64_t all_cpus_of(const WorkerRecord& worker) {
-  return static_cast<std::int64_t>(amount_in(worker.stock, kCpuResource));
-}
+std::int64_t all_cpus_of(const Stint& worker) { return static_cast<std::int64_t>(worker.cpus); }
 
-std::int64_t cpus_of(const Variant& variant, const WorkerRecord& worker) {
+std::int64_t cpus_of(const Variant& variant, const Stint& worker) {
   if (variant.nodes > 0) return all_cpus_of(worker);
   const auto need = std::ranges::find(variant.needs, kCpuResource, &Need::resource);
-  return need != variant.needs.end() ? static_cast<std::int64_t>(need->on(worker.stock)) : 0;
+  if (need == variant.needs.end()) return 0;
+  return need->amount != 0 ? static_cast<std::int64_t>(need->amount) : all_cpus_of(worker);
 }
 
 // A worker's clock can be off. Its attempt lies between its joining and the news, and keeps its
 // length as far as it can. A snapshot's facts have no time.
-Period place_attempt(const WorkerRecord& worker, WallTime started_at, Duration ran_for,
+Period place_attempt(const Stint& worker, WallTime started_at, Duration ran_for,
                      WallTime heard_at) {
   constexpr WallTime kLatest{2 * limits::kDuration};
   const WallTime joined_at = std::clamp(worker.joined_at, WallTime{}, kLatest);
@@ -42,8 +41,8 @@ Activity::Event ending_with(const pb::Outcome& outcome) {
 
 }  // namespace
 
-void State::note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event&& event) {
-  worker.load.add(time, job, event);
+void State::note_change(Workload& load, JobId job, WallTime time, Activity::Event&& event) {
+  load.add(time, job, event);
   chronicle_.busy.add(time, event);
 }
 
@@ -52,11 +51,11 @@ void State::note_holding(WorkerRecord& worker, JobId job, const Holding& holding
   const int sign = is_counted ? 1 : -1;
   worker.load.tasks += sign;
   const std::int64_t cpus = cpus_of(holding.use.shape->variants[holding.use.variant], worker);
-  note_change(worker, job, time, {sign * cpus, ending.finished, ending.failed});
+  note_change(worker.load, job, time, {sign * cpus, ending.finished, ending.failed});
   for (const WorkerId id : holding.other_workers) {
     WorkerRecord* other = find_in(workers_, id);
     if (other == nullptr || other->departure) continue;
-    note_change(*other, job, time, {.change = sign * all_cpus_of(*other)});
+    note_change(other->load, job, time, {.change = sign * all_cpus_of(*other)});
   }
 }
 
@@ -89,9 +88,16 @@ void State::note_end(WorkerRecord& worker, Job& job, const pb::Progress& progres
 }
 
 // From a snapshot that has no chronicle.
-void State::note_past(const Job& job, Place place, const pb::TaskInfo& task) {
-  const auto note = [&](const auto& attempt, const Activity::Event& event) {
-    WorkerRecord* worker = find_in(workers_, WorkerId{attempt.worker()});
+void State::note_past(const Job& job, const std::vector<const pb::TaskInfo*>& tasks) {
+  std::map<WorkerId, Workload> unpacked;
+  const auto load_of = [&](const Stint& worker) -> Workload& {
+    if (!worker.departure) return workers_.at(worker.id).load;
+    const auto [entry, is_new] = unpacked.try_emplace(worker.id);
+    if (is_new) entry->second.busy = timeline_of(worker);
+    return entry->second;
+  };
+  const auto note = [&](const auto& attempt, const Variant& variant, const Activity::Event& event) {
+    const Stint* worker = stint_of(WorkerId{attempt.worker()});
     if (worker == nullptr || attempt.started_at() <= 0 ||
         attempt.ended_at() < attempt.started_at()) {
       return;
@@ -99,16 +105,24 @@ void State::note_past(const Job& job, Place place, const pb::TaskInfo& task) {
     const Period period =
         place_attempt(*worker, from_unix_ns(attempt.started_at()),
                       Duration{attempt.ended_at() - attempt.started_at()}, worker->left_at);
-    const std::int64_t cpus = cpus_of(job.lot_at(place).shape->variants[task.variant()], *worker);
-    note_change(*worker, job.id, period.from, {.change = cpus});
-    note_change(*worker, job.id, period.to, {-cpus, event.finished, event.failed});
+    const std::int64_t cpus = cpus_of(variant, *worker);
+    note_change(load_of(*worker), job.id, period.from, {.change = cpus});
+    note_change(load_of(*worker), job.id, period.to, {-cpus, event.finished, event.failed});
     if (event.finished > 0) chronicle_.finished.add(period.length());
     if (event.failed > 0) chronicle_.failed.add(period.length());
   };
   if (job.is_lease()) return;
-  for (const pb::PastAttempt& past : task.reruns().past()) note(past, ending_with(past.outcome()));
-  note(task, {.finished = task.state() == pb::FINISHED ? 1U : 0U,
-              .failed = task.state() == pb::FAILED ? 1U : 0U});
+  for (const pb::TaskInfo* task : tasks) {
+    const Place place = job.find(TaskId{task->id()}).value();
+    const Variant& variant = job.lot_at(place).shape->variants[task->variant()];
+    for (const pb::PastAttempt& past : task->reruns().past()) {
+      note(past, variant, ending_with(past.outcome()));
+    }
+    note(*task, variant,
+         {.finished = task->state() == pb::FINISHED ? 1U : 0U,
+          .failed = task->state() == pb::FAILED ? 1U : 0U});
+  }
+  for (const auto& [id, load] : unpacked) former_workers_.set_timeline(id, load.busy.saved());
 }
 
 void State::note_failure(Job& job, Place place, const TaskRecord& record,
@@ -117,9 +131,7 @@ void State::note_failure(Job& job, Place place, const TaskRecord& record,
   pb::Failure failure;
   write_to(*failure.mutable_attempt(), {job.id, job.id_at(place), record.instance});
   failure.set_job_name(std::string{head(job.name, kChronicledNameBytes)});
-  if (const WorkerRecord* worker = find_in(workers_, record.worker)) {
-    failure.set_host(worker->config.hostname());
-  }
+  if (const Stint* worker = stint_of(record.worker)) failure.set_host(worker->hostname);
   failure.set_time(to_unix_ns(record.ended_at));
   failure.set_error(std::string{head(explain(outcome), kChronicledErrorBytes)});
   failure.set_is_retried(record.state != pb::FAILED);
@@ -154,9 +166,8 @@ void State::note_leaving(WorkerRecord& worker) {
   chronicle_.offered.add(worker.gone_at, {.change = -all_cpus_of(worker)});
   while (!worker.load.shares().empty()) {
     const auto [job, cpus] = worker.load.shares().back();
-    note_change(worker, job, worker.gone_at, {.change = -static_cast<std::int64_t>(cpus)});
+    note_change(worker.load, job, worker.gone_at, {.change = -static_cast<std::int64_t>(cpus)});
   }
-  worker.load.busy.shrink();  // The record stays for as long as the run.
   for (const pb::Card& card : worker.config.cards()) {
     chronicle_.tenures.set({worker.config.hostname(), card.name()}, worker.id, {}, worker.gone_at);
   }
@@ -164,8 +175,7 @@ void State::note_leaving(WorkerRecord& worker) {
 
 void State::on_occupied(const pb::Fact::Occupied& fact) {
   const WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (worker == nullptr || worker->departure ||
-      std::cmp_greater_equal(fact.card(), worker->config.cards_size())) {
+  if (worker == nullptr || std::cmp_greater_equal(fact.card(), worker->config.cards_size())) {
     return;
   }
   std::vector<pb::Tenure> holders;
@@ -188,9 +198,10 @@ void State::on_chronicled(pb::Chronicled& fact) {
     job->forecast.restore(fact.job().forecast());
   }
   if (fact.has_card()) chronicle_.tenures.restore(std::move(*fact.mutable_card()));
-  if (WorkerRecord* worker = fact.has_worker() ? mention(WorkerId{fact.worker().id()}) : nullptr) {
-    worker->load.busy.restore(fact.worker().busy());
-  }
+  const Stint* worker = fact.has_worker() ? mention_stint(WorkerId{fact.worker().id()}) : nullptr;
+  if (worker == nullptr) return;
+  if (worker->departure) return former_workers_.set_timeline(worker->id, fact.worker().busy());
+  workers_.at(worker->id).load.busy.restore(fact.worker().busy());
 }
 
 }  // namespace towline::core

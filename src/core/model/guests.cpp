@@ -11,7 +11,7 @@ void State::on_hosted(const pb::Fact::Hosted& fact) {
   mention(attempt.job);
   for (const std::uint32_t id : fact.workers()) {
     WorkerRecord* worker = mention(WorkerId{id});
-    if (worker == nullptr || worker->departure) continue;
+    if (worker == nullptr) continue;
     vacate(*worker);
     worker->guest = attempt;
     hosts_[attempt.key()].insert(worker->id);

@@ -36,18 +36,22 @@ pb::JobInfo outline(const Job& job) {
   return info;
 }
 
-pb::WorkerInfo outline(const WorkerRecord& worker) {
+pb::WorkerInfo outline(const Stint& worker, const State& state) {
   pb::WorkerInfo info;
   info.set_id(raw(worker.id));
   info.set_joined_at(to_unix_ns(worker.joined_at));
   info.set_left_at(to_unix_ns(worker.left_at));
-  if (worker.departure) info.set_departure(*worker.departure);
-  if (worker.gang_size() > 0) {
-    info.set_node(worker.loan ? pb::WorkerInfo::SECONDARY : pb::WorkerInfo::MAIN);
-  }
   *info.mutable_files() = worker.files;
-  if (worker.is_benched() && !worker.departure) *info.mutable_bench() = worker.bench;
-  info.set_is_draining(worker.drains && !worker.departure);
+  if (worker.departure) {
+    info.set_departure(*worker.departure);
+    return info;
+  }
+  const WorkerRecord& record = state.workers().at(worker.id);
+  if (record.gang_size() > 0) {
+    info.set_node(record.loan ? pb::WorkerInfo::SECONDARY : pb::WorkerInfo::MAIN);
+  }
+  if (record.is_benched()) *info.mutable_bench() = record.bench;
+  info.set_is_draining(record.drains);
   return info;
 }
 

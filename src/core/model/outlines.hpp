@@ -1,8 +1,7 @@
 // What a state alone can tell clients about its jobs and workers.
 #pragma once
 
-#include "core/model/job.hpp"
-#include "core/model/worker_record.hpp"
+#include "core/model/state.hpp"
 #include "infos.pb.h"
 #include "leases.pb.h"
 
@@ -16,6 +15,6 @@ pb::CardInfo::Who who_is(const Job& job);
 // Without details.
 pb::JobInfo outline(const Job& job);
 // Without its config and its tasks.
-pb::WorkerInfo outline(const WorkerRecord& worker);
+pb::WorkerInfo outline(const Stint& worker, const State& state);
 
 }  // namespace towline::core

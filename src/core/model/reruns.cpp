@@ -47,7 +47,7 @@ WallTime last_success(const Job& job, WorkerId worker) {
 TaskRecord State::judge(Job& job, Place place, TaskRecord record, const pb::Outcome& failure,
                         WallTime time) {
   const Shape& shape = *job.lot_at(place).shape;
-  if (workers_.at(record.worker).is_benched() && !shape.is_lease() &&
+  if (stint_of(record.worker)->is_benched() && !shape.is_lease() &&
       is_pardonable(shape.policy, failure)) {
     return run_again(job, place, record, failure, Past::PARDONED);
   }
@@ -199,7 +199,7 @@ void State::revive_aborted(Job& job, std::uint32_t number, bool only_unstarted) 
 }
 
 void State::on_benched(const pb::Fact::Benched& fact) {
-  WorkerRecord* worker = mention(WorkerId{fact.worker()});
+  Stint* worker = mention_stint(WorkerId{fact.worker()});
   if (worker == nullptr) return;
   worker->bench = fact.bench();
   Job* job = mention(JobId{fact.job()});

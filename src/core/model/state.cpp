@@ -1,10 +1,9 @@
-// How jobs and workers come and go.
+// Which fact goes where, and how jobs come and go.
 #include "core/model/state.hpp"
 
 #include <algorithm>
 
 #include "base/containers.hpp"
-#include "core/cards/fit.hpp"
 
 namespace towline::core {
 
@@ -193,58 +192,14 @@ void State::on_forgotten(JobId id) {
   jobs_.erase(id);
 }
 
-void State::on_joined(const pb::Fact::Joined& fact, WallTime time) {
-  const WorkerId id{fact.worker()};
-  if (mention(id) != nullptr) return;
-  workers_[id] = {.id = id,
-                  .token = Token{fact.token()},
-                  .config = fact.config(),
-                  .joined_at = time,
-                  .stock = shapes_.stock_of(fact.config())};
-  worker_tokens_[Token{fact.token()}] = id;
-  note_joining(workers_.at(id));
-  retained_bytes_ += (2 * kSnapshotBytesPerFact) + fact.config().ByteSizeLong();
-}
-
-void State::on_dismissed(const pb::Fact::Dismissed& fact) {
-  WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (worker == nullptr || (worker->dismissed_as && !worker->drains)) return;
-  worker->drains = fact.drains();
-  worker->dismissed_as = fact.is_idle() ? pb::IDLE_TIMEOUT : pb::STOPPED;
-}
-
-void State::on_carried(const pb::Fact::Carried& fact) {
-  if (WorkerRecord* worker = mention(WorkerId{fact.worker()})) worker->files = fact.tally();
-}
-
-void State::on_cordon(const pb::Cordon& cordon) {
-  cordons_.erase({cordon.host(), cordon.card()});
-  if (!cordon.is_lifted()) cordons_[{cordon.host(), cordon.card()}] = cordon;
-}
-
-const pb::Cordon* State::cordon_on(const WorkerRecord& worker, const pb::Card& card) const {
-  if (cordons_.empty()) return nullptr;
-  return find_in(cordons_, std::pair{worker.config.hostname(), identity_of(card)});
-}
-
 Job* State::mention(JobId id) {
   last_job_ = std::max(last_job_, id);
   return find_in(jobs_, id);
 }
 
-WorkerRecord* State::mention(WorkerId id) {
-  last_worker_ = std::max(last_worker_, id);
-  return find_in(workers_, id);
-}
-
 const Job* State::job_with(Token token) const {
   const JobId* id = find_in(job_tokens_, token);
   return id != nullptr && token != Token{} ? &jobs_.at(*id) : nullptr;
-}
-
-const WorkerRecord* State::worker_with(Token token) const {
-  const WorkerId* id = find_in(worker_tokens_, token);
-  return id != nullptr ? &workers_.at(*id) : nullptr;
 }
 
 std::optional<TaskRecord> State::find(TaskKey task) const {

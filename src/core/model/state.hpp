@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "core/model/former_workers.hpp"
 #include "core/model/job.hpp"
 #include "core/model/queues.hpp"
 #include "core/model/worker_record.hpp"
@@ -57,7 +58,9 @@ class State {
   [[nodiscard]] WorkerId last_worker() const { return last_worker_; }
   [[nodiscard]] const std::map<JobId, Job>& jobs() const { return jobs_; }
   [[nodiscard]] const std::map<Token, Submit>& drafts() const { return drafts_; }
+  // Those that are there. A record ends when its worker leaves.
   [[nodiscard]] const std::map<WorkerId, WorkerRecord>& workers() const { return workers_; }
+  [[nodiscard]] const FormerWorkers& former_workers() const { return former_workers_; }
   [[nodiscard]] const Queues& queues() const { return queues_; }
   [[nodiscard]] const Shapes& shapes() const { return shapes_; }
   [[nodiscard]] const ReadyQueue& ready() const { return ready_; }
@@ -75,7 +78,17 @@ class State {
   [[nodiscard]] const Cordons& cordons() const { return cordons_; }
   [[nodiscard]] const pb::Cordon* cordon_on(const WorkerRecord& worker, const pb::Card& card) const;
   [[nodiscard]] const Job* job_with(Token token) const;
-  [[nodiscard]] const WorkerRecord* worker_with(Token token) const;
+
+  // Of any worker, whether it is there or has left.
+  [[nodiscard]] const Stint* stint_of(WorkerId id) const;
+  [[nodiscard]] const Stint* stint_with(Token token) const;
+  [[nodiscard]] const Stint* first_stint_from(WorkerId id) const;
+  [[nodiscard]] std::vector<const Stint*> stints() const;  // In order of id.
+  [[nodiscard]] pb::WorkerConfig config_of(const Stint& worker) const;
+  [[nodiscard]] Activity timeline_of(const Stint& worker) const;
+  // Those of former workers that no chart up to the present can show any more. They stay in the
+  // journal, so a snapshot or a report must come from a replay and not from this state.
+  void shed_timelines() { former_workers_.shed_timelines(limits::kListedLanes); }
 
   [[nodiscard]] std::optional<TaskRecord> find(TaskKey task) const;
   // The task's record if `attempt` is its current one and is out on a worker.
@@ -88,7 +101,7 @@ class State {
   static constexpr std::uint64_t kSnapshotBytesPerTask = 32;
   static constexpr std::uint64_t kSnapshotBytesPerFact = 64;
 
-  // state.cpp: jobs and workers come and go.
+  // state.cpp: jobs come and go.
   void carry_out(pb::Fact fact, WallTime time);
   void on_identity(const pb::Fact::Identity& fact, WallTime time);
   void on_staged(pb::Part part);
@@ -96,25 +109,30 @@ class State {
   void on_submitted(pb::Fact::Submitted& fact, WallTime time);
   void on_closed(JobId id, WallTime time);
   void on_forgotten(JobId id);
+  // Keeps the id from being issued again, even if its owner was lost with part of the journal.
+  Job* mention(JobId id);
+
+  // worker_facts.cpp: workers come and go.
   void on_joined(const pb::Fact::Joined& fact, WallTime time);
   void on_dismissed(const pb::Fact::Dismissed& fact);
   void on_carried(const pb::Fact::Carried& fact);
+  void on_left(const pb::Fact::Left& fact, WallTime time);
+  std::set<JobId> interrupt_all(WorkerRecord& worker, WallTime time);
   void on_cordon(const pb::Cordon& cordon);
-  // Both keep the id from being issued again, even if its owner was lost with part of the journal.
-  Job* mention(JobId id);
+  // Likewise. Only the second also finds one that has left.
   WorkerRecord* mention(WorkerId id);
+  Stint* mention_stint(WorkerId id);
 
   // task_facts.cpp: what facts say about tasks.
   void on_assigned(const pb::Fact::Assigned& fact);
   void on_reported(const pb::Fact::Reported& fact, WallTime time);
-  void on_progress(WorkerRecord& worker, const pb::Progress& progress, WallTime time);
+  void on_progress(WorkerId id, WorkerRecord* worker, const pb::Progress& progress, WallTime time);
   void on_returned(WorkerRecord& worker, const Attempt& attempt);
   void on_canceled(const pb::Fact::Canceled& fact, WallTime time);
   void on_canceled(const pb::Fact::CanceledTasks& fact, WallTime time);
-  void on_left(const pb::Fact::Left& fact, WallTime time);
   void on_history(const pb::Fact::History& fact, WallTime time);
   void restore_finished(Job& job, const pb::Fact::History& fact);
-  void restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chronicled);
+  bool restore(Job& job, Place place, const pb::TaskInfo& task);
   TaskRecord interrupt(Job& job, Place place, TaskRecord record, const pb::Outcome& how,
                        WallTime time);
 
@@ -151,12 +169,12 @@ class State {
   void review_readiness(TaskKey key);
 
   // chronicling.cpp: what is remembered for charts.
-  void note_change(WorkerRecord& worker, JobId job, WallTime time, Activity::Event&& event);
+  void note_change(Workload& load, JobId job, WallTime time, Activity::Event&& event);
   void note_holding(WorkerRecord& worker, JobId job, const Holding& holding, bool is_counted,
                     WallTime time, const Activity::Event& ending = {});
   void note_start(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at);
   void note_end(WorkerRecord& worker, Job& job, const pb::Progress& progress);
-  void note_past(const Job& job, Place place, const pb::TaskInfo& task);
+  void note_past(const Job& job, const std::vector<const pb::TaskInfo*>& tasks);
   void note_failure(Job& job, Place place, const TaskRecord& record, const pb::Outcome& outcome);
   void note_forgetting(Job& job);
   void note_joining(const WorkerRecord& worker);
@@ -169,7 +187,7 @@ class State {
   void assign_fresh(Job& job, Place first, std::uint32_t tasks, WorkerRecord& worker,
                     std::uint32_t variant);
   void change(Job& job, Place place, const TaskRecord& record);
-  void note_running(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at);
+  void note_running(Stint& worker, Job& job, TaskId task, WallTime started_at);
   void free_dependents(Job& job, Place finished);
   void abort_dependents(Job& job, Place failed);
   [[nodiscard]] bool is_ready(const Job& job, Place place) const;
@@ -188,6 +206,7 @@ class State {
   std::map<JobId, Job> jobs_;
   std::map<Token, Submit> drafts_;
   std::map<WorkerId, WorkerRecord> workers_;
+  FormerWorkers former_workers_;
   Queues queues_;
   Cordons cordons_;
   Chronicle chronicle_;

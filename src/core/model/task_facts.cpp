@@ -9,22 +9,12 @@
 namespace towline::core {
 namespace {
 
-// Each further try would be paid for, and end the same way.
-bool has_outlasted(const TaskRecord& record, const WorkerRecord& worker) {
-  return worker.departure == pb::TIME_LIMIT && worker.config.manager() == pb::WorkerConfig::EC2 &&
-         record.state == pb::RUNNING &&
-         record.started_at < worker.joined_at + ((worker.left_at - worker.joined_at) / 2);
-}
-
-bool has_lost_a_node(const Job& job, TaskId task, const std::map<WorkerId, WorkerRecord>& workers) {
+bool has_lost_a_node(const Job& job, TaskId task, const FormerWorkers& gone) {
   const std::vector<WorkerId>* others = find_in(job.other_workers, task);
   return others != nullptr && std::ranges::any_of(*others, [&](WorkerId other) {
-           return workers.contains(other) && workers.at(other).has_crashed();
+           const Stint* node = gone.find(other);
+           return node != nullptr && node->has_crashed();
          });
-}
-
-void count_crash(TaskRecord& record) {
-  if (record.crashes < UINT16_MAX) ++record.crashes;
 }
 
 // False if the task has no such variant.
@@ -92,7 +82,7 @@ TaskRecord State::interrupt(Job& job, Place place, TaskRecord record, const pb::
 void State::on_assigned(const pb::Fact::Assigned& fact) {
   Job* job = mention(JobId{fact.job()});
   WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (job == nullptr || worker == nullptr || worker->departure) return;
+  if (job == nullptr || worker == nullptr) return;
   if (const auto first = fresh_run_in(fact, *job, *worker)) {
     return assign_fresh(*job, *first, fact.tasks_size(), *worker, fact.variant());
   }
@@ -109,7 +99,7 @@ void State::on_assigned(const pb::Fact::Assigned& fact) {
 void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
   const WorkerId id{fact.worker()};
   // Damage may have lost the worker, which is no reason to lose its results.
-  if (mention(id) == nullptr) {
+  if (mention_stint(id) == nullptr) {
     pb::Fact::Joined stand_in;
     stand_in.set_worker(fact.worker());
     stand_in.mutable_config()->set_hostname("unknown");
@@ -118,34 +108,37 @@ void State::on_reported(const pb::Fact::Reported& fact, WallTime time) {
     left.set_worker(fact.worker());
     on_left(left, time);
   }
-  WorkerRecord& worker = workers_.at(id);
-  for_each_progress(fact, [&](const pb::Progress& each) { on_progress(worker, each, time); });
-  for (const pb::Attempt& attempt : fact.returned()) on_returned(worker, attempt_from(attempt));
+  WorkerRecord* worker = find_in(workers_, id);
+  for_each_progress(fact, [&](const pb::Progress& each) { on_progress(id, worker, each, time); });
+  if (worker == nullptr) return;
+  for (const pb::Attempt& attempt : fact.returned()) on_returned(*worker, attempt_from(attempt));
 }
 
-void State::on_progress(WorkerRecord& worker, const pb::Progress& progress, WallTime time) {
+// `worker` is null if it has left.
+void State::on_progress(WorkerId id, WorkerRecord* worker, const pb::Progress& progress,
+                        WallTime time) {
   const Attempt attempt = attempt_from(progress.attempt());
   Job* job = mention(attempt.job);
-  if (progress.has_outcome() && worker.holds(attempt)) {
-    if (job != nullptr) note_end(worker, *job, progress);
-    release(worker, attempt.key());
+  if (progress.has_outcome() && worker != nullptr && worker->holds(attempt)) {
+    if (job != nullptr) note_end(*worker, *job, progress);
+    release(*worker, attempt.key());
   }
   const auto place = job != nullptr ? job->find(attempt.task) : std::nullopt;
   if (!place) return;
   TaskRecord record = job->at(*place);
   if (has_ended(record.state) || attempt.instance < record.instance) return;
   // A task that still waits has lost the fact of its assignment, but its result is good.
-  if (record.is_active() && record.worker != worker.id) return;
-  if (worker.departure && !progress.has_outcome()) return;
+  if (record.is_active() && record.worker != id) return;
+  if (worker == nullptr && !progress.has_outcome()) return;
 
   record.state = pb::RUNNING;
-  record.worker = worker.id;
+  record.worker = id;
   record.instance = attempt.instance;
   record.started_at = from_unix_ns(progress.started_at());
   record.set_usage(progress.usage());
   if (progress.outcome().kind() == pb::Outcome::STOPPED) {
-    if (progress.outcome().code() != 0 || has_lost_a_node(*job, attempt.task, workers_)) {
-      count_crash(record);
+    if (progress.outcome().code() != 0 || has_lost_a_node(*job, attempt.task, former_workers_)) {
+      record.count_crash();
     }
     record = interrupt(*job, *place, record, progress.outcome(), time);
   } else if (progress.has_outcome()) {
@@ -191,54 +184,18 @@ void State::on_canceled(const pb::Fact::CanceledTasks& fact, WallTime time) {
   }
 }
 
-void State::on_left(const pb::Fact::Left& fact, WallTime time) {
-  WorkerRecord* worker = mention(WorkerId{fact.worker()});
-  if (worker == nullptr || worker->departure) return;
-  worker->departure = fact.reason();
-  worker->was_reclaimed = fact.is_reclaimed();
-  worker->left_at = time;
-  // The charts see its tasks end then too.
-  worker->gone_at = time_ =
-      fact.last_seen_at() != 0 ? std::min(time, from_unix_ns(fact.last_seen_at())) : time;
-  worker->loan.reset();
-  vacate(*worker);
-  std::set<JobId> with_failures;
-  while (!worker->held.empty()) {
-    const TaskKey key = (*worker->held.begin()).key;
-    auto record = find_active({key.job, key.task, worker->held.at(key).instance});
-    release(*worker, key);
-    if (!record || record->worker != worker->id) continue;
-    Job& job = jobs_.at(key.job);
-    const Place place = job.find(key.task).value();
-    const bool saves_its_state = job.lot_at(place).shape->policy.warn_signal() != 0;
-    const bool is_too_long = has_outlasted(*record, *worker) && !saves_its_state;
-    if ((worker->has_crashed() || is_too_long) && record->state == pb::RUNNING) {
-      count_crash(*record);
-    }
-    TaskRecord after = interrupt(job, place, *record, make_outcome(pb::Outcome::STOPPED), time);
-    if (is_too_long && after.state == pb::FAILED) {
-      after.failure = job.intern(make_outcome(
-          pb::Outcome::CRASH_LIMIT, record->crashes,
-          "it outlasts its instances; raise the queue's --time-limit, or the task's --crash-limit "
-          "if it resumes from checkpoints"));
-    }
-    update(job, place, after);
-    if (job.state_at(place) == pb::FAILED) with_failures.insert(job.id);
-  }
-  note_leaving(*worker);
-  for (const JobId job : with_failures) enforce_max_fails(jobs_.at(job), time);
-}
-
 void State::on_history(const pb::Fact::History& fact, WallTime time) {
   Job* job = mention(JobId{fact.job()});
   if (job == nullptr) return;
   restore_finished(*job, fact);
+  std::vector<const pb::TaskInfo*> restored;
   for (const pb::TaskInfo& task : fact.tasks()) {
     const auto place = job->find(TaskId{task.id()});
     const bool is_state = pb::TaskState_IsValid(task.state()) && task.state() != pb::OPENED;
     if (!place || !is_state || has_ended(job->state_at(*place))) continue;
-    restore(*job, *place, task, fact.is_chronicled());
+    if (restore(*job, *place, task)) restored.push_back(&task);
   }
+  if (!fact.is_chronicled()) note_past(*job, restored);
   job->rounds = std::max(job->rounds, fact.rounds());
   const bool ends_rest = fact.rest() == pb::CANCELED || fact.rest() == pb::ABORTED;
   if (ends_rest && fact.submit() < job->submits()) end_waiting(*job, fact.submit(), fact.rest());
@@ -263,7 +220,7 @@ void State::restore_finished(Job& job, const pb::Fact::History& fact) {
   });
 }
 
-void State::restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chronicled) {
+bool State::restore(Job& job, Place place, const pb::TaskInfo& task) {
   TaskRecord record{.started_at = from_unix_ns(task.started_at()),
                     .ended_at = from_unix_ns(task.ended_at()),
                     .instance = task.instance(),
@@ -272,15 +229,15 @@ void State::restore(Job& job, Place place, const pb::TaskInfo& task, bool is_chr
                     .edits = static_cast<std::uint16_t>(task.edits()),
                     .state = task.state()};
   record.set_usage(task.usage());
-  if (!take_placement(task, job, place, record)) return;
+  if (!take_placement(task, job, place, record)) return false;
   if (task.has_reruns()) set_reruns(job, place, task.reruns());
   WorkerRecord* worker = mention(record.worker);
-  const bool is_gone = worker == nullptr || worker->departure;
+  const bool is_gone = worker == nullptr;
   update(job, place, record.is_active() && is_gone ? waiting_again(record, true) : record);
-  if (!is_chronicled) note_past(job, place, task);
-  if (!task.is_dying() || is_gone) return;
+  if (!task.is_dying() || is_gone) return true;
   hold(*worker, job, place);
   if (task.started_at() != 0) note_start(*worker, job, TaskId{task.id()}, record.ended_at);
+  return true;
 }
 
 }  // namespace towline::core

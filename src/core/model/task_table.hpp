@@ -30,6 +30,9 @@ struct TaskRecord {
     cpu_seconds = usage.cpu_seconds();
     peak_kib = usage.peak_kib();
   }
+  void count_crash() {
+    if (crashes < UINT16_MAX) ++crashes;
+  }
   [[nodiscard]] bool is_active() const { return state == pb::ASSIGNED || state == pb::RUNNING; }
   bool operator==(const TaskRecord&) const = default;
 };

@@ -41,10 +41,14 @@ void State::change(Job& job, Place place, const TaskRecord& record) {
     for (const WorkerId host : *hosts) witness_->on_guest_over(host);
   }
   if (record.state == pb::WAITING) job.other_workers.erase(key.task);
-  if (WorkerRecord* worker = find_in(workers_, record.worker)) {
+  WorkerRecord* worker = find_in(workers_, record.worker);
+  if (worker != nullptr) {
     if (record.is_active() && !stays) hold(*worker, job, place);
     if (record.state == pb::RUNNING) note_start(*worker, job, key.task, record.started_at);
-    if (record.started_at != WallTime{}) note_running(*worker, job, key.task, record.started_at);
+  }
+  if (record.started_at != WallTime{}) {
+    Stint* stint = worker != nullptr ? worker : former_workers_.find(record.worker);
+    if (stint != nullptr) note_running(*stint, job, key.task, record.started_at);
   }
   if (record.state == pb::FAILED) note_failure(job, place, record, job.failure_of(record));
   witness_->on_task(job, place, before);
@@ -75,7 +79,7 @@ void State::assign_fresh(Job& job, Place first, std::uint32_t tasks, WorkerRecor
   job.holders.insert(worker.id);
 }
 
-void State::note_running(WorkerRecord& worker, Job& job, TaskId task, WallTime started_at) {
+void State::note_running(Stint& worker, Job& job, TaskId task, WallTime started_at) {
   if (worker.last_started.job != job.id) job.workers.insert(worker.id);
   if (const auto* others = find_in(job.other_workers, task)) {
     job.workers.insert(others->begin(), others->end());
@@ -172,8 +176,7 @@ void State::hold(WorkerRecord& worker, Job& job, Place place) {
 
   if (const auto* others = find_in(job.other_workers, key.task)) holding.other_workers = *others;
   for (const WorkerId id : holding.other_workers) {
-    WorkerRecord* other = mention(id);
-    if (other != nullptr && !other->departure) {
+    if (WorkerRecord* other = mention(id)) {
       other->loan = {key, lot.shape->variants[record.variant].nodes};
     }
   }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/model/messages.hpp"
-
 namespace towline::core {
 
 std::vector<Attempt> WorkerRecord::attempts_of(JobId job) const {
@@ -17,10 +15,6 @@ std::vector<Attempt> WorkerRecord::attempts_of(JobId job) const {
 bool WorkerRecord::holds(const Attempt& attempt) const {
   const Holding* holding = held.find(attempt.key());
   return holding != nullptr && holding->instance == attempt.instance;
-}
-
-bool WorkerRecord::has_crashed() const {
-  return departure && is_crash(*departure) && !was_reclaimed;
 }
 
 std::uint32_t WorkerRecord::gang_size() const {

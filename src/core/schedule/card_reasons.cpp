@@ -90,7 +90,7 @@ std::string call_job(const State& state, JobId id) {
 std::optional<std::string> why_never_leased(const Shape& lease, const State& state) {
   std::optional<std::string> why;
   for (const auto& [id, worker] : state.workers()) {
-    if (worker.departure || machine_of(worker.config.pid_space()) != lease.machine) continue;
+    if (machine_of(worker.config.pid_space()) != lease.machine) continue;
     const auto sets = candidates_for(worker.config.cards(), lease.terms);
     if (sets) return std::nullopt;
     if (why && worker.config.cards().empty()) continue;

@@ -58,19 +58,27 @@ pb::Fact assignment_of(const Placement& placement, const State& state) {
 }
 
 void Planner::add(WorkerId worker, Deadline ends_at) {
-  remove(worker);
+  unseat(worker);
   Seat& seat = board_.seats[worker] = {.worker = &state_.workers().at(worker), .ends_at = ends_at};
   seat.has_cordon = has_cordon(*seat.worker, state_);
   const std::string_view machine = machine_of(seat.worker->config.pid_space());
   if (seat.worker->config.cards().empty() || machine.empty()) return;
   for (const auto& [id, other] : state_.workers()) {
-    if (id < worker && !other.departure && machine_of(other.config.pid_space()) == machine) {
+    if (id < worker && !other.config.cards().empty() &&
+        machine_of(other.config.pid_space()) == machine) {
       seat.elders.push_back(&other);
     }
   }
 }
 
 void Planner::remove(WorkerId worker) {
+  unseat(worker);
+  const WorkerRecord& leaver = state_.workers().at(worker);
+  if (leaver.config.cards().empty()) return;
+  for (auto& [id, seat] : board_.seats) std::erase(seat.elders, &leaver);
+}
+
+void Planner::unseat(WorkerId worker) {
   set_open(worker, false);
   const auto seat = board_.seats.extract(worker);
   if (seat && !seat.mapped().parked.empty()) find_unread_jobs();

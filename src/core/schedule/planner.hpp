@@ -25,6 +25,7 @@ class Planner {
 
   // On each registration. The seat starts out closed.
   void add(WorkerId worker, Deadline ends_at);
+  // Before its leaving is applied to the state.
   void remove(WorkerId worker);
   void set_open(WorkerId worker, bool is_open);
 
@@ -68,6 +69,7 @@ class Planner {
   }
 
  private:
+  void unseat(WorkerId worker);
   void take_news(Instant now);
   [[nodiscard]] bool are_cards_due(Instant now) const;
   Step plan_cards(Instant now);

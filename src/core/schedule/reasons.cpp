@@ -131,7 +131,7 @@ std::optional<Reason> why_closed(Instant now, const Shape& shape, const Seats& s
                                  const State& state) {
   for (const auto& [id, worker] : state.workers()) {
     const Seat* seat = find_in(seats, id);
-    if (worker.departure || (seat != nullptr && seat->is_open)) continue;
+    if (seat != nullptr && seat->is_open) continue;
     if (shape.is_multi_node() || !Seat{.worker = &worker}.could_run(shape, now)) continue;
     if (worker.dismissed_as) {
       return Reason{"no_worker", fmt::format("worker {} takes no more tasks; start another with "

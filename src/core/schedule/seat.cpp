@@ -66,7 +66,7 @@ bool Seat::is_second_with(const pb::Card& card) const {
     return identity_of(other) == identity_of(card) && other.resource() == card.resource();
   };
   return std::ranges::any_of(elders, [&](const WorkerRecord* elder) {
-    return !elder->departure && std::ranges::any_of(elder->config.cards(), is_same);
+    return std::ranges::any_of(elder->config.cards(), is_same);
   });
 }
 

@@ -20,7 +20,7 @@ Instant instant_of(WallTime time, Now now) {
 
 void Server::pass_verdicts(Now now) {
   for (Quarantine::Verdict& verdict : planner_.quarantine().take_verdicts()) {
-    const WorkerRecord& worker = state_.workers().at(verdict.worker);
+    const Stint& worker = *state_.stint_of(verdict.worker);  // It may have left since.
     if (verdict.charge.empty()) {
       unbench(now, worker.id, "the tasks that it failed have failed elsewhere too");
       continue;
@@ -44,7 +44,7 @@ void Server::pass_verdicts(Now now) {
   }
 }
 
-void Server::watch_bench(Now now, const WorkerRecord& worker) {
+void Server::watch_bench(Now now, const Stint& worker) {
   if (worker.is_benched()) {
     bench_ends_.set(worker.id, instant_of(from_unix_ns(worker.bench.until()), now));
   }
@@ -53,7 +53,7 @@ void Server::watch_bench(Now now, const WorkerRecord& worker) {
 std::uint64_t Server::unbench(Now now, WorkerId id, std::string_view why) {
   const WorkerRecord* worker = find_in(state_.workers(), id);
   bench_ends_.erase(id);
-  if (worker == nullptr || !worker->is_benched() || worker->departure) return 0;
+  if (worker == nullptr || !worker->is_benched()) return 0;
   note(Level::info, fmt::format("Worker {} takes tasks again, because {}", raw(id), why));
   pb::Fact fact;
   fact.mutable_benched()->set_worker(raw(id));

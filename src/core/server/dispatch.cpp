@@ -39,7 +39,7 @@ void Server::review_seat(WorkerId worker) {
 
 void Server::watch_idleness(Instant now, WorkerId worker) {
   const WorkerRecord& record = state_.workers().at(worker);
-  if (record.config.has_idle_timeout() && record.is_idle() && !record.departure) {
+  if (record.config.has_idle_timeout() && record.is_idle()) {
     idle_.set(worker, now + span_from(record.config.idle_timeout()));
   }
 }

@@ -44,9 +44,7 @@ pb::LeaseInfo Queries::describe_lease(const Job& job, Duration lease_wait) const
   info.set_instance(task.instance);
   info.set_asked_at(to_unix_ns(job.submitted_at));
   info.set_granted_at(to_unix_ns(task.started_at));
-  if (const WorkerRecord* worker = find_in(state_.workers(), task.worker)) {
-    info.set_host(worker->config.hostname());
-  }
+  if (const Stint* worker = state_.stint_of(task.worker)) info.set_host(worker->hostname);
   if (job.has_ended()) {
     info.set_state(pb::LeaseInfo::ENDED);
     info.set_ended_at(to_unix_ns(job.last_ended_at));

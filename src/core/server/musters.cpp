@@ -75,7 +75,8 @@ void Server::review_musters(Now now) {
     }
     if (is_on) {
       tell(first, std::move(muster.assignment));
-    } else if (state_.workers().at(first).holds(attempt)) {
+    } else if (const auto* holder = find_in(state_.workers(), first);
+               holder != nullptr && holder->holds(attempt)) {
       roster_.resend_spec(first, attempt.job);
       pb::Fact fact;
       fact.mutable_reported()->set_worker(raw(first));

@@ -28,20 +28,21 @@ Result<IdSet> select(const pb::Selector& selector, std::uint32_t last) {
 }
 
 // Calls `add`, which gives the bytes that it added, for one page of the selected items.
-template <class Id, class Item, class Add>
-void page_through(const std::map<Id, Item>& items, const IdSet& selected, std::uint32_t from,
-                  int most, pb::Reply& reply, const Add& add) {
+// `first_from` points to the item with that id or the next, if there is one.
+template <class FirstFrom, class Add>
+void page_through(const FirstFrom& first_from, const IdSet& selected, std::uint32_t from, int most,
+                  pb::Reply& reply, const Add& add) {
   std::size_t bytes = 0;
   int visited = 0;
   for (auto wanted = selected.first_from(from); wanted;) {
-    const auto item = items.lower_bound(Id{*wanted});
-    if (item == items.end()) return;
-    const std::uint32_t id = raw(item->first);
+    const auto* item = first_from(*wanted);
+    if (item == nullptr) return;
+    const std::uint32_t id = raw(item->id);
     if (++visited > most || bytes > kBytesPerPage) {
       reply.set_next(id);
       return;
     }
-    if (selected.contains(id)) bytes += add(item->second);
+    if (selected.contains(id)) bytes += add(*item);
     wanted = selected.first_from(std::uint64_t{id} + 1);
   }
 }
@@ -104,7 +105,11 @@ Result<pb::Reply> Queries::list(const pb::Request::ListJobs& request) const {
   pb::Reply reply;
   reply.mutable_jobs()->set_server_uid(state_.server_uid());
   const int most = request.details() ? kDetailsPerPage : kItemsPerPage;
-  page_through(state_.jobs(), selected, request.from(), most, reply, [&](const Job& job) {
+  const auto first_from = [&](std::uint32_t id) {
+    const auto job = state_.jobs().lower_bound(JobId{id});
+    return job != state_.jobs().end() ? &job->second : nullptr;
+  };
+  page_through(first_from, selected, request.from(), most, reply, [&](const Job& job) {
     return (*reply.mutable_jobs()->add_jobs() = describe(job, request.details())).ByteSizeLong();
   });
   return reply;
@@ -114,10 +119,10 @@ Result<pb::Reply> Queries::list(const pb::Request::ListWorkers& request) const {
   const IdSet selected = TRY(select(request.workers(), raw(state_.last_worker())));
   pb::Reply reply;
   pb::Reply::Workers& page = *reply.mutable_workers();
-  page_through(state_.workers(), selected, request.from(), kDetailsPerPage, reply,
-               [&](const WorkerRecord& worker) {
-                 return (*page.add_workers() = describe(worker)).ByteSizeLong();
-               });
+  const auto first_from = [&](std::uint32_t id) { return state_.first_stint_from(WorkerId{id}); };
+  page_through(
+      first_from, selected, request.from(), kDetailsPerPage, reply,
+      [&](const Stint& worker) { return (*page.add_workers() = describe(worker)).ByteSizeLong(); });
   return reply;
 }
 
@@ -227,24 +232,26 @@ pb::JobInfo Queries::describe(const Job& job, bool details) const {
   return info;
 }
 
-pb::WorkerInfo Queries::describe(const WorkerRecord& worker) const {
-  pb::WorkerInfo info = outline(worker);
-  *info.mutable_config() = worker.config;
+pb::WorkerInfo Queries::describe(const Stint& worker) const {
+  pb::WorkerInfo info = outline(worker, state_);
+  *info.mutable_config() = state_.config_of(worker);
+  if (worker.last_started_at != WallTime{}) {
+    write_to(*info.mutable_last_started()->mutable_attempt(),
+             {worker.last_started.job, worker.last_started.task});
+    info.mutable_last_started()->set_started_at(to_unix_ns(worker.last_started_at));
+  }
+  if (worker.departure) return info;
+
   const Roster::Contact* contact = find_in(roster_.contacts(), worker.id);
   info.set_in_contact(contact != nullptr && contact->is_reachable());
   info.set_is_reserved(planner_.is_reserved(worker.id));
   if (const Seat* seat = find_in(planner_.seats(), worker.id); seat != nullptr && seat->ends_at) {
     info.set_time_left(std::max<Duration>(*seat->ends_at - now_, 0s).count());
   }
-  for (const auto& [key, holding] : worker.held) {
+  for (const auto& [key, holding] : state_.workers().at(worker.id).held) {
     const auto task = state_.find_active({key.job, key.task, holding.instance});
     if (task) info.set_assigned_tasks(info.assigned_tasks() + 1);
     if (task && task->state == pb::RUNNING) info.set_running_tasks(info.running_tasks() + 1);
-  }
-  if (worker.last_started_at != WallTime{}) {
-    write_to(*info.mutable_last_started()->mutable_attempt(),
-             {worker.last_started.job, worker.last_started.task});
-    info.mutable_last_started()->set_started_at(to_unix_ns(worker.last_started_at));
   }
   return info;
 }

@@ -41,7 +41,7 @@ class Queries {
   [[nodiscard]] std::optional<std::string> waits_for(const Job& job) const;
 
  private:
-  [[nodiscard]] pb::WorkerInfo describe(const WorkerRecord& worker) const;
+  [[nodiscard]] pb::WorkerInfo describe(const Stint& worker) const;
 
   Instant now_;
   const State& state_;

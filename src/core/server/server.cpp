@@ -51,8 +51,8 @@ Server::Server(Now now, State state, ServerOptions options)
   fact.mutable_identity()->set_server_uid(state_.server_uid().empty() ? options_.info.uid()
                                                                       : state_.server_uid());
   record(now, std::move(fact));
+  state_.shed_timelines();
   for (const auto& [id, worker] : state_.workers()) {
-    if (worker.departure) continue;
     roster_.renew(now.instant, worker);
     watch_bench(now, worker);
   }
@@ -79,15 +79,17 @@ void Server::apply(Now now, pb::Fact fact) {
     tell(worker, std::move(stop), IfStuck::go_and_repeat);
   }
   for (const WorkerId worker : aftermath.to_evict) {
-    if (const auto& guest = state_.workers().at(worker).guest) evict(worker, *guest);
+    const WorkerRecord* host = find_in(state_.workers(), worker);
+    if (host != nullptr && host->guest) evict(worker, *host->guest);
   }
   for (const Attempt& attempt : aftermath.changed) depot_.on_changed(attempt);
   for (const JobId job : aftermath.settled) on_job_settled(job);
   for (const WorkerId worker : aftermath.relieved) {
+    const WorkerRecord* relieved = find_in(state_.workers(), worker);
+    if (relieved == nullptr) continue;
     planner_.on_relieved(worker);
     watch_idleness(now.instant, worker);
-    const WorkerRecord& relieved = state_.workers().at(worker);
-    if (relieved.drains && !relieved.departure) dismiss_if_due(worker);
+    if (relieved->drains) dismiss_if_due(worker);
   }
   watchers_.on_change();
   last_busy_ = now.instant;

@@ -163,7 +163,7 @@ class Server : FleetOwner {
 
   // benches.cpp: workers that are benched, and tasks that rest.
   void pass_verdicts(Now now);
-  void watch_bench(Now now, const WorkerRecord& worker);
+  void watch_bench(Now now, const Stint& worker);
   std::uint64_t unbench(Now now, WorkerId id, std::string_view why);
   void settle_steering(Now now);
 

@@ -115,7 +115,7 @@ void Server::on_register(Now now, PeerId peer, const pb::FromWorker::Register& r
 
 Result<WorkerId> Server::admit(Now now, const pb::FromWorker::Register& request) {
   const Token token{request.token()};
-  const WorkerRecord* known = state_.worker_with(token);
+  const Stint* known = state_.stint_with(token);
   if (known != nullptr && !known->departure) return known->id;
 
   if (request.worker() != 0 && request.server_uid() != state_.server_uid()) {
@@ -254,7 +254,7 @@ void Server::publish(Now now, pb::Fact fact) {
 }
 
 void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
-  const WorkerRecord* worker = state_.worker_with(Token{leave.token()});
+  const Stint* worker = state_.stint_with(Token{leave.token()});
   if (worker == nullptr) {
     // Its registration may still be on the way, over a link that it has abandoned.
     left_unregistered_.push_back(Token{leave.token()});
@@ -266,8 +266,8 @@ void Server::on_leave(Now now, PeerId peer, pb::FromWorker::Leave leave) {
     }
     on_report(now, worker->id, std::move(*leave.mutable_report()));
     const bool obeys = leave.reason() == pb::STOPPED;
-    remove_worker(now, worker->id,
-                  obeys ? worker->dismissed_as.value_or(pb::STOPPED) : leave.reason(),
+    const auto dismissed_as = state_.workers().at(worker->id).dismissed_as;
+    remove_worker(now, worker->id, obeys ? dismissed_as.value_or(pb::STOPPED) : leave.reason(),
                   leave.is_signaled() && fleet_.owns(worker->id));
   }
   pb::ToWorker farewell;
@@ -296,6 +296,7 @@ void Server::remove_worker(Now now, WorkerId worker, pb::Departure reason, bool 
   fact.mutable_left()->set_reason(reason);
   fact.mutable_left()->set_is_reclaimed(is_reclaimed);
   record(now, std::move(fact));
+  state_.shed_timelines();
   fleet_.on_worker_news(worker);
 }
 

@@ -88,11 +88,6 @@ void Activity::add(WallTime time, const Event& event) {
   while (whole_.size() > most_bins_ && doublings_ < kMostDoublings) widen();
 }
 
-void Activity::shrink() {
-  whole_.shrink_to_fit();
-  recent_.shrink_to_fit();
-}
-
 void Activity::add_to(Bins& bins, Duration width, WallTime time, const Event& event) {
   const auto time_into = [&](const Bin& bin) {
     return time.time_since_epoch() - (bin.index * width);

@@ -48,8 +48,6 @@ class Activity {
   explicit Activity(std::uint32_t most_bins) : most_bins_(most_bins) {}
 
   void add(WallTime time, const Event& event);
-  // Gives up the room for further events, if none are expected.
-  void shrink();
 
   [[nodiscard]] double cpus() const;
   // Nothing has happened outside `life`.

@@ -1,7 +1,7 @@
 #include "core/survey/charts.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <tuple>
 
 #include "base/containers.hpp"
 #include "core/cards/fit.hpp"
@@ -16,13 +16,11 @@ constexpr std::size_t kColumns = 180;
 constexpr int kOpeningsPerCard = 4;
 constexpr int kEdgesPerOpening = 200;
 
-Period life_of(const WorkerRecord& worker, WallTime now) {
+Period life_of(const Stint& worker, WallTime now) {
   return {worker.joined_at, worker.departure ? worker.gone_at : now};
 }
 
-double cpus_offered_by(const WorkerRecord& worker) {
-  return static_cast<double>(amount_in(worker.stock, kCpuResource)) / kUnit;
-}
+double cpus_offered_by(const Stint& worker) { return static_cast<double>(worker.cpus) / kUnit; }
 
 bool overlap(Period one, Period other) { return one.from <= other.to && other.from <= one.to; }
 
@@ -80,22 +78,25 @@ pb::Charts draw_charts(const State& state, WallTime now, Period period, int lane
   *charts.mutable_durations() = state.chronicle().durations();
   if (lanes == 0) return charts;
 
-  std::vector<const WorkerRecord*> workers;
-  for (const auto& [id, worker] : std::views::reverse(state.workers())) {
-    if (overlap(life_of(worker, now), period)) workers.push_back(&worker);
-  }
+  std::vector<const Stint*> workers = state.stints();
+  std::erase_if(workers, [&](const Stint* each) { return !overlap(life_of(*each, now), period); });
   charts.set_workers(static_cast<std::uint32_t>(workers.size()));
-  std::ranges::stable_partition(workers, [](const WorkerRecord* each) { return !each->departure; });
-  workers.resize(std::min<std::size_t>(workers.size(), lanes));
-  std::ranges::sort(workers, {}, &WorkerRecord::id);
-  for (const WorkerRecord* worker : workers) {
+  if (std::cmp_greater(workers.size(), lanes)) {
+    // Those that are there, and then the last to go, whose timelines a server has not shed.
+    std::ranges::nth_element(
+        workers, workers.begin() + lanes, std::greater{},
+        [](const Stint* each) { return std::tuple{!each->departure, each->gone_at, each->id}; });
+    workers.resize(lanes);
+    std::ranges::sort(workers, {}, &Stint::id);
+  }
+  for (const Stint* worker : workers) {
     pb::Charts::Lane& lane = *charts.add_timeline();
     lane.set_worker(raw(worker->id));
-    lane.set_host(worker->config.hostname());
+    lane.set_host(worker->hostname);
     lane.set_cpus(cpus_offered_by(*worker));
     lane.set_joined_at(to_unix_ns(worker->joined_at));
     lane.set_left_at(to_unix_ns(worker->gone_at));
-    *lane.mutable_busy() = worker->load.busy.plot(axis, life_of(*worker, now));
+    *lane.mutable_busy() = state.timeline_of(*worker).plot(axis, life_of(*worker, now));
   }
   return charts;
 }
@@ -106,7 +107,7 @@ void add_card_days(const State& state, WallTime now, Period period, pb::Panorama
     return std::cmp_less(days.size(), limits::kListedCards) ? &days[key] : find_in(days, key);
   };
   for (const auto& [id, worker] : state.workers()) {
-    for (int at = 0; !worker.departure && at < worker.config.cards_size(); ++at) {
+    for (int at = 0; at < worker.config.cards_size(); ++at) {
       auto* day = day_of({worker.config.hostname(), worker.config.cards(at).name()});
       if (day == nullptr) break;
       for (const pb::Panorama::Waiter& waiter : panorama.waiters()) {
@@ -140,22 +141,23 @@ void add_card_days(const State& state, WallTime now, Period period, pb::Panorama
 void add_accounts(const State& state, WallTime now, Period period, pb::Panorama& panorama) {
   using Account = pb::Panorama::Account;
   std::map<std::pair<int, std::string>, Account> by_name;
-  for (const auto& [id, worker] : state.workers()) {
+  for (const Stint* each : state.stints()) {
+    const Stint& worker = *each;
     const Period life = life_of(worker, now).within(period);
     if (life.to <= life.from) continue;
     const double seconds = to_seconds(life.length());
-    const double busy = worker.load.busy.plot({life, life.length()}, life_of(worker, now)).cpus(0);
+    const double busy =
+        state.timeline_of(worker).plot({life, life.length()}, life_of(worker, now)).cpus(0);
     Account part;
     part.set_workers(1);
     part.set_since(to_unix_ns(life.from));
     part.set_until(to_unix_ns(life.to));
     part.set_used_seconds(busy * seconds);
     part.set_idle_seconds(std::max(cpus_offered_by(worker) - busy, 0.0) * seconds);
-    const pb::WorkerConfig& config = worker.config;
-    const bool has_manager = config.manager() != pb::WorkerConfig::NO_MANAGER;
-    const std::string& name = has_manager ? config.manager_job() : config.hostname();
-    Account& account = by_name[{config.manager(), name}];
-    account.set_manager(config.manager());
+    const bool has_manager = worker.manager != pb::WorkerConfig::NO_MANAGER;
+    const std::string& name = has_manager ? worker.manager_job : worker.hostname;
+    Account& account = by_name[{worker.manager, name}];
+    account.set_manager(worker.manager);
     account.set_name(name);
     add_to(account, part);
   }

@@ -60,24 +60,26 @@ void list_jobs(const State& state, WallTime now, pb::Panorama& panorama) {
 // Those in trouble, then the others that are there, then the latest to have left.
 void list_workers(const State& state, const IsInContact& is_in_contact, pb::Panorama& panorama) {
   std::vector<std::tuple<int, std::int64_t, WorkerId>> order;
-  for (const auto& [id, worker] : state.workers()) {
+  for (const Stint* each : state.stints()) {
     const int place =
-        worker.departure ? 2 : static_cast<int>(is_in_contact(id) && !worker.is_benched());
-    order.emplace_back(place, -std::max<std::int64_t>(to_unix_ns(worker.left_at), 0), id);
+        each->departure ? 2 : static_cast<int>(is_in_contact(each->id) && !each->is_benched());
+    order.emplace_back(place, -std::max<std::int64_t>(to_unix_ns(each->left_at), 0), each->id);
   }
   const auto listed = std::min<std::ptrdiff_t>(std::ssize(order), limits::kListedRows);
   std::ranges::partial_sort(order, order.begin() + listed);
   for (const auto& [place, time, id] : std::views::take(order, listed)) {
-    const WorkerRecord& worker = state.workers().at(id);
+    const Stint& worker = *state.stint_of(id);
     pb::Panorama::Worker& row = *panorama.add_workers();
-    pb::WorkerInfo& info = *row.mutable_info() = outline(worker);
-    info.mutable_config()->set_hostname(worker.config.hostname());
-    info.mutable_config()->set_manager(worker.config.manager());
-    info.mutable_config()->set_manager_job(worker.config.manager_job());
-    info.set_in_contact(!worker.departure && is_in_contact(id));
-    info.set_running_tasks(worker.load.tasks);
-    row.set_cpus(static_cast<double>(amount_in(worker.stock, kCpuResource)) / kUnit);
-    row.set_busy_cpus(worker.load.busy.cpus());
+    pb::WorkerInfo& info = *row.mutable_info() = outline(worker, state);
+    info.mutable_config()->set_hostname(worker.hostname);
+    info.mutable_config()->set_manager(worker.manager);
+    info.mutable_config()->set_manager_job(worker.manager_job);
+    row.set_cpus(static_cast<double>(worker.cpus) / kUnit);
+    if (worker.departure) continue;
+    const Workload& load = state.workers().at(id).load;
+    info.set_in_contact(is_in_contact(id));
+    info.set_running_tasks(load.tasks);
+    row.set_busy_cpus(load.busy.cpus());
   }
 }
 
@@ -162,8 +164,8 @@ Result<pb::Panorama::Closeup> look_at(const State& state, WallTime now, const pb
   for (const Place place : request.has_task() ? std::vector{*chosen} : sample_of(*job, state)) {
     pb::TaskInfo& task = *closeup.add_tasks() = job->describe(place);
     if (!request.has_task()) task.clear_reruns();
-    const WorkerRecord* worker = find_in(state.workers(), WorkerId{task.worker()});
-    closeup.add_hosts(worker != nullptr ? worker->config.hostname() : "");
+    const Stint* worker = state.stint_of(WorkerId{task.worker()});
+    closeup.add_hosts(worker != nullptr ? worker->hostname : "");
   }
   return closeup;
 }
@@ -193,13 +195,10 @@ pb::Census take_census(const State& state, const IsInContact& is_in_contact) {
   census.set_unfinished_jobs(state.unfinished_jobs().size());
   census.set_cpus(state.chronicle().offered.cpus());
   census.set_busy_cpus(state.chronicle().busy.cpus());
+  census.set_workers(static_cast<std::uint32_t>(state.workers().size()));
+  census.set_departed_workers(static_cast<std::uint32_t>(state.former_workers().size()));
+  census.set_lost_workers(static_cast<std::uint32_t>(state.former_workers().crashed()));
   for (const auto& [id, worker] : state.workers()) {
-    if (worker.departure) {
-      census.set_departed_workers(census.departed_workers() + 1);
-      if (worker.has_crashed()) census.set_lost_workers(census.lost_workers() + 1);
-      continue;
-    }
-    census.set_workers(census.workers() + 1);
     if (!is_in_contact(id)) {
       census.set_reconnecting_workers(census.reconnecting_workers() + 1);
     } else if (worker.drains) {

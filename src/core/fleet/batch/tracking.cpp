@@ -17,11 +17,11 @@ using pb::Allocation;
 
 constexpr Duration kEarlyDeath = 1min;
 
-bool has_died_early(const WorkerRecord* worker) {
+bool has_died_early(const Stint* worker) {
   return worker->has_crashed() && worker->left_at - worker->joined_at < kEarlyDeath;
 }
 
-bool has_resigned(const WorkerRecord* worker) { return !is_crash(worker->departure.value()); }
+bool has_resigned(const Stint* worker) { return !is_crash(worker->departure.value()); }
 
 }  // namespace
 
