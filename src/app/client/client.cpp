@@ -211,6 +211,19 @@ Result<std::vector<pb::WorkerInfo>> Client::list_workers(const pb::Selector& wor
                                                          Duration patience) {
   pb::Request request;
   *request.mutable_list_workers()->mutable_workers() = workers;
+  return fetch_workers(std::move(request), patience);
+}
+
+Result<std::vector<pb::WorkerInfo>> Client::list_present_workers(Duration patience) {
+  pb::Request request;
+  request.mutable_list_workers()->mutable_workers()->set_kind(pb::Selector::ALL);
+  request.mutable_list_workers()->set_skips_former(true);
+  auto workers = TRY(fetch_workers(std::move(request), patience));
+  std::erase_if(workers, [](const pb::WorkerInfo& worker) { return worker.has_departure(); });
+  return workers;
+}
+
+Result<std::vector<pb::WorkerInfo>> Client::fetch_workers(pb::Request request, Duration patience) {
   std::vector<pb::WorkerInfo> list;
   while (true) {
     const pb::Reply page = TRY(call(request, patience));

@@ -61,6 +61,8 @@ class Client {
                          const std::function<Result<>(const pb::Reply::Tasks&)>& visit);
   Result<std::vector<pb::WorkerInfo>> list_workers(const pb::Selector& workers,
                                                    Duration patience = kHasty);
+  // All that have not left.
+  Result<std::vector<pb::WorkerInfo>> list_present_workers(Duration patience = kHasty);
 
   // Each gives, for each id, how many tasks, jobs or workers it affected.
   using Counts = std::vector<std::uint64_t>;
@@ -98,6 +100,7 @@ class Client {
                            const std::function<void(const pb::Reply*)>& on_turn);
 
  private:
+  Result<std::vector<pb::WorkerInfo>> fetch_workers(pb::Request request, Duration patience);
   Result<> stage(pb::Part part, pb::JobSpec& spec);
   Result<> stage_entries(pb::JobSpec& spec);
   // `field` is the list of ids in `request`.

@@ -119,7 +119,11 @@ Result<pb::Reply> Queries::list(const pb::Request::ListWorkers& request) const {
   const IdSet selected = TRY(select(request.workers(), raw(state_.last_worker())));
   pb::Reply reply;
   pb::Reply::Workers& page = *reply.mutable_workers();
-  const auto first_from = [&](std::uint32_t id) { return state_.first_stint_from(WorkerId{id}); };
+  const auto first_from = [&](std::uint32_t id) -> const Stint* {
+    if (!request.skips_former()) return state_.first_stint_from(WorkerId{id});
+    const auto worker = state_.workers().lower_bound(WorkerId{id});
+    return worker != state_.workers().end() ? &worker->second : nullptr;
+  };
   page_through(
       first_from, selected, request.from(), kDetailsPerPage, reply,
       [&](const Stint& worker) { return (*page.add_workers() = describe(worker)).ByteSizeLong(); });

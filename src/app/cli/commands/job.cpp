@@ -108,7 +108,8 @@ class Info : public OnJobs {
  public:
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, jobs_));
-    return context.view.job_info(reports, TRY(find_hostnames(context)));
+    return with_hostnames(
+        context, [&](const Hostnames& hosts) { return context.view.job_info(reports, hosts); });
   }
 };
 

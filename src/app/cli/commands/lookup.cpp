@@ -1,6 +1,7 @@
 #include "app/cli/commands/lookup.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "app/cli/input/gate_flags.hpp"
 #include "core/model/messages.hpp"
@@ -160,11 +161,22 @@ Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Sel
   return workers;
 }
 
-Result<Hostnames> find_hostnames(Context& context) {
-  const auto workers = TRY(context.client().list_workers(select_all()));
-  Hostnames hosts;
-  for (const pb::WorkerInfo& worker : workers) hosts[worker.id()] = worker.config().hostname();
-  return hosts;
+Result<> with_hostnames(Context& context, const std::function<Result<>(const Hostnames&)>& show) {
+  std::map<std::uint32_t, std::string> names;
+  const auto fetch_around = [&](std::uint32_t id) -> Result<> {
+    constexpr std::uint32_t kBlock = 128;
+    const std::uint32_t first = id - (id % kBlock);
+    const IdSet ids = TRY(IdSet::of({{first, first + (kBlock - 1)}}));
+    const auto workers = TRY(context.client().list_workers(select_ids(ids)));
+    for (const pb::WorkerInfo& worker : workers) names[worker.id()] = worker.config().hostname();
+    return {};
+  };
+  Result<> fetched;
+  TRY(show([&](std::uint32_t id) {
+    if (fetched && !names.contains(id)) fetched = fetch_around(id);
+    return names[id];
+  }));
+  return fetched;
 }
 
 }  // namespace towline::app

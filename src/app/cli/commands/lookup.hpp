@@ -32,7 +32,8 @@ Result<> resolve_last_job(Context& context, pb::JobSpec& spec);
 Result<IdSet> task_ids_of(const JobReport& job);
 Result<std::vector<pb::WorkerInfo>> find_workers(Context& context, const pb::Selector& selector,
                                                  IfMissing if_missing = IfMissing::log);
-Result<Hostnames> find_hostnames(Context& context);
+// It fetches only those that `show` asks for, since a long run has had very many workers.
+Result<> with_hostnames(Context& context, const std::function<Result<>(const Hostnames&)>& show);
 
 // Logs those of the `selected` that are not among the `found`, which ascend.
 void log_missing(std::string_view noun, const pb::Selector& selected, const IdSet& found);

@@ -17,7 +17,9 @@ class TaskList : public Command {
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, jobs_, filter_));
     TRY(log_missing_tasks(context, reports, filter_.ids));
-    return context.view.task_list(reports, TRY(find_hostnames(context)), verbose_);
+    return with_hostnames(context, [&](const Hostnames& hosts) {
+      return context.view.task_list(reports, hosts, verbose_);
+    });
   }
 
  private:
@@ -37,7 +39,9 @@ class ShowTasks : public Command {
   Result<> run(Context& context) override {
     const auto reports = TRY(find_reports(context, job_, {.ids = tasks_}));
     TRY(log_missing_tasks(context, reports, tasks_));
-    return context.view.task_info(reports, TRY(find_hostnames(context)), verbose_);
+    return with_hostnames(context, [&](const Hostnames& hosts) {
+      return context.view.task_info(reports, hosts, verbose_);
+    });
   }
 
  private:
@@ -62,7 +66,7 @@ class Explain : public Command {
   Result<> run(Context& context) override {
     const IdSet ids = TRY(IdSet::of({{task_, task_}}));
     const JobReport job = TRY(find_reports(context, job_, {.ids = ids}, IfMissing::fail)).at(0);
-    const auto workers = TRY(context.client().list_workers(select_all()));
+    const auto workers = TRY(context.client().list_present_workers());
     std::optional<core::Explanation> explanation;
     TRY(job.for_each_task([&](const pb::TaskInfo& task, const pb::TaskSpec& spec) {
       explanation = {JobId{job.info.id()}, task, core::check_workers(spec, workers)};

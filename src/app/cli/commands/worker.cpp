@@ -19,6 +19,14 @@ constexpr Duration kStopTimeout = 5s;
 
 bool is_connected(const pb::WorkerInfo& worker) { return worker.in_contact(); }
 
+// `all` means those that are there.
+Result<std::vector<pb::WorkerInfo>> find_workers_to_steer(Context& context,
+                                                          const pb::Selector& selector,
+                                                          IfMissing if_missing) {
+  return selector.kind() == pb::Selector::ALL ? context.client().list_present_workers()
+                                              : find_workers(context, selector, if_missing);
+}
+
 Result<std::uint64_t> steer_worker(Context& context, pb::Request::Steer::Verb verb,
                                    std::uint32_t id) {
   pb::Request::Steer order;
@@ -65,14 +73,14 @@ class WorkerStop : public Command {
 
   Result<> run(Context& context) override {
     const auto selected =
-        TRY(find_workers(context, workers_, drains_ ? IfMissing::fail : IfMissing::log));
+        TRY(find_workers_to_steer(context, workers_, drains_ ? IfMissing::fail : IfMissing::log));
     std::vector<WorkerId> live;
     IdSet ids;
     for (const pb::WorkerInfo& worker : selected) {
       if (!worker.has_departure()) {
         live.push_back(WorkerId{worker.id()});
         ids.append(worker.id());
-      } else if (workers_.kind() != pb::Selector::ALL) {
+      } else {
         io::log(Level::warn, "Worker {} has already ended", worker.id());
       }
     }
@@ -113,7 +121,7 @@ class Unbench : public Command {
   }
 
   Result<> run(Context& context) override {
-    const auto workers = TRY(find_workers(context, workers_, IfMissing::fail));
+    const auto workers = TRY(find_workers_to_steer(context, workers_, IfMissing::fail));
     for (const pb::WorkerInfo& worker : workers) {
       if (workers_.kind() == pb::Selector::ALL && worker.bench().until() == 0) continue;
       const bool was_benched =
@@ -140,7 +148,8 @@ class WorkerList : public Command {
   }
 
   Result<> run(Context& context) override {
-    auto workers = TRY(find_workers(context, select_all()));
+    auto workers = TRY(all_ || offline_ ? context.client().list_workers(select_all())
+                                        : context.client().list_present_workers());
     std::erase_if(workers, [&](const pb::WorkerInfo& worker) {
       return !all_ && worker.has_departure() != offline_;
     });
@@ -208,7 +217,7 @@ class WorkerWait : public Command {
   Result<> run(Context& context) override {
     while (true) {
       const Instant began = io::instant();
-      const auto workers = TRY(context.client().list_workers(select_all(), Client::kPatient));
+      const auto workers = TRY(context.client().list_present_workers(Client::kPatient));
       if (std::ranges::count_if(workers, is_connected) >= count_) return {};
       // Listing thousands takes the server's time from those that are registering.
       context.client().pause(std::clamp<Duration>(4 * (io::instant() - began), kPollInterval, 1s));

@@ -38,6 +38,6 @@ struct JobReport {
   std::function<Result<>(std::uint32_t submit, const Visit&)> for_each_task_of;
 };
 
-using Hostnames = std::map<std::uint32_t, std::string>;  // By worker id.
+using Hostnames = std::function<std::string(std::uint32_t worker)>;  // Empty if it is unknown.
 
 }  // namespace towline::app

@@ -7,7 +7,6 @@
 
 #include "app/cli/views/lease_wording.hpp"
 #include "app/cli/views/wording.hpp"
-#include "base/containers.hpp"
 #include "base/duration.hpp"
 #include "base/text.hpp"
 #include "core/model/resources.hpp"
@@ -20,11 +19,6 @@ namespace {
 
 constexpr std::size_t kWrapBytes = 80;
 constexpr std::uint64_t kMostIdsSpelledOut = 1000;
-
-std::string hostname_of(std::uint32_t worker, const Hostnames& hosts) {
-  const std::string* name = find_in(hosts, worker);
-  return name != nullptr ? *name : "";
-}
 
 // Neighbours are joined, and ranges with a step are spelled out unless they are long.
 std::vector<IdRange> merged(const std::vector<IdRange>& ranges) {
@@ -120,7 +114,7 @@ std::string tasks(const std::vector<pb::SubmitInfo>& submits) {
 
 std::string workers(const pb::JobInfo& job, const Hostnames& hosts) {
   std::set<std::string> names;
-  for (const std::uint32_t id : job.workers()) names.insert(hostname_of(id, hosts));
+  for (const std::uint32_t id : job.workers()) names.insert(hosts(id));
   if (names.size() <= 2) return fmt::format("{}", fmt::join(names, ","));
   return fmt::format("{},{}, … ({} total)", *names.begin(), *std::next(names.begin()),
                      names.size());
@@ -128,8 +122,8 @@ std::string workers(const pb::JobInfo& job, const Hostnames& hosts) {
 
 std::string worker(const pb::TaskInfo& task, const Hostnames& hosts) {
   if (task.started_at() == 0) return "";
-  std::string names = hostname_of(task.worker(), hosts);
-  for (const std::uint32_t other : task.other_workers()) names += "\n" + hostname_of(other, hosts);
+  std::string names = hosts(task.worker());
+  for (const std::uint32_t other : task.other_workers()) names += "\n" + hosts(other);
   return names;
 }
 
