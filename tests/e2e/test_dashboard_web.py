@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from lab.browser import start_dashboard
-from lab.cluster import PROGRAM, ROOT, eventually
+from lab.cluster import PROGRAM, ROOT, eventually, parse_list
 from lab.gpus import Gpus, zone_where
 from lab.queues import install
 
@@ -48,6 +48,31 @@ def report(cluster, *flags, journal=None):
 
 def chart(title):
     return f"svg[aria-label='{title}']"
+
+
+def test_more_former_workers_than_a_dashboard_shows_are_all_remembered(served):
+    hosts = [f"node{number}" for number in range(1, 131)]
+    job = served.submit_script("sleep 600", "--array=1-130", "--crash-limit=never-restart")
+    for host in hosts:
+        served.start_worker(f"--hostname={host}", cpus=1)
+        eventually(lambda: served.counts(job).get("running"))
+        served.run("worker", "stop", "all")
+    served.start_worker("--hostname=last", cpus=1)
+
+    for _ in ("live", "from a snapshot"):
+        assert [row[2] for row in parse_list(served.run("worker", "list").stdout)[1:]] == ["last"]
+        listed = served.json("worker", "list", "--filter=offline")
+        assert [worker["configuration"]["hostname"] for worker in listed] == hosts
+        tasks = parse_list(served.run("task", "list", job).stdout)[1:]
+        assert sorted(row[2] for row in tasks) == sorted(hosts)
+        lanes = report(served)[1]["charts"]["timeline"]
+        assert [lane["host"] for lane in lanes if any(lane["busy"]["cpus"])] == hosts
+        served.run("submit", "--stdin", "--cpus=9", "true", input="x" * (4 << 20))
+        served.run("job", "cancel", "last")
+        served.run("job", "forget", "last")
+        eventually(lambda: served.journal().stat().st_size < 1 << 20)
+        served.end_server()
+        served.start_server()
 
 
 def test_the_page_updates_and_recovers_after_a_restart(staffed, browser):

@@ -144,7 +144,7 @@ void Referee::on_server_sends(const core::Outgoing& outgoing) {
 }
 
 void Referee::check_recorded(WorkerId worker, std::uint64_t number) {
-  auto& results = unrecorded_[durable_.stint_of(worker)->token];
+  auto& results = unrecorded_[durable_.stint_at(worker).token];
   for (auto [result, end] = results.equal_range(number); result != end; ++result) {
     require(!durable_.find_active(result->second),
             "promise 1: the result of {}@{} was acknowledged but is not on disk",

@@ -84,6 +84,7 @@ TEST_F(Turnover, EachConfigComesBackWhole) {
   std::vector<pb::WorkerConfig> configs{{}};
   while (configs.size() < 50) {
     pb::WorkerConfig& config = configs.emplace_back(sim::random_worker(random));
+    if (configs.size() % 2 == 0) config.add_cards()->set_memory(configs.size() % 3);
     config.set_hostname(fmt::format("node{}", configs.size()));
     config.set_manager_job(fmt::format("{}.pbs", configs.size() / 2));
     ASSERT_TRUE(config.MergeFromString("\xf8\x07\x01"));  // As from a newer worker.

@@ -27,7 +27,7 @@ Crew Crews::of(const QueueRecord& queue, const pb::Allocation& allocation) const
   const std::vector<WorkerId>* ids = find_in(by_id_, bare_id(allocation.id()));
   if (ids == nullptr) return crew;
   for (const WorkerId id : *ids) {
-    const Stint& worker = *state_.stint_of(id);
+    const Stint& worker = state_.stint_at(id);
     if (!belongs_to(worker, queue, allocation)) continue;
     if (worker.departure) {
       crew.departed.push_back(&worker);

@@ -116,7 +116,7 @@ std::vector<std::string> Fleet::leftovers() const {
 }
 
 const pb::Allocation* Fleet::allocation_of(WorkerId worker) const {
-  const Stint& found = *state_.stint_of(worker);
+  const Stint& found = state_.stint_at(worker);
   if (found.manager_job.empty()) return nullptr;
   for (const auto& [id, record] : state_.queues().all()) {
     for (const auto& [number, allocation] : record.open) {

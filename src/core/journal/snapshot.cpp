@@ -1,5 +1,6 @@
 #include "core/journal/snapshot.hpp"
 
+#include "base/check.hpp"
 #include "core/journal/records.hpp"
 #include "core/model/messages.hpp"
 #include "core/model/spec.hpp"
@@ -227,6 +228,7 @@ class SnapshotWriter {
 
 Result<> write_snapshot(const State& state, const std::function<Result<>(std::string_view)>& write,
                         Keep keep) {
+  TOWLINE_CHECK(!state.former_workers().has_shed());
   const auto is_kept = [&](const Job& job) { return keep == Keep::all || !job.has_ended(); };
   std::set<WorkerId> mentioned;
   for (const auto& [id, job] : state.jobs()) {

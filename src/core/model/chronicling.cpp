@@ -54,7 +54,7 @@ void State::note_holding(WorkerRecord& worker, JobId job, const Holding& holding
   note_change(worker.load, job, time, {sign * cpus, ending.finished, ending.failed});
   for (const WorkerId id : holding.other_workers) {
     WorkerRecord* other = find_in(workers_, id);
-    if (other == nullptr || other->departure) continue;
+    if (other == nullptr) continue;
     note_change(other->load, job, time, {.change = sign * all_cpus_of(*other)});
   }
 }

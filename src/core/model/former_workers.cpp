@@ -6,12 +6,18 @@
 namespace towline::core {
 namespace {
 
-// Gives them as a config that has nothing else.
+// Both give it as a config that has nothing else.
 std::string take_hardware(pb::WorkerConfig& config) {
   pb::WorkerConfig hardware;
   hardware.mutable_cpus()->Swap(config.mutable_cpus());
   hardware.set_allocated_hardware(config.release_hardware());
   return hardware.SerializeAsString();
+}
+
+std::string take_cards(pb::WorkerConfig& config) {
+  pb::WorkerConfig cards;
+  cards.mutable_cards()->Swap(config.mutable_cards());
+  return cards.SerializeAsString();
 }
 
 }  // namespace
@@ -21,10 +27,11 @@ void FormerWorkers::add(WorkerRecord worker) {
   crashed_ += worker.has_crashed() ? 1 : 0;
   const pb::Activity timeline = worker.load.busy.saved();
   pb::WorkerConfig config = std::move(worker.config);
-  const std::string& hardware = *hardware_.insert(take_hardware(config)).first;
+  const std::string& hardware = *shared_.insert(take_hardware(config)).first;
+  const std::string& cards = *shared_.insert(take_cards(config)).first;
   config.clear_hostname();
   config.clear_manager_job();
-  entries_[id] = {static_cast<Stint&&>(worker), config.SerializeAsString(), &hardware};
+  entries_[id] = {static_cast<Stint&&>(worker), config.SerializeAsString(), &hardware, &cards};
   set_timeline(id, timeline);
 }
 
@@ -53,7 +60,7 @@ std::vector<const Stint*> FormerWorkers::all() const {
 pb::WorkerConfig FormerWorkers::config_of(WorkerId id) const {
   const Entry& entry = entries_.at(id);
   pb::WorkerConfig config;
-  TOWLINE_CHECK(config.ParseFromString(entry.config + *entry.hardware));
+  TOWLINE_CHECK(config.ParseFromString(entry.config + *entry.hardware + *entry.cards));
   config.set_hostname(entry.stint.hostname);
   config.set_manager_job(entry.stint.manager_job);
   return config;
@@ -75,6 +82,7 @@ void FormerWorkers::set_timeline(WorkerId id, const pb::Activity& timeline) {
 }
 
 void FormerWorkers::shed_timelines(std::size_t kept) {
+  has_shed_ = has_shed_ || timelines_.size() > kept;
   while (timelines_.size() > kept) timelines_.erase(timelines_.begin());
 }
 

@@ -30,18 +30,22 @@ class FormerWorkers {
 
   // Of all but so many that were the last to go.
   void shed_timelines(std::size_t kept);
+  [[nodiscard]] bool has_shed() const { return has_shed_; }
 
  private:
   struct Entry {
     Stint stint;
-    std::string config;  // Without what the stint has, and without the hardware.
+    std::string config;  // Without what the stint has, and without these two.
     const std::string* hardware = nullptr;
+    const std::string* cards = nullptr;
   };
 
   std::map<WorkerId, Entry> entries_;
-  std::set<std::string> hardware_;  // Most of a config, and the same on many machines.
+  // Most of a config. Many machines have the same hardware, and each has the same cards again.
+  std::set<std::string> shared_;
   std::map<std::pair<WallTime, WorkerId>, std::string> timelines_;  // By when they were gone.
   std::size_t crashed_ = 0;
+  bool has_shed_ = false;
 };
 
 }  // namespace towline::core

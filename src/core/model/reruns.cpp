@@ -47,7 +47,7 @@ WallTime last_success(const Job& job, WorkerId worker) {
 TaskRecord State::judge(Job& job, Place place, TaskRecord record, const pb::Outcome& failure,
                         WallTime time) {
   const Shape& shape = *job.lot_at(place).shape;
-  if (stint_of(record.worker)->is_benched() && !shape.is_lease() &&
+  if (stint_at(record.worker).is_benched() && !shape.is_lease() &&
       is_pardonable(shape.policy, failure)) {
     return run_again(job, place, record, failure, Past::PARDONED);
   }

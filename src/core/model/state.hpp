@@ -81,6 +81,7 @@ class State {
 
   // Of any worker, whether it is there or has left.
   [[nodiscard]] const Stint* stint_of(WorkerId id) const;
+  [[nodiscard]] const Stint& stint_at(WorkerId id) const;  // It must be known.
   [[nodiscard]] const Stint* stint_with(Token token) const;
   [[nodiscard]] const Stint* first_stint_from(WorkerId id) const;
   [[nodiscard]] std::vector<const Stint*> stints() const;  // In order of id.

@@ -1,6 +1,7 @@
 // How workers come and go.
 #include <algorithm>
 
+#include "base/check.hpp"
 #include "base/containers.hpp"
 #include "core/cards/fit.hpp"
 #include "core/model/messages.hpp"
@@ -114,6 +115,12 @@ Stint* State::mention_stint(WorkerId id) {
 const Stint* State::stint_of(WorkerId id) const {
   const WorkerRecord* worker = find_in(workers_, id);
   return worker != nullptr ? worker : former_workers_.find(id);
+}
+
+const Stint& State::stint_at(WorkerId id) const {
+  const Stint* stint = stint_of(id);
+  TOWLINE_CHECK(stint != nullptr);
+  return *stint;
 }
 
 const Stint* State::stint_with(Token token) const {

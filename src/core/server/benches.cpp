@@ -20,15 +20,17 @@ Instant instant_of(WallTime time, Now now) {
 
 void Server::pass_verdicts(Now now) {
   for (Quarantine::Verdict& verdict : planner_.quarantine().take_verdicts()) {
-    const Stint& worker = *state_.stint_of(verdict.worker);  // It may have left since.
+    const Stint& worker = state_.stint_at(verdict.worker);  // It may have left since.
     if (verdict.charge.empty()) {
       unbench(now, worker.id, "the tasks that it failed have failed elsewhere too");
       continue;
     }
     const std::uint32_t times = worker.bench.times() + (worker.is_benched() ? 0 : 1);
     const Duration span = std::min(kFirstBench * (1U << std::min(times - 1, 8U)), kLongestBench);
-    note(Level::warn, fmt::format("Worker {} is benched for {}, because {}", raw(worker.id),
-                                  format_duration(span), verdict.charge));
+    const std::string sentence = worker.departure ? "has left, but its failures do not count"
+                                                  : "is benched for " + format_duration(span);
+    note(Level::warn,
+         fmt::format("Worker {} {}, because {}", raw(worker.id), sentence, verdict.charge));
     pb::Fact fact;
     fact.mutable_benched()->set_worker(raw(worker.id));
     fact.mutable_benched()->set_job(raw(verdict.job));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/check.hpp"
 #include "base/containers.hpp"
 #include "core/cards/fit.hpp"
 #include "core/model/outlines.hpp"
@@ -68,7 +69,7 @@ void list_workers(const State& state, const IsInContact& is_in_contact, pb::Pano
   const auto listed = std::min<std::ptrdiff_t>(std::ssize(order), limits::kListedRows);
   std::ranges::partial_sort(order, order.begin() + listed);
   for (const auto& [place, time, id] : std::views::take(order, listed)) {
-    const Stint& worker = *state.stint_of(id);
+    const Stint& worker = state.stint_at(id);
     pb::Panorama::Worker& row = *panorama.add_workers();
     pb::WorkerInfo& info = *row.mutable_info() = outline(worker, state);
     info.mutable_config()->set_hostname(worker.hostname);
@@ -253,6 +254,7 @@ Result<pb::Panorama> survey(const State& state, WallTime now, const pb::Survey& 
 }
 
 pb::Panorama survey_for_report(const State& state, WallTime end, Period period) {
+  TOWLINE_CHECK(!state.former_workers().has_shed());
   pb::Panorama panorama = take_stock(state, end, [](WorkerId /*worker*/) { return true; });
   *panorama.mutable_charts() = draw_charts(state, end, period, limits::kReportedRows);
   add_card_days(state, end, period, panorama);
