@@ -7,13 +7,20 @@ from pathlib import Path
 
 from report import Row, at_most, seconds_for
 from scale import GRAPH_TASKS, write_graph
-from testbed import Testbed, cpu_seconds_of, peak_bytes_of, resident_bytes_of, testbed
+from testbed import (
+    Testbed,
+    anonymous_bytes_of,
+    cpu_seconds_of,
+    peak_bytes_of,
+    resident_bytes_of,
+    testbed,
+)
 
 ARRAY_TASKS = 10_000_000
 DISPATCH_WORKERS = 32
 IDLE_SECONDS = 60
 TRIM_SECONDS = 3  # For the server to give back what it has freed.
-WAVES, WAVE_WORKERS, WAVE_SECONDS = 10, 200, 5
+WAVES, WAVE_WORKERS, WAVE_SECONDS = 20, 200, 3
 
 
 def microseconds_per_task(bed: Testbed, tasks: int) -> float:
@@ -86,12 +93,12 @@ def bytes_after_wave(bed: Testbed) -> int:
     fleet.wait()
     bed.run("job", "forget", job)
     time.sleep(TRIM_SECONDS)
-    return resident_bytes_of(bed.server)
+    return anonymous_bytes_of(bed.server)
 
 
 def turnover(program: Path) -> Iterator[Row]:
     with testbed(program) as bed:
-        sizes = [bytes_after_wave(bed) for _ in range(WAVES)][2:]
+        sizes = [bytes_after_wave(bed) for _ in range(WAVES)][WAVES // 2 :]
     slope = statistics.linear_regression(range(len(sizes)), sizes).slope
     yield at_most(
         "Server memory for a worker that has left, bytes", [slope / WAVE_WORKERS], 1000, ".0f"

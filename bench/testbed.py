@@ -78,9 +78,17 @@ class Testbed:
         return self.largest_command_bytes + sum(map(peak_bytes_of, [self.server, *self.workers]))
 
 
-def peak_bytes_of(process: subprocess.Popen[bytes]) -> int:
+def bytes_in_status(process: subprocess.Popen[bytes], field: str) -> int:
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+
+def peak_bytes_of(process: subprocess.Popen[bytes]) -> int:
+    return bytes_in_status(process, "VmHWM")
+
+
+def anonymous_bytes_of(process: subprocess.Popen[bytes]) -> int:
+    return bytes_in_status(process, "RssAnon")
 
 
 def tree_of(pid: int) -> Iterator[Path]:

@@ -76,7 +76,7 @@ def test_a_call_may_run_again_only_for_a_lost_worker():
 
 def test_memory_that_grows_is_noticed():
     check_flat("the server", 10, 12, minutes=1)
-    check_flat("the server", 10, 10.5, minutes=30, joined=50)
+    check_flat("the server", 10, 10.2, minutes=30)
     for later, minutes in ((14, 1), (10.4, 30)):
         with pytest.raises(Violation, match="has grown from"):
             check_flat("the server", 10, later, minutes)

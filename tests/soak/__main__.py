@@ -88,11 +88,11 @@ def check_memory(samples, minutes):
 
     before, after = last_two("workers", 5)
     print(f"From the third quarter to the last, {after - before:.0f} workers were started")
-    for name, joined in (("the server", after - before), ("a worker", 0)):
+    for name in ("the server", "a worker"):
         lows, medians = last_two(name, 1), last_two(name, 5)
         figures = "{:.2f} and {:.2f} MB at its lows, {:.2f} and {:.2f} in the median"
         print(f"Memory of {name} in those:", figures.format(*lows, *medians))
-        check_flat(name, *lows, minutes, joined)
+        check_flat(name, *lows, minutes)
 
 
 def wind_down(site, mischief, users):

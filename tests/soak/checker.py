@@ -4,8 +4,6 @@ import fcntl
 from collections import Counter
 from typing import NamedTuple
 
-MEGABYTES_PER_WORKER = 0.004  # The server keeps the record of each, and its short timeline.
-
 
 class Violation(Exception):
     pass
@@ -77,8 +75,7 @@ def check_job(log, ids, results, killed, deps=None):
     require(ended == set(ids), f"the results of {sorted(set(ids) - ended)} are of no attempt's end")
 
 
-def check_flat(name, earlier, later, minutes, joined=0):
+def check_flat(name, earlier, later, minutes):
     """In megabytes. A short soak compares a process with its own warming up."""
     noise = min(3, max(0.3, 10 / minutes))
-    limit = earlier + noise + joined * MEGABYTES_PER_WORKER
-    require(later <= limit, f"{name} has grown from {earlier:.1f} to {later:.1f} MB")
+    require(later <= earlier + noise, f"{name} has grown from {earlier:.1f} to {later:.1f} MB")
