@@ -36,6 +36,8 @@ def run_job(site, ledger, ids, command, deps=None):
     tasks = site.persist("task", "list", job)[str(job)]
     results = {task["id"]: task.get("instance", 0) for task in tasks if task["state"] == "finished"}
     require(len(tasks) == len(ids), f"job {job} has {len(tasks)} tasks")
+    errors = {task["id"]: task["error"] for task in tasks if task.get("error")}
+    require(not errors, f"tasks of job {job} have failed: {errors}")
     check_job(log_in(ledger), ids, results, site.killed, deps)
     check_all_gone(ledger)
     site.persist("job", "forget", job)

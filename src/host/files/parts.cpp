@@ -91,11 +91,22 @@ Carried<> check_room_for(const std::string& from, const std::string& to) {
   return {};
 }
 
+// A plain rename would replace an empty folder, under whoever has just made it. NFS has no other.
+bool take_name(const std::string& from, const std::string& to) {
+  if (type_at(from) == S_IFDIR) {
+    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) {
+      return true;
+    }
+    if (errno == EEXIST) return false;
+  }
+  return std::rename(from.c_str(), to.c_str()) == 0;
+}
+
 Carried<> move_or_merge(const std::string& from, const std::string& to,
                         std::set<std::string>& changed_folders) {
   if (type_at(to) != S_IFDIR) {
     changed_folders.insert(parent_of(to));
-    if (std::rename(from.c_str(), to.c_str()) == 0) return {};
+    if (take_name(from, to)) return {};
     // Another task may have made the folder just now.
     if (errno != ENOTEMPTY && errno != EEXIST) return cannot("replace", to);
   }

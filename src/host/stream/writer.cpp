@@ -16,7 +16,8 @@ Result<> append(const core::StreamWrite& write, const std::string& path) {
     return io::Fd{::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)};
   };
   io::Fd file = open();
-  if (!file && errno == ENOENT) {
+  // On NFS, the folder of a worker without a shared disk can replace ours while that is empty.
+  for (int tries = 0; tries < 3 && !file && (errno == ENOENT || errno == ESTALE); ++tries) {
     std::error_code error;
     std::filesystem::create_directories(write.directory, error);
     if (error) return fail("cannot make the directory {}: {}", write.directory, error.message());
