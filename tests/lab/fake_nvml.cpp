@@ -65,15 +65,15 @@ unsigned count_in(const fs::path& directory) {
   return count;
 }
 
+// A zombie has no pages. Its empty command line would not do, since an exec shows one too.
+bool is_alive(const std::string& pid) { return read<std::uint64_t>("/proc/" + pid + "/statm") > 0; }
+
 std::vector<Process> processes_on(const fs::path& device) {
   std::vector<Process> found;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator{device, ignored}) {
     const std::string pid = entry.path().filename();
-    // A zombie has no command line.
-    if (!entry.is_regular_file(ignored) || read<std::string>("/proc/" + pid + "/cmdline").empty()) {
-      continue;
-    }
+    if (!entry.is_regular_file(ignored) || !is_alive(pid)) continue;
     found.push_back(
         {static_cast<std::uint32_t>(std::stoul(pid)), read<std::uint64_t>(entry), 0, 0});
   }
