@@ -283,6 +283,18 @@ def test_a_holder_that_is_killed_leaves_no_process(box):
     assert not any(is_alive(int(pid)) for pid in left)
 
 
+@pytest.mark.parametrize("step", ["exec sh restless", "sh restless &"])
+def test_nor_one_that_is_just_becoming_another(box, step):
+    (box.work / "restless").write_text(f"[ -e stop ] || {step}")
+    try:
+        for _ in range(10):
+            # Its processes share the lock, so that is free only when all are gone.
+            hold(box, "--gpus=2", script="exec 9>lock; flock 9; sh restless &").kill()
+            box.run("lease", "run", "flock", "--wait=10", "lock", "true")
+    finally:
+        (box.work / "stop").touch()
+
+
 def test_a_stopped_waiter_is_passed_over_and_keeps_its_place(box):
     holder = hold(box, "--gpus=2")
     stopped = enqueue(box, "--gpus=2", "true")

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/containers.hpp"
-#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "core/worker/launch.hpp"
 #include "core/worker/vendors.hpp"
@@ -12,7 +11,6 @@
 #include "host/hardware/kernel_files.hpp"
 #include "host/process/tree.hpp"
 #include "io/background.hpp"
-#include "io/files.hpp"
 
 namespace towline::host {
 namespace {
@@ -24,8 +22,7 @@ std::optional<Attempt> trace_holder(pid_t pid, const HolderMarks& marks) {
   const std::string mark = fmt::format("{}={}:", core::kHolderVariable, marks.door);
   for (int step = 0; pid > 1 && step < kMostAncestors; ++step, pid = parent_of(pid)) {
     if (const Attempt* lease = find_in(marks.leases, pid)) return *lease;
-    const std::string variables =
-        io::read_file(fmt::format("/proc/{}/environ", pid), limits::kCommandBytes).value_or("");
+    const std::string variables = environment_of(pid);
     for (const std::string_view variable : split(variables, '\0')) {
       if (variable.starts_with(mark)) return core::attempt_named(variable.substr(mark.size()));
     }

@@ -106,6 +106,7 @@ void Tenure::start(std::vector<std::string> command) {
   if (command.empty()) return;
 
   adopt_orphans();
+  start_keeper();
   const std::vector<char*> argv = c_strings(command);
   const std::vector<char*> envp = environment_with(env_);
   volatile int error = 0;
@@ -120,13 +121,13 @@ void Tenure::start(std::vector<std::string> command) {
   }
   // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
   child_ = pid;
-  if (pid > 0 && error == 0) return start_keeper();
+  if (pid > 0 && error == 0) return;
   const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
   outcome_ = explain(mishap, io::current_directory().value_or("."), envp);
 }
 
-// After the command, which need not wait for it. If we are killed, it ends what the command has
-// started, and only then does the worker see the lease end.
+// If we are killed, however soon, it ends what the command has started, and only then does the
+// worker see the lease end.
 void Tenure::start_keeper() {
   Result<Keeper> started = Keeper::start();
   if (!started) return;

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <map>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "base/limits.hpp"
@@ -22,6 +23,7 @@ namespace {
 struct Status {
   char state = 0;
   pid_t parent = 0;
+  std::optional<std::uint64_t> environment_bytes;  // None in the middle of an exec.
 };
 
 std::optional<Status> status_of(std::string_view pid) {
@@ -30,7 +32,16 @@ std::optional<Status> status_of(std::string_view pid) {
   // "pid (name) state parent ...", where the name may contain anything.
   const auto fields = split(std::string_view{*stat}.substr(stat->rfind(')') + 1), ' ');
   if (fields.size() < 3 || fields[1].empty()) return std::nullopt;
-  return Status{fields[1].front(), static_cast<pid_t>(parse_uint(fields[2]).value_or(0))};
+  // As proc(5) numbers them.
+  enum Field : std::uint8_t { kParent = 4, kSize = 23, kCode = 26, kEnvStart = 50, kEnvEnd = 51 };
+  const auto number = [&](Field field) {
+    return field - 2U < fields.size() ? number_after("", fields[field - 2U]) : 0;
+  };
+  Status status{fields[1].front(), static_cast<pid_t>(number(kParent))};
+  if (number(kSize) == 0 || number(kCode) != 0) {
+    status.environment_bytes = number(kEnvEnd) - number(kEnvStart);
+  }
+  return status;
 }
 
 class Family {
@@ -128,19 +139,39 @@ bool terminate_descendants(const std::set<pid_t>& spared, int signal) {
   return has_any;
 }
 
-bool kill_marked(std::string_view variable) {
-  std::vector<pid_t> marked;
-  for (const std::string& name : io::names_in("/proc")) {
-    const auto pid = parse_uint(name);
-    if (!pid || std::cmp_equal(*pid, ::getpid())) continue;
-    const std::string variables =
-        io::read_file(fmt::format("/proc/{}/environ", name), limits::kCommandBytes).value_or("");
-    if (std::ranges::count(split(variables, '\0'), variable) > 0) {
-      marked.push_back(static_cast<pid_t>(*pid));
+// During an exec, the file has nothing, or breaks off.
+std::string environment_of(pid_t pid) {
+  constexpr Duration kLongestExec = 1s;
+  // Some sandboxes give no addresses.
+  static const bool can_tell = status_of("self").value_or(Status{}).environment_bytes.has_value();
+  const std::string name = std::to_string(pid);
+  for (const Instant deadline = io::instant() + kLongestExec;; std::this_thread::sleep_for(1ms)) {
+    auto variables = io::read_file(fmt::format("/proc/{}/environ", name), limits::kCommandBytes);
+    const auto status = variables && can_tell ? status_of(name) : std::nullopt;
+    if (!status || status->environment_bytes == variables->size() || io::instant() >= deadline) {
+      return std::move(variables).value_or("");
     }
   }
-  for (const pid_t pid : with_descendants(marked, {})) ::kill(pid, SIGKILL);
-  return !marked.empty();
+}
+
+bool kill_marked(std::string_view variable) {
+  constexpr std::size_t kMostListings = 100;
+  std::set<pid_t> seen{::getpid()};
+  bool has_any = false;
+  // A process can start another and be gone before we get to it, so we look until none is new.
+  for (std::size_t known = 0, listing = 0; known < seen.size() && listing < kMostListings;
+       ++listing) {
+    known = seen.size();
+    for (const std::string& name : io::names_in("/proc")) {
+      const auto pid = static_cast<pid_t>(parse_uint(name).value_or(0));
+      if (pid == 0 || !seen.insert(pid).second) continue;
+      const std::string variables = environment_of(pid);
+      if (std::ranges::count(split(variables, '\0'), variable) == 0) continue;
+      for (const pid_t each : with_descendants({pid}, {})) ::kill(each, SIGKILL);
+      has_any = true;
+    }
+  }
+  return has_any;
 }
 
 bool wait_until_childless(Instant deadline) {

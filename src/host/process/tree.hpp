@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdint>
 #include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -33,6 +34,9 @@ std::vector<pid_t> descendants();
 
 // What follows the label in one of a process's files of "Label: value" lines.
 std::uint64_t number_after(std::string_view label, std::string_view lines, int base = 10);
+
+// The NAME=VALUE that it was started with, each ended by a zero. Empty if we may not see them.
+std::string environment_of(pid_t pid);
 
 // For a tree whose root has died: kills each process that was started with that NAME=VALUE, and its
 // descendants. False if there was none.
