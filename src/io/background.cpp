@@ -33,26 +33,35 @@ Background::~Background() {
 }
 
 void Background::enqueue(Chore chore) {
-  has_thread_ =
-      has_thread_ || start_thread([queue = queue_, mailbox = mailbox_] { serve(queue, mailbox); });
-  if (!has_thread_) return report(queue_, *mailbox_, chore());  // Better to block than to fail.
-  {
-    const std::scoped_lock lock{queue_->mutex};
-    queue_->chores.push_back(std::move(chore));
+  std::unique_lock lock{queue_->mutex};
+  if (!queue_->has_thread) {
+    queue_->has_thread = start_thread([queue = queue_, mailbox = mailbox_, when_idle = when_idle_] {
+      serve(queue, *mailbox, when_idle);
+    });
   }
+  if (!queue_->has_thread) {
+    lock.unlock();
+    return report(queue_, *mailbox_, chore());  // Better to block than to fail.
+  }
+  queue_->chores.push_back(std::move(chore));
+  lock.unlock();
   queue_->changed.notify_one();
 }
 
-void Background::serve(const std::shared_ptr<Queue>& queue,
-                       const std::shared_ptr<Mailbox>& mailbox) {
+void Background::serve(const std::shared_ptr<Queue>& queue, Mailbox& mailbox, WhenIdle when_idle) {
+  constexpr Duration kLongestIdle = 1s;  // Sooner than the heap is trimmed after its last chore.
+  const auto has_news = [&] { return queue->abandoned || !queue->chores.empty(); };
   while (true) {
     std::unique_lock lock{queue->mutex};
-    queue->changed.wait(lock, [&] { return queue->abandoned || !queue->chores.empty(); });
-    if (queue->abandoned) return;
+    if (when_idle == WhenIdle::stays) queue->changed.wait(lock, has_news);
+    if (!queue->changed.wait_for(lock, kLongestIdle, has_news) || queue->abandoned) {
+      queue->has_thread = false;
+      return;
+    }
     const Chore chore = std::move(queue->chores.front());
     queue->chores.pop_front();
     lock.unlock();
-    report(queue, *mailbox, chore());
+    report(queue, mailbox, chore());
   }
 }
 

@@ -21,7 +21,12 @@ std::thread make_thread(std::function<void()> body);
 // it for ever: a chore must own all that it uses, and its `done` is dropped once this is destroyed.
 class Background {
  public:
-  explicit Background(const EventLoop& loop) : mailbox_(loop.mailbox()) {}
+  // An idle thread keeps its stack, and a cache of freed blocks that pins pages all over the heap.
+  // One that is seldom needed should end, and start anew for the next chore.
+  enum class WhenIdle : std::uint8_t { stays, ends };
+
+  explicit Background(const EventLoop& loop, WhenIdle when_idle = WhenIdle::stays)
+      : mailbox_(loop.mailbox()), when_idle_(when_idle) {}
   Background(const Background&) = delete;
   Background& operator=(const Background&) = delete;
   ~Background();
@@ -42,16 +47,17 @@ class Background {
     std::mutex mutex;
     std::condition_variable changed;
     std::deque<Chore> chores;
+    bool has_thread = false;
     bool abandoned = false;  // Written only by the loop's thread.
   };
 
   void enqueue(Chore chore);
   static void report(const std::weak_ptr<Queue>& queue, Mailbox& mailbox, Callback done);
-  static void serve(const std::shared_ptr<Queue>& queue, const std::shared_ptr<Mailbox>& mailbox);
+  static void serve(const std::shared_ptr<Queue>& queue, Mailbox& mailbox, WhenIdle when_idle);
 
   std::shared_ptr<Mailbox> mailbox_;
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
-  bool has_thread_ = false;
+  WhenIdle when_idle_;
 };
 
 }  // namespace towline::io

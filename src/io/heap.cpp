@@ -28,6 +28,7 @@ void trim_heap() { ::malloc_trim(0); }
 // Otherwise, once glibc has freed one large block, each thread keeps up to twice that much.
 HeapTrimmer::HeapTrimmer() : pause_(kShortestPause) {
   ::mallopt(M_TRIM_THRESHOLD, 128 << 10);
+  ::mallopt(M_TOP_PAD, 16 << 10);  // No trim takes this from a thread's heap, even after its end.
   ::mallopt(M_MMAP_THRESHOLD, 1 << 20);  // Chunks of files and of output stay in the heap.
 }
 

@@ -26,7 +26,9 @@ Porters::Porters(const io::EventLoop& loop, OnDone on_done)
     : loop_(loop), on_done_(std::move(on_done)), digests_(std::make_shared<Digests>()) {}
 
 void Porters::start(core::disk::Job job) {
-  if (idle_.empty()) idle_.push_back(&threads_.emplace_back(loop_));
+  if (idle_.empty()) {
+    idle_.push_back(&threads_.emplace_back(loop_, io::Background::WhenIdle::ends));
+  }
   io::Background* thread = idle_.back();
   idle_.pop_back();
   thread->run(

@@ -136,7 +136,10 @@ struct JournalFile::File {
 };
 
 JournalFile::JournalFile(const io::EventLoop& loop)
-    : file_(std::make_shared<File>()), policy_(kCompactionFloor), writer_(loop), compactor_(loop) {}
+    : file_(std::make_shared<File>()),
+      policy_(kCompactionFloor),
+      writer_(loop),
+      compactor_(loop, io::Background::WhenIdle::ends) {}
 
 Result<core::State> JournalFile::open(const std::string& path) {
   file_->path = path_ = path;
