@@ -3,10 +3,12 @@
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <thread>
 
 #include "io/system.hpp"
@@ -42,6 +44,25 @@ TEST(Parts, AFolderThatAnotherHasJustMadeIsNotReplaced) {
     EXPECT_NE(inode_of(destination + "/file"), 0U);
   }
   EXPECT_EQ(replaced, 0);
+  std::filesystem::remove_all(base);
+}
+
+TEST(Parts, ALinkThatAppearsDuringAMergeIsNotFollowed) {
+  const std::string base = fmt::format("{}parts-{}", testing::TempDir(), io::random_number());
+  for (const char* folder : {"/part/z", "/out", "/elsewhere"}) {
+    std::filesystem::create_directories(base + folder);
+  }
+  for (int file = 0; file < 2000; ++file) std::ofstream{fmt::format("{}/part/{}", base, file)} << 1;
+  std::ofstream{base + "/part/z/file"} << 1;
+  auto placed = std::async(std::launch::async, [&] {
+    return carry_out(core::disk::Place{.parts = {base + "/part"}, .destinations = {base + "/out"}});
+  });
+  while (inode_of(base + "/out/0") == 0 && placed.wait_for(0s) != std::future_status::ready) {
+    std::this_thread::yield();
+  }
+  const bool is_linked = ::symlink("../elsewhere", (base + "/out/z").c_str()) == 0;
+  EXPECT_NE(placed.get().has_value(), is_linked);
+  EXPECT_TRUE(std::filesystem::is_empty(base + "/elsewhere"));
   std::filesystem::remove_all(base);
 }
 

@@ -75,16 +75,17 @@ Carried<std::uint64_t> open_entry(const pb::FileEntry& entry, const std::string&
   return 0;
 }
 
+Carried<> in_the_way(const std::string& path, std::string_view kind) {
+  return std::unexpected(core::make_trouble(
+      pb::FileTrouble::LASTING, fmt::format("{} is in the way of a {}; move it", path, kind)));
+}
+
 // Links in the destination are never followed, since a worker may have made them.
 Carried<> check_room_for(const std::string& from, const std::string& to) {
   const mode_t there = type_at(to);
   const bool is_folder = type_at(from) == S_IFDIR;
   if (there == 0 || (!is_folder && (there == S_IFREG || there == S_IFLNK))) return {};
-  if (!is_folder || there != S_IFDIR) {
-    return std::unexpected(core::make_trouble(
-        pb::FileTrouble::LASTING,
-        fmt::format("{} is in the way of a {}; move it", to, is_folder ? "folder" : "file")));
-  }
+  if (!is_folder || there != S_IFDIR) return in_the_way(to, is_folder ? "folder" : "file");
   for (const std::string& name : TRY(sorted_names_in(from))) {
     TRY(check_room_for(core::path_below(from, name), core::path_below(to, name)));
   }
@@ -109,6 +110,7 @@ Carried<> move_or_merge(const std::string& from, const std::string& to,
     if (take_name(from, to)) return {};
     // Another task may have made the folder just now.
     if (errno != ENOTEMPTY && errno != EEXIST) return cannot("replace", to);
+    if (type_at(to) != S_IFDIR) return in_the_way(to, "folder");
   }
   for (const std::string& name : TRY(sorted_names_in(from))) {
     TRY(move_or_merge(core::path_below(from, name), core::path_below(to, name), changed_folders));
