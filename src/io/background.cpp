@@ -35,12 +35,14 @@ Background::~Background() {
 void Background::enqueue(Chore chore) {
   std::unique_lock lock{queue_->mutex};
   if (!queue_->has_thread) {
-    queue_->has_thread = start_thread([queue = queue_, mailbox = mailbox_, when_idle = when_idle_] {
-      serve(queue, *mailbox, when_idle);
-    });
+    queue_->has_thread =
+        start_thread([queue = queue_, mailbox = mailbox_, ends = standby_ != nullptr] {
+          serve(queue, *mailbox, ends);
+        });
   }
   if (!queue_->has_thread) {
     lock.unlock();
+    if (standby_ != nullptr) return standby_->enqueue(std::move(chore));
     return report(queue_, *mailbox_, chore());  // Better to block than to fail.
   }
   queue_->chores.push_back(std::move(chore));
@@ -48,16 +50,18 @@ void Background::enqueue(Chore chore) {
   queue_->changed.notify_one();
 }
 
-void Background::serve(const std::shared_ptr<Queue>& queue, Mailbox& mailbox, WhenIdle when_idle) {
-  constexpr Duration kLongestIdle = 1s;  // Sooner than the heap is trimmed after its last chore.
+void Background::serve(const std::shared_ptr<Queue>& queue, Mailbox& mailbox, bool ends_when_idle) {
+  constexpr Duration kLongestIdle = 1s;
   const auto has_news = [&] { return queue->abandoned || !queue->chores.empty(); };
   while (true) {
     std::unique_lock lock{queue->mutex};
-    if (when_idle == WhenIdle::stays) queue->changed.wait(lock, has_news);
-    if (!queue->changed.wait_for(lock, kLongestIdle, has_news) || queue->abandoned) {
+    if (!ends_when_idle) {
+      queue->changed.wait(lock, has_news);
+    } else if (!queue->changed.wait_for(lock, kLongestIdle, has_news)) {
       queue->has_thread = false;
-      return;
+      return mailbox.post([] {});  // A loop trims the heap only after a step.
     }
+    if (queue->abandoned) return;
     const Chore chore = std::move(queue->chores.front());
     queue->chores.pop_front();
     lock.unlock();

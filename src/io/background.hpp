@@ -21,12 +21,11 @@ std::thread make_thread(std::function<void()> body);
 // it for ever: a chore must own all that it uses, and its `done` is dropped once this is destroyed.
 class Background {
  public:
-  // An idle thread keeps its stack, and a cache of freed blocks that pins pages all over the heap.
-  // One that is seldom needed should end, and start anew for the next chore.
-  enum class WhenIdle : std::uint8_t { stays, ends };
-
-  explicit Background(const EventLoop& loop, WhenIdle when_idle = WhenIdle::stays)
-      : mailbox_(loop.mailbox()), when_idle_(when_idle) {}
+  explicit Background(const EventLoop& loop) : mailbox_(loop.mailbox()) {}
+  // For a chore now and then, each given after the last is done. An idle thread keeps its stack,
+  // and a cache of freed blocks that pins pages all over the heap, so this one ends. If there is no
+  // room for another later, `standby` takes the chore as its own.
+  explicit Background(Background* standby) : mailbox_(standby->mailbox_), standby_(standby) {}
   Background(const Background&) = delete;
   Background& operator=(const Background&) = delete;
   ~Background();
@@ -53,11 +52,11 @@ class Background {
 
   void enqueue(Chore chore);
   static void report(const std::weak_ptr<Queue>& queue, Mailbox& mailbox, Callback done);
-  static void serve(const std::shared_ptr<Queue>& queue, Mailbox& mailbox, WhenIdle when_idle);
+  static void serve(const std::shared_ptr<Queue>& queue, Mailbox& mailbox, bool ends_when_idle);
 
   std::shared_ptr<Mailbox> mailbox_;
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
-  WhenIdle when_idle_;
+  Background* standby_ = nullptr;
 };
 
 }  // namespace towline::io

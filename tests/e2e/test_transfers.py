@@ -379,14 +379,13 @@ def test_a_full_worker_empties_its_cache_before_it_fails_a_task(served, distant)
     assert served.output(served.submit("echo", "still works")) == "still works\n"
 
 
-def test_the_server_keeps_no_thread_for_files_or_compaction(served, distant):
+def test_the_server_keeps_one_thread_for_files_and_none_for_compaction(served, distant):
     def threads():
         return len(os.listdir(f"/proc/{served.server.pid}/task"))
 
     distant()
-    served.wait(served.submit("true"))
     at_rest = threads()
     write(served, "data", noise(MIB))
     assert served.wait(served.submit("--array=1-8", "--input=data", "true")) == {"finished": 8}
     served.run("journal", "prune")
-    eventually(lambda: threads() <= at_rest)
+    eventually(lambda: threads() <= at_rest + 1)

@@ -1,7 +1,10 @@
 #include "io/background.hpp"
 
 #include <gtest/gtest.h>
+#include <pthread.h>
 #include <unistd.h>
+
+#include <set>
 
 #include "io/files.hpp"
 #include "io/system.hpp"
@@ -19,7 +22,7 @@ pid_t thread_of(Background& background, EventLoop& loop) {
 TEST(Background, AnIdleThreadEndsOnlyIfItShouldAndAnotherTakesOver) {
   EventLoop loop;
   Background staying{loop};
-  Background ending{loop, Background::WhenIdle::ends};
+  Background ending{&staying};
   const pid_t lasting = thread_of(staying, loop);
   const pid_t first = thread_of(ending, loop);
 
@@ -28,9 +31,24 @@ TEST(Background, AnIdleThreadEndsOnlyIfItShouldAndAnotherTakesOver) {
     ASSERT_LT(instant(), deadline);
   }
   const pid_t second = thread_of(ending, loop);
-  EXPECT_NE(second, first);
-  EXPECT_NE(second, ::gettid());
+  EXPECT_EQ((std::set{first, second, lasting, ::gettid()}).size(), 4);
   EXPECT_EQ(thread_of(staying, loop), lasting);
+}
+
+TEST(Background, WithoutRoomForAThreadTheStandbyDoesTheChore) {
+  EventLoop loop;
+  Background staying{loop};
+  Background ending{&staying};
+  const pid_t lasting = thread_of(staying, loop);
+
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  ::pthread_getattr_default_np(&usual);
+  ::pthread_attr_init(&impossible);
+  ::pthread_attr_setstacksize(&impossible, std::size_t{1} << 60U);
+  ::pthread_setattr_default_np(&impossible);
+  EXPECT_EQ(thread_of(ending, loop), lasting);
+  ::pthread_setattr_default_np(&usual);
 }
 
 }  // namespace

@@ -23,12 +23,10 @@ core::disk::Answer carry_out_any(const core::disk::Work& work, Digests& digests)
 }  // namespace
 
 Porters::Porters(const io::EventLoop& loop, OnDone on_done)
-    : loop_(loop), on_done_(std::move(on_done)), digests_(std::make_shared<Digests>()) {}
+    : on_done_(std::move(on_done)), digests_(std::make_shared<Digests>()), first_(loop) {}
 
 void Porters::start(core::disk::Job job) {
-  if (idle_.empty()) {
-    idle_.push_back(&threads_.emplace_back(loop_, io::Background::WhenIdle::ends));
-  }
+  if (idle_.empty()) idle_.push_back(&others_.emplace_back(&first_));
   io::Background* thread = idle_.back();
   idle_.pop_back();
   thread->run(

@@ -22,11 +22,11 @@ class Porters {
   void start(core::disk::Job job);
 
  private:
-  const io::EventLoop& loop_;
   OnDone on_done_;
   std::shared_ptr<Digests> digests_;
-  std::list<io::Background> threads_;
-  std::vector<io::Background*> idle_;
+  io::Background first_;
+  std::list<io::Background> others_;
+  std::vector<io::Background*> idle_{&first_};
 };
 
 }  // namespace towline::host

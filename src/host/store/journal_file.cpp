@@ -139,7 +139,7 @@ JournalFile::JournalFile(const io::EventLoop& loop)
     : file_(std::make_shared<File>()),
       policy_(kCompactionFloor),
       writer_(loop),
-      compactor_(loop, io::Background::WhenIdle::ends) {}
+      compactor_(&writer_) {}
 
 Result<core::State> JournalFile::open(const std::string& path) {
   file_->path = path_ = path;
