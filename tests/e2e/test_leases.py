@@ -283,6 +283,20 @@ def test_a_holder_that_is_killed_leaves_no_process(box):
     assert not any(is_alive(int(pid)) for pid in left)
 
 
+@pytest.mark.parametrize("kills_keeper", [False, True])
+def test_nor_a_child_that_has_overwritten_its_variables(box, kills_keeper):
+    holder = hold(box, "--gpus=2", script="env -i sh -c 'echo $$ >left; exec sleep 100' &")
+    left = [holder.child, int(box.await_lines("left", 1)[0])]
+    if kills_keeper:
+        (keeper,) = set(children_of(holder.pid)) - {holder.child}
+        os.kill(keeper, signal.SIGKILL)
+        eventually(lambda: set(children_of(holder.pid)) - {holder.child, keeper})
+    waiter = enqueue(box, "true")
+    holder.kill()
+    assert waiter.wait(30) == 0
+    assert not any(map(is_alive, left))
+
+
 @pytest.mark.parametrize("step", ["exec sh restless", "sh restless &"])
 def test_nor_one_that_is_just_becoming_another(box, step):
     (box.work / "restless").write_text(f"[ -e stop ] || {step}")

@@ -113,7 +113,8 @@ void Tenure::start(std::vector<std::string> command) {
   // NOLINTBEGIN(bugprone-unsafe-functions, clang-analyzer-*): posix_spawn has no PDEATHSIG.
   const pid_t pid = ::vfork();
   if (pid == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // A keeper needs the command alive, to find those of its children that have no variables left.
+    if (!keeper_) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
     ::execvpe(argv.front(), argv.data(), envp.data());
     error = errno;
@@ -121,7 +122,10 @@ void Tenure::start(std::vector<std::string> command) {
   }
   // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-*)
   child_ = pid;
-  if (pid > 0 && error == 0) return;
+  if (pid > 0 && error == 0) {
+    if (keeper_) keeper_->kill_tree_at_end(pid);
+    return;
+  }
   const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
   outcome_ = explain(mishap, io::current_directory().value_or("."), envp);
 }
@@ -136,6 +140,7 @@ void Tenure::start_keeper() {
   for (const std::string_view variable : split(env_, '\0')) {
     if (variable.starts_with(core::kHolderVariable)) keeper_->kill_at_end(variable, worker_);
   }
+  if (!outcome_) keeper_->kill_tree_at_end(child_);
 }
 
 Tenure::End Tenure::wait(Deadline hold_until,
@@ -201,9 +206,13 @@ void Tenure::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
-    spared_.erase(pid);
+    // Only a keeper that was killed is replaced. One that fails by itself would do so for ever.
+    if (spared_.erase(pid) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
+      start_keeper();
+    }
     if (pid != child_ || outcome_) continue;
     outcome_ = outcome_of_status(status);
+    if (keeper_) keeper_->kill_tree_at_end(0);  // The id may soon be another's.
   }
 }
 

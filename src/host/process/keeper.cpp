@@ -23,7 +23,14 @@
 namespace towline::host {
 namespace {
 
-enum class Order : std::uint8_t { hire_shepherd, kill_me_at, bequeath, remove_at_end, kill_at_end };
+enum class Order : std::uint8_t {
+  hire_shepherd,
+  kill_me_at,
+  bequeath,
+  remove_at_end,
+  kill_at_end,
+  kill_tree_at_end
+};
 
 constexpr Duration kSweepInterval = 20ms;
 
@@ -63,6 +70,7 @@ class Watchman {
     do {
       signal_descendants(SIGKILL);
     } while (!wait_until_childless(io::instant() + kSweepInterval));
+    if (root_ > 0) kill_tree(root_);
     while (!mark_.empty() && kill_marked(mark_)) std::this_thread::sleep_for(kSweepInterval);
     // Side by side, since the one may wait for a hung mount and the other for the server.
     const std::future<void> removal = std::async(remove_trees_beginning, litter_);
@@ -85,6 +93,7 @@ class Watchman {
     if (kind == Order::bequeath) will_ = rest;
     if (kind == Order::remove_at_end) litter_ = rest;
     if (kind == Order::kill_at_end) std::tie(mark_, kept_open_) = std::pair{rest, std::move(fds)};
+    if (pid_t root = 0; kind == Order::kill_tree_at_end && take(rest, root)) root_ = root;
     return true;
   }
 
@@ -123,6 +132,7 @@ class Watchman {
   std::string will_;
   std::string litter_;
   std::string mark_;
+  pid_t root_ = 0;
   std::vector<io::Fd> kept_open_;
 };
 
@@ -160,6 +170,12 @@ void Keeper::remove_at_end(std::string_view prefix) {
 
 void Keeper::kill_at_end(std::string_view variable, const io::Fd& kept_open) {
   io::send_with_fds(socket_, order_of(Order::kill_at_end, variable), {&kept_open, 1});
+}
+
+void Keeper::kill_tree_at_end(pid_t root) {
+  std::string order = order_of(Order::kill_tree_at_end);
+  put(order, root);
+  io::send_with_fds(socket_, order, {});
 }
 
 void Keeper::dismiss() {

@@ -34,6 +34,8 @@ class Keeper {
   void remove_at_end(std::string_view prefix);
   // Likewise, the processes with that NAME=VALUE are to be killed. Until then it keeps a file open.
   void kill_at_end(std::string_view variable, const io::Fd& kept_open);
+  // And this one with its descendants, whatever their variables. Zero takes that back.
+  void kill_tree_at_end(pid_t root);
   // For a worker that leaves nothing to do. Waits briefly for the keeper to exit.
   void dismiss();
 

@@ -154,6 +154,10 @@ std::string environment_of(pid_t pid) {
   }
 }
 
+void kill_tree(pid_t root) {
+  for (const pid_t pid : with_descendants({root}, {})) ::kill(pid, SIGKILL);
+}
+
 bool kill_marked(std::string_view variable) {
   constexpr std::size_t kMostListings = 100;
   std::set<pid_t> seen{::getpid()};
@@ -167,7 +171,7 @@ bool kill_marked(std::string_view variable) {
       if (pid == 0 || !seen.insert(pid).second) continue;
       const std::string variables = environment_of(pid);
       if (std::ranges::count(split(variables, '\0'), variable) == 0) continue;
-      for (const pid_t each : with_descendants({pid}, {})) ::kill(each, SIGKILL);
+      kill_tree(pid);
       has_any = true;
     }
   }

@@ -38,6 +38,7 @@ std::uint64_t number_after(std::string_view label, std::string_view lines, int b
 // The NAME=VALUE that it was started with, each ended by a zero. Empty if we may not see them.
 std::string environment_of(pid_t pid);
 
+void kill_tree(pid_t root);
 // For a tree whose root has died: kills each process that was started with that NAME=VALUE, and its
 // descendants. False if there was none.
 bool kill_marked(std::string_view variable);
