@@ -75,8 +75,8 @@ def test_a_call_may_run_again_only_for_a_lost_worker():
 
 
 def test_memory_that_grows_is_noticed():
-    check_flat("the server", (10, 12), (11, 13), minutes=1)
-    check_flat("the server", (10, 10.2), (11, 11.5), minutes=30)
-    for at_rest, under_load, minutes in ((14, 11, 1), (10.4, 11, 30), (10, 12.1, 30)):
+    check_flat("the server", 10, 12, minutes=1)
+    check_flat("the server", 10, 10.2, minutes=30)
+    for later, minutes in ((14, 1), (10.4, 30)):
         with pytest.raises(Violation, match="has grown from"):
-            check_flat("the server", (10, at_rest), (11, under_load), minutes)
+            check_flat("the server", 10, later, minutes)

@@ -11,29 +11,19 @@ import threading
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import NamedTuple
 
 from lab.hosts import Lab
 
 from soak.campaigns import CAMPAIGNS
 from soak.checker import Violation, check_flat, require
 from soak.faults import DEADLY_FAULTS, Mischief
-from soak.site import Site
+from soak.site import VETERAN, Site
 
 FAULT_INTERVAL = 1.5
 LEAST_FAULTS_PER_SECOND = 500 / 1800
 LONG_SOAK_SECONDS = 1200
 HEALING_SECONDS = 120
-LINGER_SECONDS = 60
-TRIM_SECONDS = 3
 STOPPING_SECONDS = 20
-
-
-class Half(NamedTuple):
-    tasks: Counter
-    quarters: list
-    at_rest: dict
-    workers_started: int
 
 
 class User(threading.Thread):
@@ -69,23 +59,43 @@ def look_after(mischief, users):
         require(user.error is None, user.error)
 
 
-def torment(site, mischief, users, seconds, spares_server):
-    """Gives readings of memory, for each process."""
-    readings = defaultdict(list)
+def torment(site, mischief, users, seconds):
+    """Gives readings for each quarter. The server is not killed in the last two."""
+    # A long soak is judged so finely that the server must also have warmed up before those.
+    quarters_with_kills = 1 if seconds >= LONG_SOAK_SECONDS else 2
+    samples = defaultdict(list)
     start = next_fault = time.monotonic()
-    while time.monotonic() < start + seconds:
+    while (quarter := int(4 * (time.monotonic() - start) / seconds)) < 4:
         look_after(mischief, users)
         if time.monotonic() < next_fault:
             continue
         next_fault += mischief.dice.uniform(0, 2 * FAULT_INTERVAL)
-        mischief.strike(spares_server)
-        for name, megabytes in site.megabytes().items():
-            readings[name].append(megabytes)
-    return readings
+        mischief.strike(spares_server=quarter >= quarters_with_kills)
+        for name, process in (("the server", site.server), ("a worker", site.workers[VETERAN])):
+            if process.poll() is None:
+                samples[name, quarter].append(site.megabytes_of(process))
+        samples["workers", quarter].append(site.workers_started)
+    return samples
 
 
-def rest(site, mischief, users, seconds):
-    """Lets all rounds and faults end. What a process holds after that is no work under way."""
+def check_memory(samples, minutes):
+    """By the lowest tenth of the readings. A leak lifts those too, and files under way do not."""
+
+    def last_two(name, tenths):
+        return [
+            sorted(each)[len(each) * tenths // 10] for each in (samples[name, 2], samples[name, 3])
+        ]
+
+    before, after = last_two("workers", 5)
+    print(f"From the third quarter to the last, {after - before:.0f} workers were started")
+    for name in ("the server", "a worker"):
+        lows, medians = last_two(name, 1), last_two(name, 5)
+        figures = "{:.2f} and {:.2f} MB at its lows, {:.2f} and {:.2f} in the median"
+        print(f"Memory of {name} in those:", figures.format(*lows, *medians))
+        check_flat(name, *lows, minutes)
+
+
+def wind_down(site, mischief, users):
     for user in users:
         user.goes_on = False
     deadline = time.monotonic() + HEALING_SECONDS
@@ -93,35 +103,7 @@ def rest(site, mischief, users, seconds):
         if time.monotonic() > deadline:
             raise Violation(f"{busy} are stuck:\n{site.run('why').stdout}")
         look_after(mischief, users)
-    time.sleep(seconds)
     look_after(mischief, users)
-    return site.megabytes()
-
-
-def run_half(site, mischief, seconds, deadly_quarters, rest_seconds):
-    users = [User(site, campaign, mischief.dice.random()) for campaign in CAMPAIGNS]
-    quarters = [
-        torment(site, mischief, users, seconds / 2, spares_server=quarter >= deadly_quarters)
-        for quarter in range(2)
-    ]
-    at_rest = rest(site, mischief, users, rest_seconds)
-    tasks = Counter()
-    for user in users:
-        tasks[user.campaign.__name__.replace("_", " ")] += user.tasks
-    return Half(tasks, quarters, at_rest, site.workers_started)
-
-
-def check_memory(first, second, minutes):
-    print(f"In the second half, {second.workers_started - first.workers_started} workers started")
-    for name in second.at_rest:
-        at_rest = first.at_rest[name], second.at_rest[name]
-        lows = [sorted(each[name])[len(each[name]) // 10] for each in second.quarters]
-        figures = "{:.2f} and {:.2f} MB at rest, {:.2f} and {:.2f} at its lows under load"
-        print(f"Memory of {name}:", figures.format(*at_rest, *lows))
-        check_flat(name, at_rest, lows, minutes)
-
-
-def wind_down(site):
     jobs = [job["name"] for job in site.persist("job", "list", "--all")]
     submitted = ("array", "sprints", "graph", "stream", "staged")
     strays = [name for name in jobs if name.startswith(submitted)]
@@ -134,23 +116,20 @@ def wind_down(site):
 
 
 def soak(base, seconds, seed, left_out):
-    is_long = seconds >= LONG_SOAK_SECONDS
-    # A long soak is judged so finely that the server must have warmed up by the middle,
-    # and must have dropped what it still had to send to peers that vanished.
-    deadly_quarters, rest_seconds = (
-        (1, LINGER_SECONDS + TRIM_SECONDS) if is_long else (2, TRIM_SECONDS)
-    )
     with Lab(hosts=4, rails=2) as lab, contextlib.closing(Site(base, lab)) as site:
-        mischief = Mischief(site, random.Random(seed), left_out)
-        first = run_half(site, mischief, seconds / 2, deadly_quarters, rest_seconds)
-        second = run_half(site, mischief, seconds / 2, 0, rest_seconds)
-        wind_down(site)
-    tasks = first.tasks + second.tasks
+        dice = random.Random(seed)
+        users = [User(site, campaign, dice.random()) for campaign in CAMPAIGNS]
+        mischief = Mischief(site, dice, left_out)
+        samples = torment(site, mischief, users, seconds)
+        wind_down(site, mischief, users)
+    tasks = Counter()
+    for user in users:
+        tasks[user.campaign.__name__.replace("_", " ")] += user.tasks
     for noun, counts in (("faults", mischief.counts), ("tasks", tasks)):
         parts = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
         print(f"{counts.total()} {noun}: {parts}")
     require(mischief.counts.total() >= seconds * LEAST_FAULTS_PER_SECOND, "too few faults struck")
-    check_memory(first, second, seconds / 60)
+    check_memory(samples, seconds / 60)
 
 
 def main():

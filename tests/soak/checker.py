@@ -75,12 +75,7 @@ def check_job(log, ids, results, killed, deps=None):
     require(ended == set(ids), f"the results of {sorted(set(ids) - ended)} are of no attempt's end")
 
 
-def check_flat(name, at_rest, under_load, minutes):
-    """Each is an earlier and a later reading, in megabytes.
-
-    Those under load vary with the work under way, but show a growth that only a rest undoes.
-    """
-    noise = min(3, max(0.3, 10 / minutes))  # A short soak sees a process warm up.
-    for (earlier, later), allowed in ((at_rest, noise), (under_load, max(1, noise))):
-        grown = f"{name} has grown from {earlier:.2f} to {later:.2f} MB"
-        require(later <= earlier + allowed, grown)
+def check_flat(name, earlier, later, minutes):
+    """In megabytes. A short soak compares a process with its own warming up."""
+    noise = min(3, max(0.3, 10 / minutes))
+    require(later <= earlier + noise, f"{name} has grown from {earlier:.1f} to {later:.1f} MB")

@@ -85,12 +85,6 @@ class Site:
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6
 
-    def megabytes(self):
-        watched = {"the server": self.server, "a worker": self.workers[VETERAN]}
-        return {
-            name: self.megabytes_of(each) for name, each in watched.items() if each.poll() is None
-        }
-
     def survivors(self):
         """The processes that have our server's directory in their environment."""
         mark = f"TOWLINE_SERVER_DIR={self.cluster.dir}\0".encode()
