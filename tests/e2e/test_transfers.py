@@ -389,3 +389,19 @@ def test_the_server_keeps_one_thread_for_files_and_none_for_compaction(served, d
     assert served.wait(served.submit("--array=1-8", "--input=data", "true")) == {"finished": 8}
     served.run("journal", "prune")
     eventually(lambda: threads() <= at_rest + 1)
+
+
+def test_the_server_keeps_no_buffers_for_workers_that_have_had_files(served, distant):
+    def memory():
+        status = Path(f"/proc/{served.server.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0]) << 10
+
+    workers = 12
+    for number in range(workers):
+        distant(f"--resource=own{number}=sum(1)")
+    write(served, "data", noise(2 * MIB))
+    before = memory()
+    for number in range(workers):
+        flags = [f"--resource=own{number}=1", "--input=data", "--output=copy"]
+        assert served.wait(served.submit(*flags, "cp", "data", "copy")) == {"finished": 1}
+    eventually(lambda: memory() < before + MIB + workers * (40 << 10))

@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 
 #include <array>
+#include <utility>
 
 #include "base/check.hpp"
 
@@ -29,13 +30,6 @@ SSL_SESSION* make_session(SSL* ssl, const std::string& key) {
       SSL_SESSION_set_cipher(session, SSL_CIPHER_find(ssl, kAes128GcmSha256.data())) == 1 &&
       SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION) == 1);
   return session;
-}
-
-void take_all(BIO* from, std::string& to) {
-  const std::size_t pending = BIO_ctrl_pending(from);
-  if (pending == 0) return;
-  to.resize(to.size() + pending);
-  BIO_read(from, &to[to.size() - pending], static_cast<int>(pending));
 }
 
 }  // namespace
@@ -69,6 +63,41 @@ struct TlsCallbacks {
     *chosen = offer + 1;
     *chosen_size = *offer;
     return SSL_TLSEXT_ERR_OK;
+  }
+
+  static int read_wire(BIO* wire, char* bytes, std::size_t room, std::size_t* size) {
+    std::string_view& unread = static_cast<Tls*>(BIO_get_data(wire))->from_wire_;
+    *size = unread.copy(bytes, room);
+    unread.remove_prefix(*size);
+    BIO_clear_retry_flags(wire);
+    if (*size == 0) BIO_set_retry_read(wire);
+    return *size > 0 ? 1 : 0;
+  }
+
+  static int write_wire(BIO* wire, const char* bytes, std::size_t size, std::size_t* written) {
+    static_cast<Tls*>(BIO_get_data(wire))->for_wire_.append(bytes, size);
+    *written = size;
+    return 1;
+  }
+
+  // OpenSSL's own memory BIO would keep the room of its largest burst for as long as it lives.
+  static BIO_METHOD* make_wire_method() {
+    BIO_METHOD* method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "wire");
+    TOWLINE_CHECK(method != nullptr);
+    BIO_meth_set_read_ex(method, read_wire);
+    BIO_meth_set_write_ex(method, write_wire);
+    BIO_meth_set_ctrl(
+        method, [](BIO*, int order, auto, void*) { return order == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return method;
+  }
+
+  static BIO* make_wire(Tls& tls) {
+    static const BIO_METHOD* const method = make_wire_method();
+    BIO* wire = BIO_new(method);
+    TOWLINE_CHECK(wire != nullptr);
+    BIO_set_data(wire, &tls);
+    BIO_set_init(wire, 1);
+    return wire;
   }
 
   static SSL_CTX* make_context() {
@@ -107,7 +136,8 @@ void prepare_tls() { TlsCallbacks::context(); }
 Tls::Tls(Plain plain) : plain_(plain), ssl_(SSL_new(TlsCallbacks::context())) {
   TOWLINE_CHECK(ssl_ != nullptr);
   SSL_set_app_data(ssl_, this);
-  SSL_set_bio(ssl_, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+  BIO* wire = TlsCallbacks::make_wire(*this);
+  SSL_set_bio(ssl_, wire, wire);
 }
 
 Tls::Tls(Credential ours, Plain plain) : Tls(plain) {
@@ -127,7 +157,7 @@ Tls::~Tls() { SSL_free(ssl_); }
 
 std::expected<void, Fault> Tls::decrypt(std::string_view wire, std::string& plain) {
   ERR_clear_error();
-  if (!wire.empty()) BIO_write(SSL_get_rbio(ssl_), wire.data(), static_cast<int>(wire.size()));
+  from_wire_ = wire;
   int result = is_established_ ? 1 : SSL_do_handshake(ssl_);
   if (result == 1 && !has_seen_key()) {
     return std::unexpected(Fault{Fault::Kind::wrong_key, "it does not hold the key"});
@@ -152,7 +182,7 @@ void Tls::on_established(std::string& plain) {
   SSL_get0_alpn_selected(ssl_, &chosen, &size);
   is_established_ = true;
   is_plain_ = plain_ == Plain::allowed && size > 0;
-  if (is_plain_) take_all(SSL_get_rbio(ssl_), plain);
+  if (is_plain_) plain += from_wire_;
 }
 
 void Tls::encrypt(std::string_view plain) {
@@ -160,7 +190,11 @@ void Tls::encrypt(std::string_view plain) {
   TOWLINE_CHECK(SSL_write_ex(ssl_, plain.data(), plain.size(), &written) == 1);
 }
 
-void Tls::take_for_wire(std::string& wire) { take_all(SSL_get_wbio(ssl_), wire); }
+void Tls::take_for_wire(std::string& wire) {
+  std::string made = std::exchange(for_wire_, {});
+  if (wire.empty()) return wire.swap(made);
+  wire += made;
+}
 
 Fault Tls::explain_failure() const {
   if (is_established_) return {Fault::Kind::broken, "its data was corrupt"};

@@ -58,6 +58,8 @@ class Tls {
   KeyFinder find_key_;
   Plain plain_;
   ssl_st* ssl_;
+  std::string_view from_wire_;  // Only during decrypt().
+  std::string for_wire_;
   bool is_established_ = false;
   bool is_plain_ = false;
 };
