@@ -1,5 +1,7 @@
 #include "io/background.hpp"
 
+#include <sys/resource.h>
+
 #include <csignal>
 
 namespace towline::io {
@@ -35,8 +37,10 @@ Background::~Background() {
 void Background::enqueue(Chore chore) {
   std::unique_lock lock{queue_->mutex};
   if (!queue_->has_thread) {
-    queue_->has_thread =
-        start_thread([queue = queue_, mailbox = mailbox_, ends = standby_ != nullptr] {
+    queue_->has_thread = start_thread(
+        [queue = queue_, mailbox = mailbox_, ends = standby_ != nullptr, niceness = niceness_] {
+          // On Linux, this is the calling thread's alone.
+          if (niceness != 0) ::setpriority(PRIO_PROCESS, 0, niceness);
           serve(queue, *mailbox, ends);
         });
   }

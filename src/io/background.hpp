@@ -24,8 +24,9 @@ class Background {
   explicit Background(const EventLoop& loop) : mailbox_(loop.mailbox()) {}
   // For a chore now and then, each given after the last is done. An idle thread keeps its stack,
   // and a cache of freed blocks that pins pages all over the heap, so this one ends. If there is no
-  // room for another later, `standby` takes the chore as its own.
-  explicit Background(Background* standby) : mailbox_(standby->mailbox_), standby_(standby) {}
+  // room for another later, `standby` takes the chore as its own: in its turn, and at its priority.
+  explicit Background(Background* standby, int niceness = 0)
+      : mailbox_(standby->mailbox_), standby_(standby), niceness_(niceness) {}
   Background(const Background&) = delete;
   Background& operator=(const Background&) = delete;
   ~Background();
@@ -57,6 +58,7 @@ class Background {
   std::shared_ptr<Mailbox> mailbox_;
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
   Background* standby_ = nullptr;
+  int niceness_ = 0;
 };
 
 }  // namespace towline::io

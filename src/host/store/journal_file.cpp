@@ -1,9 +1,7 @@
 #include "host/store/journal_file.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/limits.hpp"
@@ -20,7 +18,8 @@ namespace {
 using core::journal::Keep;
 
 constexpr std::uint64_t kCompactionFloor = limits::kMiB;
-constexpr int kCompactionNiceness = 10;
+constexpr int kCompactionNiceness =
+    10;  // It takes seconds, and should leave the cores to the loop.
 
 struct Replay {
   core::State state;
@@ -56,9 +55,6 @@ Result<> write_draft(const core::State& state, const std::string& path, Keep kee
 
 // What the server holds in memory is not at hand here, so damage must not be papered over.
 Result<> draft_from_file(const std::string& path, std::uint64_t size, Keep keep) {
-  // This takes seconds, and should leave the cores to the loop, unless it runs on that very thread.
-  const auto thread = static_cast<pid_t>(::syscall(SYS_gettid));  // glibc 2.28 has no gettid().
-  if (thread != ::getpid()) ::setpriority(PRIO_PROCESS, thread, kCompactionNiceness);
   const io::Fd fd = TRY(io::open_file(path, O_RDONLY));
   const Replay old = TRY(replay(fd, size, path));
   if (!old.scan.damage.empty() || old.scan.end != size) return fail("{} is damaged", path);
@@ -139,7 +135,7 @@ JournalFile::JournalFile(const io::EventLoop& loop)
     : file_(std::make_shared<File>()),
       policy_(kCompactionFloor),
       writer_(loop),
-      compactor_(&writer_) {}
+      compactor_(&writer_, kCompactionNiceness) {}
 
 Result<core::State> JournalFile::open(const std::string& path) {
   file_->path = path_ = path;
