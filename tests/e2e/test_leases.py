@@ -297,6 +297,24 @@ def test_nor_a_child_that_has_overwritten_its_variables(box, kills_keeper):
     assert not any(map(is_alive, left))
 
 
+def test_nor_the_command_if_the_keeper_is_killed_with_it(box):
+    holder = hold(box, "--gpus=2")
+    (keeper,) = set(children_of(holder.pid)) - {holder.child}
+    holder.send_signal(signal.SIGSTOP)  # Or it might replace the keeper.
+    os.kill(keeper, signal.SIGKILL)
+    holder.kill()
+    eventually(lambda: not is_alive(holder.child), 10)
+
+
+def test_nor_what_a_child_without_variables_is_just_starting(box):
+    (box.work / "breeder").write_text("touch began; for i in $(seq 500); do sleep 20 & done; wait")
+    for _ in range(5):
+        holder = hold(box, "--gpus=2", script="exec 9>lock; flock 9; env -i sh breeder &")
+        eventually((box.work / "began").exists)
+        holder.kill()
+        box.run("lease", "run", "flock", "--wait=10", "lock", "rm", "began")
+
+
 @pytest.mark.parametrize("step", ["exec sh restless", "sh restless &"])
 def test_nor_one_that_is_just_becoming_another(box, step):
     (box.work / "restless").write_text(f"[ -e stop ] || {step}")

@@ -45,6 +45,13 @@ std::vector<char*> environment_with(std::string& env) {
   return variables;
 }
 
+// The closing of the other end is news too.
+void signal_on_news(const io::Fd& socket, pid_t pid, int signal) {
+  ::fcntl(socket.get(), F_SETOWN, pid);
+  ::fcntl(socket.get(), F_SETSIG, signal);
+  ::fcntl(socket.get(), F_SETFL, O_ASYNC);
+}
+
 // In case we are stopped then.
 void continue_at(Instant when) {
   sigevent event{};
@@ -85,10 +92,7 @@ Result<std::optional<Tenure>> Tenure::take(const std::string& door, const Attemp
   }
   tenure.env_ = grant.env();
   // Ctrl-Z stops us along with the command. Word from the worker must still be acted on.
-  const int fd = tenure.worker_.get();
-  ::fcntl(fd, F_SETOWN, ::getpid());
-  ::fcntl(fd, F_SETSIG, SIGCONT);
-  ::fcntl(fd, F_SETFL, O_ASYNC);
+  signal_on_news(tenure.worker_, ::getpid(), SIGCONT);
   return tenure;
 }
 
@@ -106,6 +110,7 @@ void Tenure::start(std::vector<std::string> command) {
   if (command.empty()) return;
 
   adopt_orphans();
+  if (auto ends = io::make_socket_pair(SOCK_STREAM)) tripwire_ = *std::move(ends);
   start_keeper();
   const std::vector<char*> argv = c_strings(command);
   const std::vector<char*> envp = environment_with(env_);
@@ -124,6 +129,8 @@ void Tenure::start(std::vector<std::string> command) {
   child_ = pid;
   if (pid > 0 && error == 0) {
     if (keeper_) keeper_->kill_tree_at_end(pid);
+    signal_on_news(tripwire_.ours, pid, SIGKILL);
+    signal_on_news(tripwire_.theirs, pid, SIGKILL);
     return;
   }
   const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
@@ -138,8 +145,10 @@ void Tenure::start_keeper() {
   keeper_ = *std::move(started);
   spared_ = {keeper_->pid()};
   for (const std::string_view variable : split(env_, '\0')) {
-    if (variable.starts_with(core::kHolderVariable)) keeper_->kill_at_end(variable, worker_);
+    if (variable.starts_with(core::kHolderVariable)) keeper_->kill_at_end(variable);
   }
+  for (const io::Fd* file : {&worker_, &tripwire_.ours, &tripwire_.theirs})
+    keeper_->keep_open(*file);
   if (!outcome_) keeper_->kill_tree_at_end(child_);
 }
 

@@ -47,6 +47,8 @@ class Tenure {
 
   io::Fd worker_;
   io::Fd signals_;
+  // We and the keeper hold both ends. When neither of us is left, the kernel kills the command.
+  io::FdPair tripwire_;
   sigset_t mask_before_{};
   std::string env_;
   pid_t child_ = 0;

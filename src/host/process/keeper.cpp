@@ -28,6 +28,7 @@ enum class Order : std::uint8_t {
   kill_me_at,
   bequeath,
   remove_at_end,
+  keep_open,
   kill_at_end,
   kill_tree_at_end
 };
@@ -92,7 +93,8 @@ class Watchman {
     if (kind == Order::kill_me_at && take(rest, deadline)) kill_worker_at_ = deadline;
     if (kind == Order::bequeath) will_ = rest;
     if (kind == Order::remove_at_end) litter_ = rest;
-    if (kind == Order::kill_at_end) std::tie(mark_, kept_open_) = std::pair{rest, std::move(fds)};
+    if (kind == Order::keep_open && !fds.empty()) kept_open_.push_back(std::move(fds.front()));
+    if (kind == Order::kill_at_end) mark_ = rest;
     if (pid_t root = 0; kind == Order::kill_tree_at_end && take(rest, root)) root_ = root;
     return true;
   }
@@ -168,8 +170,12 @@ void Keeper::remove_at_end(std::string_view prefix) {
   io::send_with_fds(socket_, order_of(Order::remove_at_end, prefix), {});
 }
 
-void Keeper::kill_at_end(std::string_view variable, const io::Fd& kept_open) {
-  io::send_with_fds(socket_, order_of(Order::kill_at_end, variable), {&kept_open, 1});
+void Keeper::keep_open(const io::Fd& file) {
+  if (file) io::send_with_fds(socket_, order_of(Order::keep_open), {&file, 1});
+}
+
+void Keeper::kill_at_end(std::string_view variable) {
+  io::send_with_fds(socket_, order_of(Order::kill_at_end, variable), {});
 }
 
 void Keeper::kill_tree_at_end(pid_t root) {

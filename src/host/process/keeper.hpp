@@ -32,10 +32,12 @@ class Keeper {
   void bequeath(std::string_view will);
   // Whatever has a path that begins like this is to be removed at the end.
   void remove_at_end(std::string_view prefix);
-  // Likewise, the processes with that NAME=VALUE are to be killed. Until then it keeps a file open.
-  void kill_at_end(std::string_view variable, const io::Fd& kept_open);
+  // Likewise, the processes with that NAME=VALUE are to be killed.
+  void kill_at_end(std::string_view variable);
   // And this one with its descendants, whatever their variables. Zero takes that back.
   void kill_tree_at_end(pid_t root);
+  // Until all that is done.
+  void keep_open(const io::Fd& file);
   // For a worker that leaves nothing to do. Waits briefly for the keeper to exit.
   void dismiss();
 

@@ -20,6 +20,8 @@
 namespace towline::host {
 namespace {
 
+constexpr std::size_t kMostSweeps = 10;
+
 struct Status {
   char state = 0;
   pid_t parent = 0;
@@ -128,9 +130,8 @@ bool signal_listeners(int signal) {
 }
 
 bool terminate_descendants(const std::set<pid_t>& spared, int signal) {
-  constexpr int kMostSweeps = 10;
   std::size_t found = signal_descendants(SIGSTOP, spared);
-  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+  for (std::size_t sweep = 0; sweep < kMostSweeps; ++sweep) {
     const std::size_t before = std::exchange(found, signal_descendants(SIGSTOP, spared));
     if (found == before) break;
   }
@@ -155,7 +156,13 @@ std::string environment_of(pid_t pid) {
 }
 
 void kill_tree(pid_t root) {
-  for (const pid_t pid : with_descendants({root}, {})) ::kill(pid, SIGKILL);
+  // All are stopped first, or one could start another between our look and its end.
+  std::vector<pid_t> found{root};
+  for (std::size_t stopped = 0, sweep = 0; stopped < found.size() && sweep < kMostSweeps; ++sweep) {
+    for (; stopped < found.size(); ++stopped) ::kill(found[stopped], SIGSTOP);
+    found = with_descendants(std::move(found), {});
+  }
+  for (const pid_t pid : found) ::kill(pid, SIGKILL);
 }
 
 bool kill_marked(std::string_view variable) {
