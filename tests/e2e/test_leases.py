@@ -307,12 +307,11 @@ def test_nor_the_command_if_the_keeper_is_killed_with_it(box):
 
 
 def test_nor_what_a_child_without_variables_is_just_starting(box):
-    (box.work / "breeder").write_text("touch began; for i in $(seq 500); do sleep 20 & done; wait")
-    for _ in range(5):
-        holder = hold(box, "--gpus=2", script="exec 9>lock; flock 9; env -i sh breeder &")
-        eventually((box.work / "began").exists)
-        holder.kill()
-        box.run("lease", "run", "flock", "--wait=10", "lock", "rm", "began")
+    breeder = "for i in $(seq 500); do sleep 20 & [ $i = 20 ] && kill -9 $PPID; done; wait"
+    script = f"exec 9>lock >/dev/null 2>&1; flock 9; exec env -i sh -c '{breeder}'"
+    for _ in range(10):
+        box.run("lease", "run", "--gpus=2", "sh", "-c", script, status=-signal.SIGKILL)
+        box.run("lease", "run", "flock", "--wait=10", "lock", "true")
 
 
 @pytest.mark.parametrize("step", ["exec sh restless", "sh restless &"])
