@@ -147,8 +147,9 @@ void Tenure::start_keeper() {
   for (const std::string_view variable : split(env_, '\0')) {
     if (variable.starts_with(core::kHolderVariable)) keeper_->kill_at_end(variable);
   }
-  for (const io::Fd* file : {&worker_, &tripwire_.ours, &tripwire_.theirs})
-    keeper_->keep_open(*file);
+  keeper_->keep_open(worker_);
+  keeper_->keep_open(tripwire_.ours);
+  keeper_->keep_open(tripwire_.theirs);
   if (!outcome_) keeper_->kill_tree_at_end(child_);
 }
 

@@ -155,8 +155,7 @@ Result<std::optional<std::string_view>> FrameReader::next_whole(std::string_view
   if (std::exchange(has_given_kept_, false)) kept_.clear();
   if (kept_.empty()) {
     const std::size_t size = TRY(size_of_frame(input));
-    if (size == input.size())
-      kept_.shrink_to_fit();  // At the latest with an idle lane's heartbeat.
+    if (size == input.size()) kept_.shrink_to_fit();  // So an idle lane's heartbeat frees it.
     if (size <= input.size()) return take_up_to(input, size);
   }
   while (const std::size_t missing = TRY(size_of_frame(kept_)) - kept_.size()) {
