@@ -20,8 +20,6 @@
 namespace towline::host {
 namespace {
 
-constexpr std::size_t kMostSweeps = 10;
-
 struct Status {
   char state = 0;
   pid_t parent = 0;
@@ -89,6 +87,19 @@ std::vector<pid_t> with_descendants(std::vector<pid_t> found, std::set<pid_t> sp
   return found;
 }
 
+// Looks until none is new, since one may start another just before it stops.
+std::vector<pid_t> stop_descendants_of(pid_t root, const std::set<pid_t>& spared) {
+  constexpr std::size_t kMostSweeps = 10;
+  std::vector<pid_t> found{root};
+  for (std::size_t known = 0, sweep = 0; known < found.size() && sweep < kMostSweeps; ++sweep) {
+    known = found.size();
+    found = with_descendants(std::move(found), spared);
+    for (const pid_t pid : std::span{found}.subspan(known)) ::kill(pid, SIGSTOP);
+  }
+  found.erase(found.begin());
+  return found;
+}
+
 }  // namespace
 
 void adopt_orphans() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
@@ -130,13 +141,9 @@ bool signal_listeners(int signal) {
 }
 
 bool terminate_descendants(const std::set<pid_t>& spared, int signal) {
-  std::size_t found = signal_descendants(SIGSTOP, spared);
-  for (std::size_t sweep = 0; sweep < kMostSweeps; ++sweep) {
-    const std::size_t before = std::exchange(found, signal_descendants(SIGSTOP, spared));
-    if (found == before) break;
-  }
+  const std::vector<pid_t> stopped = stop_descendants_of(::getpid(), spared);
   const bool has_any = signal_descendants(signal, spared) > 0;
-  signal_descendants(SIGCONT, spared);
+  for (const pid_t pid : stopped) ::kill(pid, SIGCONT);
   return has_any;
 }
 
@@ -156,13 +163,10 @@ std::string environment_of(pid_t pid) {
 }
 
 void kill_tree(pid_t root) {
-  // All are stopped first, or one could start another between our look and its end.
-  std::vector<pid_t> found{root};
-  for (std::size_t stopped = 0, sweep = 0; stopped < found.size() && sweep < kMostSweeps; ++sweep) {
-    for (; stopped < found.size(); ++stopped) ::kill(found[stopped], SIGSTOP);
-    found = with_descendants(std::move(found), {});
-  }
-  for (const pid_t pid : found) ::kill(pid, SIGKILL);
+  ::kill(root, SIGSTOP);
+  const std::vector<pid_t> stopped = stop_descendants_of(root, {});
+  ::kill(root, SIGKILL);
+  for (const pid_t pid : stopped) ::kill(pid, SIGKILL);
 }
 
 bool kill_marked(std::string_view variable) {
