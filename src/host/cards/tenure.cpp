@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -115,11 +114,12 @@ void Tenure::start(std::vector<std::string> command) {
   const std::vector<char*> argv = c_strings(command);
   const std::vector<char*> envp = environment_with(env_);
   volatile int error = 0;
-  // NOLINTBEGIN(bugprone-unsafe-functions, clang-analyzer-*): posix_spawn has no PDEATHSIG.
+  // NOLINTBEGIN(bugprone-unsafe-functions, clang-analyzer-*): the child must arm the tripwire.
   const pid_t pid = ::vfork();
   if (pid == 0) {
-    // A keeper needs the command alive, to find those of its children that have no variables left.
-    if (!keeper_) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // Not PDEATHSIG: a keeper needs the command alive, to find its children that have no variables.
+    signal_on_news(tripwire_.ours, ::getpid(), SIGKILL);
+    signal_on_news(tripwire_.theirs, ::getpid(), SIGKILL);
     ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
     ::execvpe(argv.front(), argv.data(), envp.data());
     error = errno;
@@ -129,8 +129,6 @@ void Tenure::start(std::vector<std::string> command) {
   child_ = pid;
   if (pid > 0 && error == 0) {
     if (keeper_) keeper_->kill_tree_at_end(pid);
-    signal_on_news(tripwire_.ours, pid, SIGKILL);
-    signal_on_news(tripwire_.theirs, pid, SIGKILL);
     return;
   }
   const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
