@@ -1,8 +1,9 @@
 #include "io/background.hpp"
 
-#include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <tuple>
 
 namespace towline::io {
 
@@ -40,7 +41,7 @@ void Background::enqueue(Chore chore) {
     queue_->has_thread = start_thread(
         [queue = queue_, mailbox = mailbox_, ends = standby_ != nullptr, niceness = niceness_] {
           // On Linux, this is the calling thread's alone.
-          if (niceness != 0) ::setpriority(PRIO_PROCESS, 0, niceness);
+          std::ignore = ::nice(niceness);
           serve(queue, *mailbox, ends);
         });
   }

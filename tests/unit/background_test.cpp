@@ -2,8 +2,11 @@
 
 #include <gtest/gtest.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <optional>
 #include <set>
 
 #include "io/files.hpp"
@@ -18,6 +21,8 @@ pid_t thread_of(Background& background, EventLoop& loop) {
   while (thread == 0) loop.wait({});
   return thread;
 }
+
+int niceness_of(pid_t thread) { return ::getpriority(PRIO_PROCESS, static_cast<id_t>(thread)); }
 
 TEST(Background, AnIdleThreadEndsOnlyIfItShouldAndAnotherTakesOver) {
   EventLoop loop;
@@ -35,10 +40,24 @@ TEST(Background, AnIdleThreadEndsOnlyIfItShouldAndAnotherTakesOver) {
   EXPECT_EQ(thread_of(staying, loop), lasting);
 }
 
-TEST(Background, WithoutRoomForAThreadTheStandbyDoesTheChore) {
+TEST(Background, ANiceThreadIsNicerThanItsProgramAndTheOnlyOneThatIs) {
+  const int usual = niceness_of(::gettid());
   EventLoop loop;
   Background staying{loop};
-  Background ending{&staying};
+  Background ending{&staying, 3};
+  std::optional<int> niceness;
+  ending.run([] { return niceness_of(::gettid()); }, [&](int seen) { niceness = seen; });
+  while (!niceness) loop.wait({});
+
+  EXPECT_EQ(niceness, std::min(usual + 3, PRIO_MAX - 1));
+  EXPECT_EQ(niceness_of(thread_of(staying, loop)), usual);
+  EXPECT_EQ(niceness_of(::gettid()), usual);
+}
+
+TEST(Background, WithoutRoomForAThreadTheStandbyDoesTheChoreAtItsOwnPriority) {
+  EventLoop loop;
+  Background staying{loop};
+  Background ending{&staying, 3};
   const pid_t lasting = thread_of(staying, loop);
 
   pthread_attr_t usual;
@@ -49,6 +68,7 @@ TEST(Background, WithoutRoomForAThreadTheStandbyDoesTheChore) {
   ::pthread_setattr_default_np(&impossible);
   EXPECT_EQ(thread_of(ending, loop), lasting);
   ::pthread_setattr_default_np(&usual);
+  EXPECT_EQ(niceness_of(lasting), niceness_of(::gettid()));
 }
 
 }  // namespace

@@ -18,8 +18,8 @@ namespace {
 using core::journal::Keep;
 
 constexpr std::uint64_t kCompactionFloor = limits::kMiB;
-constexpr int kCompactionNiceness =
-    10;  // It takes seconds, and should leave the cores to the loop.
+// It takes seconds, and should leave the cores to the loop.
+constexpr int kCompactionNiceness = 10;
 
 struct Replay {
   core::State state;
