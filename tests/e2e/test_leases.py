@@ -306,6 +306,21 @@ def test_nor_the_command_if_the_keeper_is_killed_with_it(box):
     eventually(lambda: not is_alive(holder.child), 10)
 
 
+def test_nor_a_command_that_had_few_descriptors_to_start_with(box):
+    outcomes = set()
+    for limit in range(8, 16):
+        prefix = [*box.prefix, "prlimit", f"--nofile={limit}:"]
+        script = f"ulimit -Sn 64; echo $$ >pid{limit}; kill -9 $PPID; exec sleep 100"
+        holder = box.spawn("lease", "run", "sh", "-c", script, prefix=prefix)
+        outcomes.add(status := holder.wait(30))
+        if status == -signal.SIGKILL:
+            pid = int(box.lines(f"pid{limit}")[0])
+            eventually(lambda pid=pid: not is_alive(pid), 10)
+        elif status == 126:
+            assert "Too many open files; `ulimit -a`" in holder.log.read_text()
+    assert outcomes >= {126, -signal.SIGKILL}
+
+
 def test_nor_what_a_child_without_variables_is_just_starting(box):
     breeder = "for i in $(seq 500); do sleep 20 & [ $i = 20 ] && kill -9 $PPID; done; wait"
     script = f"exec 9>lock >/dev/null 2>&1; flock 9; exec env -i sh -c '{breeder}'"

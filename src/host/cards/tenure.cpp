@@ -44,6 +44,17 @@ std::vector<char*> environment_with(std::string& env) {
   return variables;
 }
 
+// Unlike a task, the command cannot wait for room.
+pb::Outcome beyond_limits(const std::string& why) {
+  return core::not_started({why + "; `ulimit -a` shows your limits"});
+}
+
+pb::Outcome explain_start(const char* program, int error, std::span<char* const> environment) {
+  const pb::Outcome outcome = explain({Mishap::Step::run, program, error},
+                                      io::current_directory().value_or("."), environment);
+  return outcome.kind() == pb::Outcome::NO_ROOM ? beyond_limits(outcome.message()) : outcome;
+}
+
 // The closing of the other end is news too.
 void signal_on_news(const io::Fd& socket, pid_t pid, int signal) {
   ::fcntl(socket.get(), F_SETOWN, pid);
@@ -70,8 +81,7 @@ pb::Outcome become_command(std::vector<std::string> command, std::string env) {
   const std::vector<char*> argv = c_strings(command);
   const std::vector<char*> envp = environment_with(env);
   ::execvpe(argv.front(), argv.data(), envp.data());
-  const Mishap mishap{Mishap::Step::run, argv.front(), errno};
-  return explain(mishap, io::current_directory().value_or("."), envp);
+  return explain_start(argv.front(), errno, envp);
 }
 
 Result<std::optional<Tenure>> Tenure::take(const std::string& door, const Attempt& attempt,
@@ -108,8 +118,13 @@ void Tenure::start(std::vector<std::string> command) {
   signals_ = io::Fd{::signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK)};
   if (command.empty()) return;
 
+  Result<io::FdPair> ends = io::make_socket_pair(SOCK_STREAM);
+  if (!ends) {
+    outcome_ = beyond_limits(ends.error().message);
+    return;
+  }
+  tripwire_ = *std::move(ends);
   adopt_orphans();
-  if (auto ends = io::make_socket_pair(SOCK_STREAM)) tripwire_ = *std::move(ends);
   start_keeper();
   const std::vector<char*> argv = c_strings(command);
   const std::vector<char*> envp = environment_with(env_);
@@ -131,8 +146,7 @@ void Tenure::start(std::vector<std::string> command) {
     if (keeper_) keeper_->kill_tree_at_end(pid);
     return;
   }
-  const Mishap mishap{Mishap::Step::run, argv.front(), pid < 0 ? errno : error};
-  outcome_ = explain(mishap, io::current_directory().value_or("."), envp);
+  outcome_ = explain_start(argv.front(), pid < 0 ? errno : error, envp);
 }
 
 // If we are killed, however soon, it ends what the command has started, and only then does the
