@@ -156,8 +156,14 @@ Tls::Tls(KeyFinder find_key, Plain plain) : Tls(plain) {
 Tls::~Tls() { SSL_free(ssl_); }
 
 std::expected<void, Fault> Tls::decrypt(std::string_view wire, std::string& plain) {
-  ERR_clear_error();
   from_wire_ = wire;
+  auto outcome = take_from_wire(plain);
+  from_wire_ = {};
+  return outcome;
+}
+
+std::expected<void, Fault> Tls::take_from_wire(std::string& plain) {
+  ERR_clear_error();
   int result = is_established_ ? 1 : SSL_do_handshake(ssl_);
   if (result == 1 && !has_seen_key()) {
     return std::unexpected(Fault{Fault::Kind::wrong_key, "it does not hold the key"});

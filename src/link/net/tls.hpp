@@ -51,6 +51,7 @@ class Tls {
   friend struct TlsCallbacks;
 
   explicit Tls(Plain plain);
+  std::expected<void, Fault> take_from_wire(std::string& plain);
   void on_established(std::string& plain);
   [[nodiscard]] Fault explain_failure() const;
 
