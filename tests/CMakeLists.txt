@@ -11,6 +11,7 @@ if(TARGET open_mpi::mpi)
 endif()
 
 add_executable(link_peer lab/link_peer/load.cpp lab/link_peer/main.cpp lab/link_peer/traffic.cpp)
+target_include_directories(link_peer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(link_peer PRIVATE ${TOWLINE_WARNINGS})
 target_link_libraries(link_peer PRIVATE towline::link fmt::fmt)
 

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "lab/heap_in_use.hpp"
 #include "link/net/tls.hpp"
 #include "link/protocol/endpoint.hpp"
 #include "unit/property.hpp"
@@ -227,6 +228,24 @@ std::vector<Chunk> chunks_in(const std::string& bytes) {
     if (const auto* chunk = std::get_if<Chunk>(&*frame)) chunks.push_back(*chunk);
   }
   return chunks;
+}
+
+TEST(Link, FreesTheRoomOfASplitFrameAtTheNextHeartbeat) {
+  std::string chunk;
+  std::string heartbeat;
+  encode(Chunk{.bytes = std::string(kMaxChunkBytes, 'x')}, chunk);
+  encode(Ack{}, heartbeat);
+  FrameReader reader;
+  const auto gives_frame = [&](std::string_view input) {
+    return reader.next(input).value().has_value();
+  };
+  const std::size_t before = HEAP_IN_USE;
+
+  ASSERT_FALSE(gives_frame(std::string_view{chunk}.substr(0, 100)));
+  ASSERT_TRUE(gives_frame(std::string_view{chunk}.substr(100)));
+  EXPECT_GT(HEAP_IN_USE, before + kMaxChunkBytes / 2);
+  ASSERT_TRUE(gives_frame(heartbeat));
+  EXPECT_LT(HEAP_IN_USE, before + kMaxChunkBytes / 2);
 }
 
 TEST(Link, KeepsToOneChannelAndTheOldWindowWithVersion1) {

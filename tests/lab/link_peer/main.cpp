@@ -4,7 +4,6 @@
 // as "news KIND ...", but for messages, which are checked and counted. Commands are about the peer
 // that was met last. At the end of the input the hub is destroyed.
 #include <fmt/format.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <array>
@@ -15,15 +14,9 @@
 #include <thread>
 #include <towline/link.hpp>
 
+#include "lab/heap_in_use.hpp"
 #include "load.hpp"
 #include "traffic.hpp"
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-extern "C" std::size_t __sanitizer_get_current_allocated_bytes();
-#define HEAP_IN_USE __sanitizer_get_current_allocated_bytes()
-#else
-#define HEAP_IN_USE (mallinfo2().uordblks + mallinfo2().hblkhd)
-#endif
 
 namespace lab {
 namespace {
