@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from lab.cluster import PROGRAM, children_of, eventually, is_alive, parse_list
@@ -56,6 +58,13 @@ def test_it_needs_no_server_and_acts_as_its_command(cluster, gpus):
     cluster.run("lease", "run", "sh", "-c", "kill -USR1 $$", status=128 + signal.SIGUSR1)
     assert "nonesuch" in cluster.run("lease", "run", "nonesuch", status=127).stderr
     eventually(lambda: states(cluster) == ["free", "free"])
+
+
+def test_it_points_to_the_log_if_the_background_server_has_no_worker(cluster, gpus):
+    env = {"TOWLINE_INTERFACES": "300.0.0.0/99"}  # Only its worker reads that.
+    ran = cluster.run("lease", "run", "--wait=1s", "true", env=env, status=NOT_GRANTED)
+    log = re.search(r"(\S+background.log) says why", ran.stderr)[1]
+    assert "300.0.0.0/99" in Path(log).read_text()
 
 
 def test_cards_go_by_any_name_and_in_the_order_named(box, gpus):
@@ -306,11 +315,11 @@ def test_nor_the_command_if_the_keeper_is_killed_with_it(box):
     eventually(lambda: not is_alive(holder.child), 10)
 
 
-def test_nor_a_command_that_had_few_descriptors_to_start_with(box):
+def test_nor_the_child_of_a_command_that_had_few_descriptors_to_start_with(box):
     outcomes = set()
-    for limit in range(8, 16):
+    for limit in range(8, 18):
         prefix = [*box.prefix, "prlimit", f"--nofile={limit}:"]
-        script = f"ulimit -Sn 64; echo $$ >pid{limit}; kill -9 $PPID; exec sleep 100"
+        script = f"ulimit -Sn 64; sleep 100 & echo $! >pid{limit}; kill -9 $PPID; wait"
         holder = box.spawn("lease", "run", "sh", "-c", script, prefix=prefix)
         outcomes.add(status := holder.wait(30))
         if status == -signal.SIGKILL:

@@ -118,14 +118,10 @@ void Tenure::start(std::vector<std::string> command) {
   signals_ = io::Fd{::signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK)};
   if (command.empty()) return;
 
-  Result<io::FdPair> ends = io::make_socket_pair(SOCK_STREAM);
-  if (!ends) {
-    outcome_ = beyond_limits(ends.error().message);
+  if (const Result<> guarded = post_guards(); !guarded) {
+    outcome_ = beyond_limits(guarded.error().message);
     return;
   }
-  tripwire_ = *std::move(ends);
-  adopt_orphans();
-  start_keeper();
   const std::vector<char*> argv = c_strings(command);
   const std::vector<char*> envp = environment_with(env_);
   volatile int error = 0;
@@ -149,12 +145,17 @@ void Tenure::start(std::vector<std::string> command) {
   outcome_ = explain_start(argv.front(), pid < 0 ? errno : error, envp);
 }
 
+// Without either of them, something of the command could outlive us.
+Result<> Tenure::post_guards() {
+  tripwire_ = TRY(io::make_socket_pair(SOCK_STREAM));
+  adopt_orphans();
+  return start_keeper();
+}
+
 // If we are killed, however soon, it ends what the command has started, and only then does the
 // worker see the lease end.
-void Tenure::start_keeper() {
-  Result<Keeper> started = Keeper::start();
-  if (!started) return;
-  keeper_ = *std::move(started);
+Result<> Tenure::start_keeper() {
+  keeper_ = TRY(Keeper::start());
   spared_ = {keeper_->pid()};
   for (const std::string_view variable : split(env_, '\0')) {
     if (variable.starts_with(core::kHolderVariable)) keeper_->kill_at_end(variable);
@@ -163,6 +164,7 @@ void Tenure::start_keeper() {
   keeper_->keep_open(tripwire_.ours);
   keeper_->keep_open(tripwire_.theirs);
   if (!outcome_) keeper_->kill_tree_at_end(child_);
+  return {};
 }
 
 Tenure::End Tenure::wait(Deadline hold_until,
@@ -230,7 +232,7 @@ void Tenure::reap() {
   while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
     // Only a keeper that was killed is replaced. One that fails by itself would do so for ever.
     if (spared_.erase(pid) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
-      start_keeper();
+      std::ignore = start_keeper();  // The tripwire remains.
     }
     if (pid != child_ || outcome_) continue;
     outcome_ = outcome_of_status(status);

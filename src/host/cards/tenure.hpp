@@ -40,7 +40,8 @@ class Tenure {
   End wait(Deadline hold_until, const std::function<void(const std::string&)>& on_drain) &&;
 
  private:
-  void start_keeper();
+  Result<> post_guards();
+  Result<> start_keeper();
   void on_signal();
   void hear_worker(const std::function<void(const std::string&)>& on_drain);
   void reap();

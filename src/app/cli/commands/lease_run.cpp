@@ -40,6 +40,16 @@ std::string user_name() {
   return found != nullptr ? found->pw_name : std::to_string(::getuid());
 }
 
+// A background server starts its own, so it is not for the user to.
+void point_to_missing_worker(Context& context) {
+  if (!has_background_run(context.dir)) return;
+  if (const auto workers = context.client().list_present_workers(); workers && workers->empty()) {
+    remark(
+        fmt::format("the background server has no worker yet; if it cannot start one, {} says why",
+                    context.dir.background_log()));
+  }
+}
+
 class TakeCards : public Command {
  public:
   Result<> run(Context& context) final {
@@ -81,6 +91,7 @@ class TakeCards : public Command {
       const pb::LeaseInfo lease = TRY(acquire(context, request));
       if (lease.state() == pb::LeaseInfo::ENDED) {
         remark(fmt::format("lease {} is over: {}", lease.id(), lease.why()));
+        point_to_missing_worker(context);
         return status.value_or(kNotGranted);
       }
       request.mutable_lease()->set_instance(lease.instance() + 1);
