@@ -62,11 +62,12 @@ std::optional<std::size_t> terminal_columns(int fd) {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void raise_open_file_limit() {
+std::uint64_t raise_open_file_limit() {
   rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return RLIM_INFINITY;
   limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1U << 18U));
   ::setrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
 }
 
 }  // namespace towline::io

@@ -28,6 +28,7 @@ std::optional<std::string> environment_variable(const std::string& name);
 // None if it is not a terminal.
 std::optional<std::size_t> terminal_columns(int fd);
 
-void raise_open_file_limit();
+// Gives the limit that then holds.
+std::uint64_t raise_open_file_limit();
 
 }  // namespace towline::io

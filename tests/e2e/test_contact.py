@@ -134,6 +134,16 @@ def client_hello():
     return outgoing.read()
 
 
+def test_a_server_with_too_few_descriptors_serves_or_says_so(cluster):
+    for limit, remedy in ((4, "`ulimit -n`"), (18, "`ulimit -Hn`")):
+        server = cluster.spawn("server", "start", prefix=["prlimit", f"--nofile={limit}"])
+        assert server.wait(30) == 1
+        assert remedy in server.log.read_text()
+    cluster.start_server(prefix=["prlimit", "--nofile=19"])
+    cluster.start_worker()
+    cluster.run("submit", "--wait", "true")
+
+
 def test_strangers_harm_no_other_connection(cluster):
     # With fewer descriptors than strangers, so that they must be made to give way.
     cluster.start_server(prefix=["prlimit", "--nofile=128"])

@@ -109,6 +109,11 @@ int execute(Command& command, const GlobalOptions& options, const std::vector<st
   io::log_from(options.log_level());
   Console console{options.wants_colors()};
   const std::unique_ptr<View> view = options.make_view.value_or(make_table_view)(console);
+  if (const Result<> room = io::EventLoop::check_room(); !room) {
+    view->error(room.error().message + "; raise `ulimit -n`");
+    std::ignore = console.flush();
+    return 1;
+  }
   Context context{args,
                   host::ServerDir{io::absolute(options.server_dir.value_or(default_server_dir()))},
                   console, *view};

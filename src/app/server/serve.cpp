@@ -28,6 +28,15 @@ namespace towline::app {
 namespace {
 
 constexpr Duration kRoundInterval = 250ms;
+constexpr std::uint64_t kFewestOpenFiles = 19;  // Its own, a worker's and a command's.
+
+// With fewer, the server would start, and then leave all who call it waiting.
+Result<> claim_open_files() {
+  const std::uint64_t limit = io::raise_open_file_limit();
+  if (limit >= kFewestOpenFiles) return {};
+  return fail("a server needs at least {} open files, and may have only {}; raise `ulimit -Hn`",
+              kFewestOpenFiles, limit);
+}
 
 pb::ServerInfo describe(const StartedServer& started) {
   pb::ServerInfo info;
@@ -156,7 +165,7 @@ Result<core::Shutdown> serve(const host::ServerDir& dir, const ServerSettings& s
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is a full disk like any other.
   std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, every sbatch would seem to succeed.
-  io::raise_open_file_limit();
+  TRY(claim_open_files());
   io::HeapTrimmer heap;
   io::Fd metrics_listener = TRY(listen_for_metrics(settings.metrics));
   io::EventLoop loop;
